@@ -1,0 +1,328 @@
+// The events of a trace: everything that the rules may know about a run.
+//
+// Each struct lists its fields once, in `fields`, for the binary codec and for JSON alike. The order of the fields and
+// of the alternatives in `Event` is the stored format: append, never reorder. Events belong to the latest `Step`.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace samebits::trace {
+
+constexpr std::uint32_t kFormatVersion = 1;
+constexpr std::int64_t kSetupStep = -1;
+
+using Digest = std::uint64_t;  // XXH3 of a value's bytes; 0 when it was not observed
+using SiteId = std::uint32_t;  // local to one trace; 0 is no site
+// Names one execution within a step. Runs that do the same thing give it the same identity, in any mode.
+using Identity = std::uint64_t;
+using Shape = std::vector<std::int64_t>;
+using Settings = std::map<std::string, std::string>;
+
+// Defines `kName` and `fields(self, visit)`, which calls visit("field", self.field) for each field in order.
+#define SAMEBITS_RECORD(record_name, ...)                \
+  static constexpr std::string_view kName = record_name; \
+  template <class Self, class Visit>                     \
+  static void fields(Self& self, Visit&& visit) {        \
+    __VA_ARGS__;                                         \
+  }
+#define SAMEBITS_FIELD(field) visit(#field, self.field)
+
+struct Value {
+  Digest digest = 0;
+  std::string dtype;
+  Shape shape;
+  SAMEBITS_RECORD("value", SAMEBITS_FIELD(digest), SAMEBITS_FIELD(dtype), SAMEBITS_FIELD(shape))
+};
+
+// The first event of every trace. A run has one trace per process.
+struct Header {
+  std::string producer;  // "scenario" or "python"
+  std::string version;
+  std::string target;
+  Settings settings;  // mode, device, threads, numerics, seed, seeding, hash-seed, library versions...
+  std::int64_t rank = -1;
+  std::int64_t worker = -1;  // among a loader's workers
+  std::string process;       // aligns processes across runs, and is unique within one; empty for the main process
+  SAMEBITS_RECORD("header", SAMEBITS_FIELD(producer), SAMEBITS_FIELD(version), SAMEBITS_FIELD(target),
+                  SAMEBITS_FIELD(settings), SAMEBITS_FIELD(rank), SAMEBITS_FIELD(worker), SAMEBITS_FIELD(process))
+};
+
+struct Frame {
+  std::string file;
+  std::uint32_t line = 0;
+  std::string function;
+  bool library = false;  // not the user's own code
+  SAMEBITS_RECORD("frame", SAMEBITS_FIELD(file), SAMEBITS_FIELD(line), SAMEBITS_FIELD(function),
+                  SAMEBITS_FIELD(library))
+};
+
+// A place in the program, declared before its first use. A scenario's call paths end at the enclosing graph function.
+struct Site {
+  SiteId id = 0;
+  std::string op;
+  std::vector<Frame> frames;  // innermost first
+  bool backward = false;      // `op` is part of the gradient of `forward_op`, which ran at `frames`
+  std::string forward_op;
+  SAMEBITS_RECORD("site", SAMEBITS_FIELD(id), SAMEBITS_FIELD(op), SAMEBITS_FIELD(frames), SAMEBITS_FIELD(backward),
+                  SAMEBITS_FIELD(forward_op))
+};
+
+struct Step {
+  std::int64_t step = 0;
+  SAMEBITS_RECORD("step", SAMEBITS_FIELD(step))
+};
+
+enum class SeedSource : std::uint8_t { given, entropy, time, derived };
+
+// A generator was created or seeded. Comes before the generator's draws.
+struct Seed {
+  SiteId site = 0;
+  std::uint64_t generator = 0;  // the object or kernel that holds the state
+  std::string family;           // the algorithm and its library; addresses compare only within a family
+  std::string seed;             // as the user would write it: "42", "(0, 2147483647)"
+  SeedSource source = SeedSource::given;
+  std::string variant;  // which copy of a traced function owns the kernel: "plain", "taped", "higher-order"
+  std::string owner;    // a name for messages: "stream 'dropout'", "key", "graph kernel", "eager kernel"
+  SAMEBITS_RECORD("seed", SAMEBITS_FIELD(site), SAMEBITS_FIELD(generator), SAMEBITS_FIELD(family), SAMEBITS_FIELD(seed),
+                  SAMEBITS_FIELD(source), SAMEBITS_FIELD(variant), SAMEBITS_FIELD(owner))
+};
+
+// Counter-based generators give their key and the blocks read. Sequential ones give a digest of the state before the
+// draw as `stream`, and the range [0, 1). An empty range means that the address is unknown or nothing was read.
+struct Address {
+  std::uint64_t stream = 0;
+  std::uint64_t stream_high = 0;
+  std::uint64_t begin = 0;
+  std::uint64_t end = 0;
+  bool sequential = false;
+  SAMEBITS_RECORD("address", SAMEBITS_FIELD(stream), SAMEBITS_FIELD(stream_high), SAMEBITS_FIELD(begin),
+                  SAMEBITS_FIELD(end), SAMEBITS_FIELD(sequential))
+};
+
+struct Draw {
+  SiteId site = 0;  // its `op` is the distribution
+  Identity identity = 0;
+  std::uint64_t generator = 0;
+  Address address;
+  Value value;
+  double collision_bits = 0;    // minus log2 of the chance that two independent such draws are equal
+  std::vector<double> preview;  // the first few values
+  SiteId caller = 0;            // the call of the enclosing graph function
+  bool host = false;            // drawn by the host language, outside any graph
+  bool frozen = false;          // drawn while tracing; recorded again at each execution of the graph
+  bool evaluation = false;
+  bool recomputation = false;  // repeats a forward pass in order to differentiate it
+  std::uint32_t thread = 0;
+  SAMEBITS_RECORD("draw", SAMEBITS_FIELD(site), SAMEBITS_FIELD(identity), SAMEBITS_FIELD(generator),
+                  SAMEBITS_FIELD(address), SAMEBITS_FIELD(value), SAMEBITS_FIELD(collision_bits),
+                  SAMEBITS_FIELD(preview), SAMEBITS_FIELD(caller), SAMEBITS_FIELD(host), SAMEBITS_FIELD(frozen),
+                  SAMEBITS_FIELD(evaluation), SAMEBITS_FIELD(recomputation), SAMEBITS_FIELD(thread))
+};
+
+// One result of an op. A fused kernel gives one event per result, whose inputs are the values that entered the kernel
+// on the way to it. Merged ops each give their own event, and removed ops none.
+struct Op {
+  SiteId site = 0;
+  Identity identity = 0;
+  std::vector<Digest> inputs;
+  Value output;
+  std::string device;
+  bool accumulates = false;        // adds many floats
+  std::vector<Identity> replaces;  // ops fused into this one, whose results never existed
+  Digest host_inputs = 0;          // covers the attributes and constants that came from the host language
+  SAMEBITS_RECORD("op", SAMEBITS_FIELD(site), SAMEBITS_FIELD(identity), SAMEBITS_FIELD(inputs), SAMEBITS_FIELD(output),
+                  SAMEBITS_FIELD(device), SAMEBITS_FIELD(accumulates), SAMEBITS_FIELD(replaces),
+                  SAMEBITS_FIELD(host_inputs))
+};
+
+// What a data loader yielded.
+struct Batch {
+  SiteId site = 0;    // where it was consumed
+  SiteId source = 0;  // where the loader was made
+  std::uint64_t loader = 0;
+  std::int64_t epoch = 0;
+  std::int64_t index = 0;
+  std::int64_t worker = -1;
+  Digest digest = 0;
+  std::vector<Digest> rows;
+  bool shuffled = false;  // the loader was asked for a random order
+  bool evaluation = false;
+  SAMEBITS_RECORD("batch", SAMEBITS_FIELD(site), SAMEBITS_FIELD(source), SAMEBITS_FIELD(loader), SAMEBITS_FIELD(epoch),
+                  SAMEBITS_FIELD(index), SAMEBITS_FIELD(worker), SAMEBITS_FIELD(digest), SAMEBITS_FIELD(rows),
+                  SAMEBITS_FIELD(shuffled), SAMEBITS_FIELD(evaluation))
+};
+
+// A variable's declaration, or a value written to it. A declaration without a first value has digest 0.
+struct Write {
+  SiteId site = 0;
+  Identity identity = 0;
+  std::string variable;
+  Value value;
+  bool declaration = false;
+  SAMEBITS_RECORD("write", SAMEBITS_FIELD(site), SAMEBITS_FIELD(identity), SAMEBITS_FIELD(variable),
+                  SAMEBITS_FIELD(value), SAMEBITS_FIELD(declaration))
+};
+
+// One arm of a conditional. Arms with one `predicate` test the same value.
+struct Arm {
+  SiteId site = 0;
+  std::uint64_t predicate = 0;
+  bool when = false;
+  SAMEBITS_RECORD("arm", SAMEBITS_FIELD(site), SAMEBITS_FIELD(predicate), SAMEBITS_FIELD(when))
+};
+
+// A use of a variable that holds no value yet. A traced access is one that a graph would make under `arms`; they are
+// listed in program order when the graph is traced. Any other access is a read that really happened.
+struct Access {
+  SiteId site = 0;
+  std::string variable;
+  bool write = false;
+  std::uint64_t graph = 0;  // 0 unless traced
+  std::vector<Arm> arms;    // outermost first
+  SAMEBITS_RECORD("access", SAMEBITS_FIELD(site), SAMEBITS_FIELD(variable), SAMEBITS_FIELD(write),
+                  SAMEBITS_FIELD(graph), SAMEBITS_FIELD(arms))
+};
+
+// A scalar predicate steered the run. The ranges are what its two sides could be, had each op whose rounding
+// IEEE 754 leaves open been one ULP off.
+struct Branch {
+  SiteId site = 0;  // the cond, where, while_loop or item
+  Identity identity = 0;
+  bool taken = false;
+  SiteId comparison = 0;  // 0 when the predicate is no comparison of floats
+  double left = 0;
+  double left_low = 0;
+  double left_high = 0;
+  double right = 0;
+  double right_low = 0;
+  double right_high = 0;
+  bool could_flip = false;  // the predicate takes both values within those ranges
+  SiteId sensitive_op = 0;  // the op whose rounding moves the sides most
+  std::string dtype;
+  SAMEBITS_RECORD("branch", SAMEBITS_FIELD(site), SAMEBITS_FIELD(identity), SAMEBITS_FIELD(taken),
+                  SAMEBITS_FIELD(comparison), SAMEBITS_FIELD(left), SAMEBITS_FIELD(left_low), SAMEBITS_FIELD(left_high),
+                  SAMEBITS_FIELD(right), SAMEBITS_FIELD(right_low), SAMEBITS_FIELD(right_high),
+                  SAMEBITS_FIELD(could_flip), SAMEBITS_FIELD(sensitive_op), SAMEBITS_FIELD(dtype))
+};
+
+struct Metric {
+  SiteId site = 0;
+  std::string name;
+  Value value;
+  std::vector<double> values;
+  SAMEBITS_RECORD("metric", SAMEBITS_FIELD(site), SAMEBITS_FIELD(name), SAMEBITS_FIELD(value), SAMEBITS_FIELD(values))
+};
+
+enum class Accuracy : std::uint8_t { rounding, wrong, unclassified };
+
+// An op was checked on the very inputs it was given. Follows its Op event, if it has one.
+struct Probe {
+  SiteId site = 0;
+  Identity identity = 0;
+  std::string device;
+  std::vector<Value> inputs;
+  Value output;
+  bool accumulates = false;
+  bool custom_kernel = false;
+  // Against higher precision, at the worst element.
+  Accuracy accuracy = Accuracy::rounding;
+  std::int64_t wrong_count = 0;
+  std::int64_t index = -1;
+  double value = 0;
+  double expected = 0;
+  double bound = 0;
+  double ulps = 0;
+  // Against itself. Only unordered kernels are repeated; a witness is a repeat with other bits.
+  bool unordered = false;
+  std::uint32_t repeats = 0;
+  Digest witness = 0;
+  std::int64_t witness_count = 0;  // elements that differ
+  std::int64_t witness_index = -1;
+  double witness_first = 0;
+  double witness_second = 0;
+  double witness_ulps = 0;
+  // Only for probes that the runner asked for: the result's leading elements, to measure two runs' distance.
+  std::vector<double> sample;
+  SAMEBITS_RECORD("probe", SAMEBITS_FIELD(site), SAMEBITS_FIELD(identity), SAMEBITS_FIELD(device),
+                  SAMEBITS_FIELD(inputs), SAMEBITS_FIELD(output), SAMEBITS_FIELD(accumulates),
+                  SAMEBITS_FIELD(custom_kernel), SAMEBITS_FIELD(accuracy), SAMEBITS_FIELD(wrong_count),
+                  SAMEBITS_FIELD(index), SAMEBITS_FIELD(value), SAMEBITS_FIELD(expected), SAMEBITS_FIELD(bound),
+                  SAMEBITS_FIELD(ulps), SAMEBITS_FIELD(unordered), SAMEBITS_FIELD(repeats), SAMEBITS_FIELD(witness),
+                  SAMEBITS_FIELD(witness_count), SAMEBITS_FIELD(witness_index), SAMEBITS_FIELD(witness_first),
+                  SAMEBITS_FIELD(witness_second), SAMEBITS_FIELD(witness_ulps), SAMEBITS_FIELD(sample))
+};
+
+// An op had no kernel on the device that it was placed on.
+struct Placement {
+  SiteId site = 0;
+  std::string dtype;
+  std::string device;
+  std::string fallback;  // where it ran instead; empty under strict placement, where the run then fails
+  std::string variable;  // the pinned variable that placed it, if one did
+  SiteId pinned_at = 0;  // that variable's declaration, or the device scope
+  SAMEBITS_RECORD("placement", SAMEBITS_FIELD(site), SAMEBITS_FIELD(dtype), SAMEBITS_FIELD(device),
+                  SAMEBITS_FIELD(fallback), SAMEBITS_FIELD(variable), SAMEBITS_FIELD(pinned_at))
+};
+
+struct BroadcastOperand {
+  Shape shape;
+  std::int64_t batch_axis = -1;  // in its own shape; -1 when it has none
+  bool trainable = false;        // depends on the variables being trained
+  bool batch_reduced = false;    // had a batch axis, which a reduction removed
+  bool per_step = false;         // comes with each step's data, and is no constant from the set-up
+  SAMEBITS_RECORD("broadcast_operand", SAMEBITS_FIELD(shape), SAMEBITS_FIELD(batch_axis), SAMEBITS_FIELD(trainable),
+                  SAMEBITS_FIELD(batch_reduced), SAMEBITS_FIELD(per_step))
+};
+
+// An elementwise op on the way to a loss had operands of different shapes.
+struct Broadcast {
+  SiteId site = 0;
+  std::vector<BroadcastOperand> operands;
+  Shape result;
+  bool rejoins_batch = false;  // the result later meets a trainable value that still has its batch axis
+  SiteId loss = 0;
+  SAMEBITS_RECORD("broadcast", SAMEBITS_FIELD(site), SAMEBITS_FIELD(operands), SAMEBITS_FIELD(result),
+                  SAMEBITS_FIELD(rejoins_batch), SAMEBITS_FIELD(loss))
+};
+
+// A checkpoint was written or restored. `state` has a digest of everything that the producer knows to be state,
+// stored or not: after a save, at the end of that step; after a restore, at the start of the next step.
+struct Checkpoint {
+  SiteId site = 0;
+  bool restored = false;
+  std::int64_t step = 0;  // the last step that it covers
+  std::vector<std::string> stored;
+  std::map<std::string, Digest> state;
+  SAMEBITS_RECORD("checkpoint", SAMEBITS_FIELD(site), SAMEBITS_FIELD(restored), SAMEBITS_FIELD(step),
+                  SAMEBITS_FIELD(stored), SAMEBITS_FIELD(state))
+};
+
+// Something that the producer could not observe.
+struct Gap {
+  std::string what;
+  std::string why;
+  SAMEBITS_RECORD("gap", SAMEBITS_FIELD(what), SAMEBITS_FIELD(why))
+};
+
+enum class Outcome : std::uint8_t { completed, stopped, script_error, device_error };
+
+// The last event. A trace without one was cut short.
+struct End {
+  Outcome outcome = Outcome::completed;
+  std::string digest;
+  std::string message;
+  std::string file;
+  std::uint32_t line = 0;
+  SAMEBITS_RECORD("end", SAMEBITS_FIELD(outcome), SAMEBITS_FIELD(digest), SAMEBITS_FIELD(message), SAMEBITS_FIELD(file),
+                  SAMEBITS_FIELD(line))
+};
+
+using Event = std::variant<Header, Site, Step, Seed, Draw, Op, Batch, Write, Access, Branch, Metric, Probe, Placement,
+                           Broadcast, Checkpoint, Gap, End>;
+
+}  // namespace samebits::trace

@@ -1,0 +1,33 @@
+// Appends events to one process's trace file, in checksummed blocks.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <stdexcept>
+
+#include "audit/trace/events.h"
+
+namespace samebits::trace {
+
+constexpr std::string_view kExtension = ".sbtrace";
+
+// A trace cannot be written, or a file is no trace that this version can read.
+struct Error : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+class Writer {
+ public:
+  Writer(const std::filesystem::path& file, const Header& header);
+  ~Writer();  // flushes
+
+  void write(const Event& event);
+  // Ends the block, so that it survives a kill. Also happens when a block is full, at End, and now and then at a Step.
+  void flush();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace samebits::trace

@@ -1,0 +1,32 @@
+project('samebits', 'cpp',
+  version: '0.1.0',
+  meson_version: '>=0.61',
+  default_options: ['cpp_std=c++20', 'optimization=2', 'debug=false', 'warning_level=2', 'b_staticpic=true'],
+)
+
+cpp = meson.get_compiler('cpp')
+
+# Contracting a*b+c into one fused operation would make the bits depend on the compiler.
+add_project_arguments('-ffp-contract=off', '-Wno-missing-field-initializers',
+  '-DSAMEBITS_VERSION="@0@"'.format(meson.project_version()), language: 'cpp')
+
+root_include = include_directories('.')
+fmt_dep = dependency('fmt', include_type: 'system')
+json_dep = dependency('nlohmann_json', include_type: 'system')
+threads_dep = dependency('threads')
+xxhash_dep = dependency('libxxhash', include_type: 'system')
+
+# In dependency order: a folder can link only to those above it.
+subdir('rng')
+subdir('ops')
+subdir('audit/trace')
+subdir('audit/rules')
+subdir('audit/report')
+subdir('src/data')
+subdir('src/engine')
+subdir('src/script')
+subdir('src/runner')
+subdir('src/cli')
+if get_option('tests')
+  subdir('tests')
+endif

@@ -1,0 +1,10 @@
+gtest_dep = dependency('gtest', main: true, include_type: 'system')
+
+subdir('rng')
+subdir('ops')
+subdir('trace')
+subdir('rules')
+subdir('report')
+subdir('data')
+subdir('engine')
+subdir('runner')
