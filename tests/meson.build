@@ -1,4 +1,5 @@
 gtest_dep = dependency('gtest', main: true, include_type: 'system')
+gmock_dep = dependency('gmock', include_type: 'system')
 
 subdir('rng')
 subdir('ops')
