@@ -215,7 +215,9 @@ struct Metric {
   std::string name;
   Value value;
   std::vector<double> values;
-  SAMEBITS_RECORD("metric", SAMEBITS_FIELD(site), SAMEBITS_FIELD(name), SAMEBITS_FIELD(value), SAMEBITS_FIELD(values))
+  std::vector<std::int64_t> integers;  // for int64, whose values a double cannot all hold
+  SAMEBITS_RECORD("metric", SAMEBITS_FIELD(site), SAMEBITS_FIELD(name), SAMEBITS_FIELD(value), SAMEBITS_FIELD(values),
+                  SAMEBITS_FIELD(integers))
 };
 
 enum class Accuracy : std::uint8_t { rounding, wrong, unclassified };
