@@ -88,8 +88,9 @@ struct Seed {
   SeedSource source = SeedSource::given;
   std::string variant;  // which copy of a traced function owns the kernel: "plain", "taped", "higher-order"
   std::string owner;    // a name for messages: "stream 'dropout'", "key", "graph kernel", "eager kernel"
+  std::uint32_t thread = 0;
   SAMEBITS_RECORD("seed", SAMEBITS_FIELD(site), SAMEBITS_FIELD(generator), SAMEBITS_FIELD(family), SAMEBITS_FIELD(seed),
-                  SAMEBITS_FIELD(source), SAMEBITS_FIELD(variant), SAMEBITS_FIELD(owner))
+                  SAMEBITS_FIELD(source), SAMEBITS_FIELD(variant), SAMEBITS_FIELD(owner), SAMEBITS_FIELD(thread))
 };
 
 // Counter-based generators give their key and the blocks read. Sequential ones give a digest of the state before the
@@ -103,6 +104,10 @@ struct Address {
   SAMEBITS_RECORD("address", SAMEBITS_FIELD(stream), SAMEBITS_FIELD(stream_high), SAMEBITS_FIELD(begin),
                   SAMEBITS_FIELD(end), SAMEBITS_FIELD(sequential))
 };
+
+// What a draw is for, where the producer can tell. `order` is a shuffle, `seeding` a seed for another generator, and
+// `synthesis` a sample of a dataset that stores none and makes each from its index.
+enum class Purpose : std::uint8_t { general, initialization, order, seeding, synthesis };
 
 struct Draw {
   SiteId site = 0;  // its `op` is the distribution
@@ -118,10 +123,23 @@ struct Draw {
   bool evaluation = false;
   bool recomputation = false;  // repeats a forward pass in order to differentiate it
   std::uint32_t thread = 0;
+  Purpose purpose = Purpose::general;
   SAMEBITS_RECORD("draw", SAMEBITS_FIELD(site), SAMEBITS_FIELD(identity), SAMEBITS_FIELD(generator),
                   SAMEBITS_FIELD(address), SAMEBITS_FIELD(value), SAMEBITS_FIELD(collision_bits),
                   SAMEBITS_FIELD(preview), SAMEBITS_FIELD(caller), SAMEBITS_FIELD(host), SAMEBITS_FIELD(frozen),
-                  SAMEBITS_FIELD(evaluation), SAMEBITS_FIELD(recomputation), SAMEBITS_FIELD(thread))
+                  SAMEBITS_FIELD(evaluation), SAMEBITS_FIELD(recomputation), SAMEBITS_FIELD(thread),
+                  SAMEBITS_FIELD(purpose))
+};
+
+enum class OpKind : std::uint8_t {
+  kernel,
+  allocation,  // memory that nothing has written yet
+  host_data,   // a value of the host language became a tensor
+  statement,   // a line of the user's code gave a variable this value
+  arrival,     // items in the order that a file system or a pool chose
+  estimator,   // a library call that is observed only at its boundary
+  compiled,    // the boundary of a compiled function
+  collective,
 };
 
 // One result of an op. A fused kernel gives one event per result, whose inputs are the values that entered the kernel
@@ -135,9 +153,11 @@ struct Op {
   bool accumulates = false;        // adds many floats
   std::vector<Identity> replaces;  // ops fused into this one, whose results never existed
   Digest host_inputs = 0;          // covers the attributes and constants that came from the host language
+  OpKind kind = OpKind::kernel;
+  Digest elements = 0;  // of a collection's items in any order; 0 for other values
   SAMEBITS_RECORD("op", SAMEBITS_FIELD(site), SAMEBITS_FIELD(identity), SAMEBITS_FIELD(inputs), SAMEBITS_FIELD(output),
                   SAMEBITS_FIELD(device), SAMEBITS_FIELD(accumulates), SAMEBITS_FIELD(replaces),
-                  SAMEBITS_FIELD(host_inputs))
+                  SAMEBITS_FIELD(host_inputs), SAMEBITS_FIELD(kind), SAMEBITS_FIELD(elements))
 };
 
 // What a data loader yielded.
@@ -164,8 +184,9 @@ struct Write {
   std::string variable;
   Value value;
   bool declaration = false;
+  bool incidental = false;  // printed or saved by a program: its result only if it has no other
   SAMEBITS_RECORD("write", SAMEBITS_FIELD(site), SAMEBITS_FIELD(identity), SAMEBITS_FIELD(variable),
-                  SAMEBITS_FIELD(value), SAMEBITS_FIELD(declaration))
+                  SAMEBITS_FIELD(value), SAMEBITS_FIELD(declaration), SAMEBITS_FIELD(incidental))
 };
 
 // One arm of a conditional. Arms with one `predicate` test the same value.
@@ -277,8 +298,9 @@ struct BroadcastOperand {
   bool trainable = false;        // depends on the variables being trained
   bool batch_reduced = false;    // had a batch axis, which a reduction removed
   bool per_step = false;         // comes with each step's data, and is no constant from the set-up
+  bool axis_inserted = false;    // the user's code gave it a new axis of size 1
   SAMEBITS_RECORD("broadcast_operand", SAMEBITS_FIELD(shape), SAMEBITS_FIELD(batch_axis), SAMEBITS_FIELD(trainable),
-                  SAMEBITS_FIELD(batch_reduced), SAMEBITS_FIELD(per_step))
+                  SAMEBITS_FIELD(batch_reduced), SAMEBITS_FIELD(per_step), SAMEBITS_FIELD(axis_inserted))
 };
 
 // An elementwise op on the way to a loss had operands of different shapes.
@@ -288,8 +310,9 @@ struct Broadcast {
   Shape result;
   bool rejoins_batch = false;  // the result later meets a trainable value that still has its batch axis
   SiteId loss = 0;
+  bool same_source = false;  // the operands are views of one tensor
   SAMEBITS_RECORD("broadcast", SAMEBITS_FIELD(site), SAMEBITS_FIELD(operands), SAMEBITS_FIELD(result),
-                  SAMEBITS_FIELD(rejoins_batch), SAMEBITS_FIELD(loss))
+                  SAMEBITS_FIELD(rejoins_batch), SAMEBITS_FIELD(loss), SAMEBITS_FIELD(same_source))
 };
 
 // A checkpoint was written or restored. `state` has a digest of everything that the producer knows to be state,
@@ -324,7 +347,28 @@ struct End {
                   SAMEBITS_FIELD(line))
 };
 
+// Where the values drawn at `site` went: into a loss that was differentiated, or into a model run without gradients.
+struct Influence {
+  SiteId site = 0;
+  bool loss = false;
+  SAMEBITS_RECORD("influence", SAMEBITS_FIELD(site), SAMEBITS_FIELD(loss))
+};
+
+// This step is the first of a fresh model, as in a sweep or a cross-validation.
+struct Trial {
+  SiteId site = 0;
+  SAMEBITS_RECORD("trial", SAMEBITS_FIELD(site))
+};
+
+// The first time that a process read a file, or wrote it.
+struct File {
+  SiteId site = 0;
+  std::string path;  // absolute
+  bool written = false;
+  SAMEBITS_RECORD("file", SAMEBITS_FIELD(site), SAMEBITS_FIELD(path), SAMEBITS_FIELD(written))
+};
+
 using Event = std::variant<Header, Site, Step, Seed, Draw, Op, Batch, Write, Access, Branch, Metric, Probe, Placement,
-                           Broadcast, Checkpoint, Gap, End>;
+                           Broadcast, Checkpoint, Gap, End, Influence, Trial, File>;
 
 }  // namespace samebits::trace
