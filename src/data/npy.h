@@ -1,0 +1,14 @@
+#pragma once
+
+#include <filesystem>
+
+#include "ops/tensor.h"
+#include "src/data/error.h"
+
+namespace samebits::data {
+
+// Reads NumPy's .npy, versions 1 to 3, in either byte order and either axis order. Integers of 8 and 16 bits become
+// int32, and wider unsigned ones int64. Pickles are refused. Throws Error.
+ops::Tensor read_npy(const std::filesystem::path& path);
+
+}  // namespace samebits::data
