@@ -1,0 +1,67 @@
+// The outcome of an audit, as every format renders it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "audit/rules/finding.h"
+
+namespace samebits::report {
+
+enum class Ending : std::uint8_t { completed, stopped, script_error, device_error, crashed, timed_out, cut_short };
+
+struct Failure {
+  std::string message;
+  audit::Location location;  // without a file when the cause has no place
+};
+
+// One row of the run matrix.
+struct RunRecord {
+  std::string factor;
+  std::optional<std::size_t> reference;  // the row that it is compared with
+  std::string mode;
+  std::string device;
+  std::optional<int> threads;
+  std::string digest;  // empty unless the run succeeded
+  Ending ending = Ending::completed;
+  Failure failure;
+  std::string last_output;  // of a run that failed
+
+  bool succeeded() const { return ending == Ending::completed || ending == Ending::stopped; }
+};
+
+struct TargetReport {
+  std::string target;
+  std::vector<RunRecord> runs;
+  std::vector<audit::Finding> findings;
+  std::vector<audit::NotChecked> not_checked;
+  bool incomplete = false;
+  std::optional<Failure> bad_input;  // the target itself is at fault
+};
+
+enum class Verdict : std::uint8_t { clean, findings, incomplete };
+
+// In the order of precedence: of several, the last applies.
+enum class Status : std::uint8_t { passed, incomplete, failed, bad_input };
+
+struct Report {
+  std::vector<TargetReport> targets;
+  audit::Severity fail_on = audit::Severity::error;
+};
+
+// A warning is never clean, even where it does not fail the audit.
+Verdict verdict(const TargetReport& target, audit::Severity fail_on);
+Status status(const Report& report);
+
+std::string_view name(audit::Severity severity);
+std::string_view name(Ending ending);
+std::string_view name(Verdict verdict);
+
+// "file:line: message", or as much of it as is known.
+std::string describe(const Failure& failure);
+
+}  // namespace samebits::report

@@ -1,0 +1,18 @@
+// The user's source lines, and the comments on them that accept a finding.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "audit/rules/finding.h"
+
+namespace samebits::report {
+
+// Without its line end. Nothing when the file is not here, as for a trace from another machine.
+std::optional<std::string> source_line(const audit::Location& location);
+
+// Turns each finding whose line has the comment `samebits: allow RULE` into a note. The gravest stay first.
+void apply_allow_comments(std::vector<audit::Finding>& findings);
+
+}  // namespace samebits::report

@@ -1,0 +1,18 @@
+// Reports as compiler-style diagnostics.
+#pragma once
+
+#include <ostream>
+
+#include "audit/report/report.h"
+#include "audit/report/terminal.h"
+
+namespace samebits::report {
+
+void write_text(std::ostream& out, const Report& report, const Style& style);
+void write_text(std::ostream& out, const audit::Finding& finding, const Style& style);
+
+// "file:line", relative to the working folder where the file lies below it.
+std::string place(const audit::Location& location);
+void write_source_line(std::ostream& out, const audit::Location& location, const Style& style);
+
+}  // namespace samebits::report

@@ -1,0 +1,159 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+#include <limits>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "audit/report/json.h"
+#include "audit/report/source.h"
+#include "audit/report/text.h"
+
+namespace samebits::report {
+namespace {
+
+namespace fs = std::filesystem;
+using audit::Severity;
+using testing::HasSubstr;
+using testing::Not;
+
+class ReportTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    fs::create_directory(folder_);
+    fs::current_path(folder_);
+  }
+  void TearDown() override {
+    fs::current_path(folder_.parent_path());
+    fs::remove_all(folder_);
+  }
+
+  static Report sample() {
+    const audit::Finding finding{"seed-reuse",
+                                 Severity::error,
+                                 "two draws read one stream",
+                                 "they share a key",
+                                 "split the key",
+                                 {"train.lua", 2},
+                                 {{{"train.lua", 1}, "the first draw"}},
+                                 std::nullopt,
+                                 3,
+                                 {"blocks [0, 64)", "blocks [0, 8)"},
+                                 {{"overlap", std::int64_t{8}}, {"worst", std::numeric_limits<double>::infinity()}}};
+    return {{{"train.lua",
+              {{"baseline", std::nullopt, "graph", "cpu", 2, "aa"},
+               {"threads", 0, "graph", "cpu", 1, "ab"},
+               {"device", 0, "graph", "opencl:0", 2, "", Ending::crashed, {"it crashed"}, "last\nwords"}},
+              {finding},
+              {{"resume", "no checkpoint"}}}}};
+  }
+
+  static std::string text_of(const Report& report, const Style& style = {}) {
+    std::ostringstream out;
+    write_text(out, report, style);
+    return out.str();
+  }
+
+  static Json parsed(const Report& report) {
+    std::ostringstream out;
+    write_json(out, report);
+    return Json::parse(out.str());
+  }
+
+  static bool allows(const std::string& file, const std::string& line) {
+    std::ofstream(file) << line;
+    std::vector<audit::Finding> findings{{.rule = "seed-reuse", .location = {file, 1}}};
+    apply_allow_comments(findings);
+    return findings.front().severity == Severity::note;
+  }
+
+  fs::path folder_ = fs::absolute(testing::TempDir()) / ("samebits-report-" + std::to_string(getpid()));
+};
+
+TEST_F(ReportTest, TextReadsLikeADiagnostic) {
+  std::ofstream("train.lua") << "\xef\xbb\xbflocal a = draw(key)\r\n  local b = draw(key)\r\n";
+  EXPECT_EQ(text_of(sample()), R"(train.lua:2: error: seed-reuse
+        2 | local b = draw(key)
+      what: two draws read one stream
+      when: step 3
+   related: train.lua:1: the first draw
+        1 | local a = draw(key)
+  evidence: blocks [0, 64)
+            blocks [0, 8)
+       why: they share a key
+       fix: split the key
+
+  run  factor    mode   device    threads  digest  results
+  0    baseline  graph  cpu       2        aa
+  1    threads   graph  cpu       1        ab      differs from run 0
+  2    device    graph  opencl:0  2        -       crashed
+  last output of run 2:
+      last
+      words
+  not checked: resume: no checkpoint
+train.lua: 1 error
+)");
+}
+
+TEST_F(ReportTest, JsonHasTheDocumentedFields) {
+  const Json document = parsed(sample());
+  EXPECT_EQ(document["schema"], 1);
+  const Json& target = document["targets"][0];
+  EXPECT_EQ(target["verdict"], "findings");
+  EXPECT_EQ(target["runs"][1], Json::parse(R"({"factor": "threads", "mode": "graph", "device": "cpu", "threads": 1,
+                                               "digest": "ab", "reference": 0, "outcome": "completed"})"));
+  EXPECT_EQ(target["findings"][0], Json::parse(R"({
+      "rule": "seed-reuse", "severity": "error", "message": "two draws read one stream", "why": "they share a key",
+      "fix": "split the key", "location": {"file": "train.lua", "line": 2},
+      "related": [{"file": "train.lua", "line": 1, "note": "the first draw"}], "factor": null, "step": 3,
+      "evidence": {"overlap": 8, "worst": "Infinity"}})"));
+  EXPECT_EQ(target["not_checked"], Json::parse(R"([{"what": "resume", "why": "no checkpoint"}])"));
+}
+
+TEST_F(ReportTest, UsersTextStaysText) {
+  const std::string hostile = "caf\xc3\xa9\x1b[2J\xff\xc2\x9b";
+  std::ofstream("train.lua") << hostile << '\n' << hostile;
+  Report report = sample();
+  TargetReport& target = report.targets.front();
+  target.target = target.findings[0].message = target.runs[0].device = target.runs[2].last_output = hostile;
+  EXPECT_EQ(printable(hostile), "caf\xc3\xa9\\x1b[2J\\xff\\u009b");
+  EXPECT_THAT(text_of(report), Not(HasSubstr("\x1b")));
+  EXPECT_THAT(text_of(report, {.colour = true}), AllOf(HasSubstr("\x1b[1;31m"), Not(HasSubstr("\x1b[2J"))));
+  EXPECT_EQ(parsed(report)["targets"][0]["target"], "caf\xc3\xa9\x1b[2J\xef\xbf\xbd\xc2\x9b");
+}
+
+TEST_F(ReportTest, ParagraphsWrapAtSpacesOnly) {
+  const std::string word(40, 'x');
+  EXPECT_EQ(Style{.width = 34}.paragraph("a b " + word + " c\nd", 2), "a b\n  " + word + "\n  c\n  d");
+}
+
+TEST_F(ReportTest, TheFirstStatusThatAppliesWins) {
+  Report report{{{.findings = {{.severity = Severity::note}}}}};
+  TargetReport& target = report.targets.front();
+  const auto outcome = [&] { return std::pair(verdict(target, report.fail_on), status(report)); };
+  EXPECT_EQ(outcome(), std::pair(Verdict::clean, Status::passed));
+  target.findings[0].severity = Severity::warning;
+  EXPECT_EQ(outcome(), std::pair(Verdict::findings, Status::passed));
+  target.incomplete = true;
+  EXPECT_EQ(outcome(), std::pair(Verdict::incomplete, Status::incomplete));
+  report.fail_on = Severity::warning;
+  EXPECT_EQ(outcome(), std::pair(Verdict::findings, Status::failed));
+  target.bad_input = Failure{"no"};
+  EXPECT_EQ(outcome(), std::pair(Verdict::incomplete, Status::bad_input));
+}
+
+TEST_F(ReportTest, OnlyACommentThatNamesTheRuleAllowsIt) {
+  EXPECT_TRUE(allows("a.lua", "f(#x, 'a\\'') -- samebits: allow seed-reuse\r\n"));
+  EXPECT_TRUE(allows("a.LUA", "f() --[[samebits: allow repeated-sample, seed-reuse]]"));
+  EXPECT_TRUE(allows("a.py", "f()  # noqa  # samebits: allow seed-reuse: it's paired"));
+  EXPECT_FALSE(allows("a.py", "f()  # samebits: allow repeated-sample but not seed-reuse"));
+  EXPECT_FALSE(allows("a.py", "f()  # samebits: allow seed-reuses"));
+  EXPECT_FALSE(allows("a.py", "f('# samebits: allow seed-reuse')"));
+  EXPECT_FALSE(allows("a.lua", "f()\n-- samebits: allow seed-reuse"));
+}
+
+}  // namespace
+}  // namespace samebits::report
