@@ -1,0 +1,92 @@
+#include "src/runner/ledger.h"
+
+#include <fmt/core.h>
+
+#include "audit/report/source.h"
+#include "audit/report/terminal.h"
+#include "src/runner/console.h"
+
+namespace samebits::runner {
+
+void record_abnormal_exit(const Exit& exit, report::RunRecord& record) {
+  record.ending = exit.kind == Exit::Kind::timed_out ? report::Ending::timed_out : report::Ending::crashed;
+  record.failure = {"the process " + describe(exit)};
+  record.last_output = exit.last_output;
+  record.digest.clear();
+}
+
+std::size_t Ledger::add(std::string factor, std::optional<std::size_t> reference, report::RunRecord record,
+                        std::vector<std::filesystem::path> traces) {
+  const std::size_t row = report_.runs.size();
+  if (!traces.empty()) {
+    runs_.push_back({factor, run_of(reference), std::move(traces)});
+    row_of_run_.push_back(row);
+    analysis_.reset();
+  }
+  record.factor = std::move(factor);
+  record.reference = reference;
+  report_.runs.push_back(std::move(record));
+  return row;
+}
+
+void Ledger::add_probes(std::size_t row, std::filesystem::path trace) {
+  runs_.push_back({"probe", run_of(row), {std::move(trace)}});
+  row_of_run_.push_back(row);
+  analysis_.reset();
+}
+
+void Ledger::leave_out(std::string what, std::string why) {
+  report_.not_checked.push_back({std::move(what), std::move(why)});
+}
+
+void Ledger::note_unvaried(const AuditOptions& options, bool Factor::*applies) {
+  std::vector<std::string> omitted;
+  for (const Factor& factor : kFactors) {
+    if (factor.*applies && !options.varies(factor.name)) omitted.emplace_back(factor.name);
+    if (!(factor.*applies) && options.names(factor.name)) {
+      leave_out(std::string(factor.name),
+                fmt::format("this factor applies only to {}", factor.for_programs ? "Python programs" : "scenarios"));
+    }
+  }
+  if (!omitted.empty()) leave_out(report::joined(omitted), "left out by --vary");
+}
+
+void Ledger::reject(report::Failure cause) {
+  if (!report_.bad_input) report_.bad_input = std::move(cause);
+}
+
+const audit::Analysis& Ledger::analysis() {
+  if (analysis_) return *analysis_;
+  show_progress(report_.target + ": checking the traces");
+  analysis_ = runs_.empty() ? audit::Analysis() : audit::analyze(runs_);
+  for (audit::ProbeRequest& request : analysis_->probe_requests) request.run = row_of_run_.at(request.run);
+  for (std::size_t& run : analysis_->explained_failures) run = row_of_run_.at(run);
+  return *analysis_;
+}
+
+report::TargetReport Ledger::finish() {
+  const audit::Analysis& result = analysis();
+  report::TargetReport finished = report_;
+  finished.findings = result.findings;
+  report::apply_allow_comments(finished.findings);
+  finished.incomplete = result.cut_short;
+
+  std::vector<audit::NotChecked> failures;
+  for (std::size_t row = 0; row < finished.runs.size(); ++row) {
+    const report::RunRecord& run = finished.runs[row];
+    if (run.succeeded()) continue;
+    finished.incomplete = true;
+    failures.push_back({fmt::format("the rest of run {} ({})", row, run.factor), report::describe(run.failure)});
+  }
+  finished.not_checked.insert(finished.not_checked.begin(), failures.begin(), failures.end());
+  finished.not_checked.insert(finished.not_checked.end(), result.not_checked.begin(), result.not_checked.end());
+  return finished;
+}
+
+std::optional<std::size_t> Ledger::run_of(std::optional<std::size_t> row) const {
+  const auto found = std::find(row_of_run_.begin(), row_of_run_.end(), row);
+  if (found == row_of_run_.end()) return std::nullopt;
+  return found - row_of_run_.begin();
+}
+
+}  // namespace samebits::runner

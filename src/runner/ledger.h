@@ -1,0 +1,47 @@
+// Collects the runs of one audit, and turns them into its report.
+#pragma once
+
+#include <filesystem>
+
+#include "audit/report/report.h"
+#include "audit/rules/analysis.h"
+#include "src/runner/options.h"
+#include "src/runner/process.h"
+
+namespace samebits::runner {
+
+// Marks a run whose process did not exit with status 0.
+void record_abnormal_exit(const Exit& exit, report::RunRecord& record);
+
+class Ledger {
+ public:
+  explicit Ledger(std::string target) { report_.target = std::move(target); }
+
+  // Gives the run's row. A run that failed makes the audit incomplete.
+  std::size_t add(std::string factor, std::optional<std::size_t> reference, report::RunRecord record,
+                  std::vector<std::filesystem::path> traces);
+  // A replay of `row` that only answers probe requests, and has no row of its own.
+  void add_probes(std::size_t row, std::filesystem::path trace);
+
+  void leave_out(std::string what, std::string why);
+  // Notes the factors that --vary leaves out, and those that it names although `applies` is false for them.
+  void note_unvaried(const AuditOptions& options, bool Factor::*applies);
+  void reject(report::Failure cause);
+
+  const std::vector<report::RunRecord>& rows() const { return report_.runs; }
+
+  // What the rules make of the runs so far. Its indices are rows.
+  const audit::Analysis& analysis();
+
+  report::TargetReport finish();
+
+ private:
+  std::optional<std::size_t> run_of(std::optional<std::size_t> row) const;
+
+  report::TargetReport report_;
+  std::vector<audit::Run> runs_;  // those that left traces
+  std::vector<std::size_t> row_of_run_;
+  std::optional<audit::Analysis> analysis_;
+};
+
+}  // namespace samebits::runner

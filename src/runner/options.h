@@ -1,0 +1,63 @@
+// What the user asked of a run or an audit.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace samebits::runner {
+
+// Bad usage or bad input. The message names the file or the option, and the cause.
+struct InputError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+struct Factor {
+  std::string_view name;
+  bool for_scenarios = false;
+  bool for_programs = false;
+};
+
+inline constexpr std::array kFactors{Factor{"rerun", true, true},      Factor{"threads", true, true},
+                                     Factor{"mode", true, true},       Factor{"device", true, false},
+                                     Factor{"hash-seed", false, true}, Factor{"memory-fill", false, true},
+                                     Factor{"recording", false, true}, Factor{"resume", true, true}};
+
+// Holds for every run of a target.
+struct RunSettings {
+  std::optional<std::string> numerics;
+  std::optional<std::int64_t> seed;
+  std::vector<std::pair<std::string, std::string>> params;
+  std::optional<std::int64_t> max_steps;
+  std::optional<double> timeout;  // seconds, for each run
+  std::string python = "python3";
+  std::string record = "ops";
+};
+
+// Where a run executes. What is left empty stays as the target has it.
+struct Cell {
+  std::optional<std::string> mode;
+  std::optional<std::string> device;
+  std::optional<int> threads;
+};
+
+struct AuditOptions {
+  RunSettings settings;
+  std::optional<std::vector<std::string>> vary;  // without it, all that apply
+  std::vector<std::string> required_devices;
+  std::optional<std::int64_t> resume_at;  // a program is stopped after this many steps
+  std::optional<std::string> resume_command;
+
+  bool names(std::string_view factor) const {
+    return vary && std::find(vary->begin(), vary->end(), factor) != vary->end();
+  }
+  bool varies(std::string_view factor) const { return !vary || names(factor); }
+};
+
+}  // namespace samebits::runner

@@ -1,0 +1,138 @@
+// The plan for a Python program: the command as given, then once more for each factor. Runs never overlap, since
+// programs compete for ports, files and memory.
+#include <fmt/core.h>
+
+#include <chrono>
+#include <thread>
+
+#include "audit/trace/reader.h"
+#include "src/runner/audit.h"
+#include "src/runner/console.h"
+#include "src/runner/ledger.h"
+#include "src/runner/program_run.h"
+#include "src/runner/workspace.h"
+
+namespace samebits::runner {
+namespace {
+
+constexpr std::size_t kBaseline = 0;
+// A seed taken from the clock in whole seconds must differ in the rerun.
+constexpr std::chrono::milliseconds kClockTick(1100);
+
+class ProgramAudit {
+ public:
+  ProgramAudit(const Target& target, const AuditOptions& options)
+      : target_(target), options_(options), ledger_(target.name) {}
+
+  report::TargetReport perform() {
+    check_usage();
+    if (!options_.vary || !options_.vary->empty()) {
+      notice(
+          fmt::format("{} will run several times, with all its side effects. Each run has a folder of its own for "
+                      "output: {{run_dir}} in the command, or $SAMEBITS_RUN_DIR.",
+                      target_.name));
+    }
+    ledger_.note_unvaried(options_, &Factor::for_programs);
+
+    const auto started = std::chrono::steady_clock::now();
+    ProgramRun first = new_run("baseline", {});
+    first.echo = Echo::to_stderr;
+    baseline_ = execute("baseline", first);
+    if (!baseline_.record.succeeded()) {
+      ledger_.leave_out("the other runs", "the baseline did not finish");
+      return ledger_.finish();
+    }
+    if (options_.varies("rerun")) std::this_thread::sleep_until(started + kClockTick);
+    vary("rerun", {});
+    if (rerun_differs()) {
+      vary_memory_fill();
+      ledger_.leave_out("threads, hash-seed, mode, recording, resume",
+                        "the results already differ on a plain rerun; repair that first");
+    } else {
+      vary_other_factors();
+    }
+    return ledger_.finish();
+  }
+
+ private:
+  void check_usage() const {
+    check_program_settings(options_.settings);
+    if (options_.names("resume") && !options_.resume_at) {
+      throw InputError("--vary resume needs --resume-at STEP for a Python program");
+    }
+    if (options_.resume_at && options_.settings.max_steps && *options_.resume_at >= *options_.settings.max_steps) {
+      throw InputError("--resume-at must be below --max-steps");
+    }
+  }
+
+  ProgramRun new_run(std::string_view factor, Environment changes) {
+    return {workspace_.new_folder(factor), workspace_.new_folder("run"), std::move(changes)};
+  }
+
+  RunSummary execute(const std::string& factor, const ProgramRun& run) {
+    show_progress(fmt::format("{}: run {} ({})", target_.name, ledger_.rows().size(), factor));
+    RunSummary summary = run_program(target_, options_.settings, run);
+    ledger_.add(factor, ledger_.rows().empty() ? std::nullopt : std::optional(kBaseline), summary.record,
+                trace::trace_files(run.trace_dir));
+    return summary;
+  }
+
+  void vary(const std::string& factor, Environment changes) {
+    if (options_.varies(factor)) execute(factor, new_run(factor, std::move(changes)));
+  }
+
+  // Then every other factor would differ too, and a run of each would only cost time.
+  bool rerun_differs() {
+    const report::RunRecord& last = ledger_.rows().back();
+    if (!last.succeeded() || last.digest == baseline_.record.digest) return false;
+    const std::vector<audit::Finding>& findings = ledger_.analysis().findings;
+    return !findings.empty() && findings.front().severity == audit::Severity::error;
+  }
+
+  void vary_memory_fill() { vary("memory-fill", {{"MALLOC_PERTURB_", "165"}, {"SAMEBITS_FILL", "1"}}); }
+
+  void vary_other_factors() {
+    vary("threads", cell_environment({.threads = baseline_.record.threads == 1 ? 2 : 1}));
+    vary("hash-seed", {{"PYTHONHASHSEED", std::to_string(fixed_hash_seed() + 1)}});
+    vary_memory_fill();
+    if (baseline_.compiled) {
+      vary("mode", cell_environment({.mode = "eager"}));
+    } else if (options_.names("mode")) {
+      ledger_.leave_out("mode", "the program compiles and traces nothing");
+    }
+    if (options_.settings.record != "results") vary("recording", {{"SAMEBITS_RECORD", "results"}});
+    if (options_.varies("resume")) audit_resume();
+  }
+
+  void audit_resume() {
+    if (!options_.resume_at) {
+      ledger_.leave_out("resume", "--resume-at STEP stops the program there and starts it again");
+      return;
+    }
+    const std::int64_t steps = *options_.resume_at;
+    show_progress(fmt::format("{}: stopping before step {}", target_.name, steps));
+    const ProgramRun first_part = new_run("stop", {{"SAMEBITS_MAX_STEPS", std::to_string(steps)}});
+    const report::RunRecord stopped = run_program(target_, options_.settings, first_part).record;
+    if (!stopped.succeeded()) {
+      ledger_.add("resume", kBaseline, stopped, {});
+    } else if (stopped.ending == report::Ending::completed) {
+      ledger_.leave_out("resume", fmt::format("the program ends before step {}", steps));
+    } else {
+      execute("resume", {workspace_.new_folder("resume"), first_part.run_dir, {}, options_.resume_command});
+    }
+  }
+
+  const Target& target_;
+  const AuditOptions& options_;
+  Workspace workspace_;
+  Ledger ledger_;
+  RunSummary baseline_;
+};
+
+}  // namespace
+
+report::TargetReport audit_program(const Target& target, const AuditOptions& options) {
+  return ProgramAudit(target, options).perform();
+}
+
+}  // namespace samebits::runner

@@ -1,0 +1,141 @@
+#include "src/runner/program_run.h"
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <cstdlib>
+
+#include "audit/trace/reader.h"
+#include "src/runner/ledger.h"
+
+namespace samebits::runner {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kRunDirPlaceholder = "{run_dir}";
+constexpr std::string_view kLibraryName = "libsamebits_trace.so";
+
+struct Recorder {
+  fs::path library;
+  fs::path boot;  // holds sitecustomize.py
+};
+
+Recorder find_recorder() {
+  const fs::path bin = fs::path(own_executable()).parent_path();
+  const fs::path installed = bin.parent_path() / "lib" / "samebits";
+  std::vector<Recorder> candidates{{installed / kLibraryName, installed / "python" / "boot"}};
+  for (fs::path above = bin; above.has_relative_path();) {
+    above = above.parent_path();
+    candidates.push_back({bin / "audit" / "trace" / kLibraryName, above / "python" / "boot"});
+  }
+  for (const Recorder& recorder : candidates) {
+    if (fs::exists(recorder.library) && fs::exists(recorder.boot / "sitecustomize.py")) return recorder;
+  }
+  throw std::runtime_error(fmt::format("the recorder for Python is neither built beside {} nor installed in {}",
+                                       own_executable(), installed.string()));
+}
+
+std::string inherited(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+std::string with_run_dir(std::string text, const std::string& run_dir) {
+  for (std::size_t at = 0; (at = text.find(kRunDirPlaceholder, at)) != std::string::npos; at += run_dir.size()) {
+    text.replace(at, kRunDirPlaceholder.size(), run_dir);
+  }
+  return text;
+}
+
+std::string param_variable(std::string name) {
+  for (char& c : name) c = std::isalnum(static_cast<unsigned char>(c)) != 0 ? std::toupper(c) : '_';
+  return "SAMEBITS_PARAM_" + name;
+}
+
+Environment environment_of(const Target& target, const RunSettings& settings, const ProgramRun& run) {
+  const Recorder recorder = find_recorder();
+  const std::string python_path = inherited("PYTHONPATH");
+  Environment environment{
+      {"PYTHONPATH", recorder.boot.string() + (python_path.empty() ? "" : ":") + python_path},
+      {"PYTHONHASHSEED", std::to_string(fixed_hash_seed())},
+      {"PYTHONUNBUFFERED", "1"},  // into a pipe Python would hold its output back, and lose it in a crash
+      {"SAMEBITS_LIBRARY", recorder.library},
+      {"SAMEBITS_TRACE_DIR", run.trace_dir},
+      {"SAMEBITS_RUN_DIR", run.run_dir},
+      {"SAMEBITS_RECORD", settings.record},
+      {"SAMEBITS_TARGET", target.name},
+  };
+  if (settings.max_steps) environment["SAMEBITS_MAX_STEPS"] = std::to_string(*settings.max_steps);
+  if (settings.seed) environment["SAMEBITS_SEED"] = std::to_string(*settings.seed);
+  for (const auto& [name, value] : settings.params)
+    environment[param_variable(name)] = with_run_dir(value, run.run_dir);
+  for (const auto& [name, value] : run.changes) environment[name] = value;
+  return environment;
+}
+
+std::vector<std::string> arguments_of(const Target& target, const RunSettings& settings, const ProgramRun& run) {
+  if (run.shell_line) return {"/bin/sh", "-c", with_run_dir(*run.shell_line, run.run_dir)};
+  if (target.command.empty()) return {settings.python, target.name};
+  std::vector<std::string> arguments = target.command;
+  for (std::string& argument : arguments) argument = with_run_dir(argument, run.run_dir);
+  return arguments;
+}
+
+}  // namespace
+
+void check_program_settings(const RunSettings& settings) {
+  if (settings.numerics == "reproducible") {
+    throw InputError("--numerics reproducible applies to scenarios: a Python program runs its framework's own kernels");
+  }
+}
+
+RunSummary run_program(const Target& target, const RunSettings& settings, const ProgramRun& run) {
+  const Command command{arguments_of(target, settings, run), environment_of(target, settings, run), settings.timeout,
+                        run.echo, run.inherit_input};
+  const Exit exit = run_command(command);
+  if (exit.kind == Exit::Kind::not_started) {
+    throw InputError(fmt::format("{}: {}{}", command.arguments.front(), describe(exit),
+                                 target.command.empty() ? "; --python PATH names the interpreter" : ""));
+  }
+
+  const std::vector<fs::path> traces = trace::trace_files(run.trace_dir);
+  RunSummary summary = summarize(traces, run.metrics);
+  report::RunRecord& record = summary.record;
+  if (record.ending == report::Ending::script_error && exit.kind != Exit::Kind::timed_out) {
+    record.ending = report::Ending::crashed;  // the exception says more than the exit status
+  } else if (!exit.succeeded()) {
+    record_abnormal_exit(exit, record);
+  } else if (traces.empty()) {
+    record = {.ending = report::Ending::cut_short,
+              .failure = {"nothing was recorded: the command started no Python, or ran it with -I, -E or -S"}};
+  }
+  if (!record.succeeded()) record.last_output = exit.last_output;
+  return summary;
+}
+
+Environment cell_environment(const Cell& cell) {
+  Environment environment;
+  if (cell.mode == "eager") environment["SAMEBITS_MODE"] = "eager";
+  if (cell.device == "cpu") {
+    environment["CUDA_VISIBLE_DEVICES"] = "";
+  } else if (cell.device) {
+    throw InputError(
+        fmt::format("--device {} applies to scenarios: a Python program chooses its own device", *cell.device));
+  }
+  if (cell.threads) {
+    for (const char* name : {"OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"}) {
+      environment[name] = std::to_string(*cell.threads);
+    }
+  }
+  return environment;
+}
+
+std::uint32_t fixed_hash_seed() {
+  const std::string text = inherited("PYTHONHASHSEED");
+  std::uint32_t seed = 0;
+  std::from_chars(text.data(), text.data() + text.size(), seed);
+  return seed;
+}
+
+}  // namespace samebits::runner

@@ -1,0 +1,35 @@
+// One run of a command that starts Python, with the recorder injected through the environment.
+#pragma once
+
+#include <filesystem>
+
+#include "src/runner/options.h"
+#include "src/runner/process.h"
+#include "src/runner/summary.h"
+#include "src/runner/targets.h"
+
+namespace samebits::runner {
+
+struct ProgramRun {
+  std::filesystem::path trace_dir;  // absolute, like `run_dir`
+  std::filesystem::path run_dir;
+  Environment changes;                    // what this run's factor changes
+  std::optional<std::string> shell_line;  // in place of the target's command
+  Echo echo = Echo::nothing;
+  bool inherit_input = false;
+  Metrics metrics = Metrics::skip;
+};
+
+// Throws InputError for settings that a program cannot follow.
+void check_program_settings(const RunSettings& settings);
+
+// Throws InputError when the command cannot be started.
+RunSummary run_program(const Target& target, const RunSettings& settings, const ProgramRun& run);
+
+// What puts a program in this cell. Throws InputError for a device that it cannot be put on.
+Environment cell_environment(const Cell& cell);
+
+// The user's PYTHONHASHSEED if it is a number, else 0: left to itself, Python takes another in each run.
+std::uint32_t fixed_hash_seed();
+
+}  // namespace samebits::runner

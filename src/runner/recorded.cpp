@@ -1,0 +1,122 @@
+#include "src/runner/recorded.h"
+
+#include <set>
+
+#include "audit/trace/reader.h"
+#include "src/runner/audit.h"
+#include "src/runner/ledger.h"
+#include "src/runner/summary.h"
+
+namespace samebits::runner {
+namespace {
+
+// The settings that an audit varies, each named like its factor, the likeliest cause of a difference first.
+constexpr std::array kVariedSettings{"device", "mode", "threads", "hash-seed", "memory-fill"};
+
+// Runs that differ in one of these are meant to differ.
+bool defines_experiment(const std::string& name) {
+  return name == "seed" || name == "seeding" || name == "numerics" || name == "max-steps" || name.starts_with("param");
+}
+
+struct Outline {
+  trace::Header leader;  // the highest rank, else the main process
+  std::set<std::string> processes;
+  std::set<std::string> ranked_processes;
+};
+
+Outline outline(const Traces& traces) {
+  Outline result;
+  const auto precedence = [](const trace::Header& header) { return std::pair(!is_helper(header), header.rank); };
+  for (const std::filesystem::path& file : traces) {
+    const trace::Header header = trace::Reader(file).header();
+    if (result.leader.producer.empty() || precedence(header) > precedence(result.leader)) result.leader = header;
+    result.processes.insert(header.process);
+    if (header.rank >= 0) result.ranked_processes.insert(header.process);
+  }
+  return result;
+}
+
+bool disjoint(const std::set<std::string>& a, const std::set<std::string>& b) {
+  return std::none_of(a.begin(), a.end(), [&](const std::string& name) { return b.contains(name); });
+}
+
+bool same_script(const trace::Header& a, const trace::Header& b) {
+  return a.producer == b.producer &&
+         std::filesystem::path(a.target).filename() == std::filesystem::path(b.target).filename();
+}
+
+bool complements(const Outline& a, const Outline& b) {
+  // Each node has a launcher, and a command line of its own.
+  if (!a.ranked_processes.empty() && !b.ranked_processes.empty()) {
+    return disjoint(a.ranked_processes, b.ranked_processes);
+  }
+  return same_script(a.leader, b.leader) && disjoint(a.processes, b.processes);
+}
+
+trace::Settings experiment(const trace::Header& header) {
+  trace::Settings settings = header.settings;
+  std::erase_if(settings, [](const auto& entry) { return !defines_experiment(entry.first); });
+  return settings;
+}
+
+bool repeats(const Traces& run, const trace::Header& other) {
+  return std::any_of(run.begin(), run.end(), [&](const std::filesystem::path& file) {
+    const trace::Header header = trace::Reader(file).header();
+    return same_script(header, other) && experiment(header) == experiment(other);
+  });
+}
+
+std::vector<std::string> differing_factors(const trace::Header& a, const trace::Header& b) {
+  std::vector<std::string> factors;
+  for (const char* name : kVariedSettings) {
+    if (setting(a, name) != setting(b, name)) factors.emplace_back(name);
+  }
+  return factors;
+}
+
+}  // namespace
+
+void add_recording(std::vector<Target>& targets, const std::string& path, const Traces& traces) {
+  const Outline added = outline(traces);
+  for (Target& target : targets) {
+    for (Traces& run : target.runs) {
+      if (!complements(outline(run), added)) continue;
+      run.insert(run.end(), traces.begin(), traces.end());
+      target.name += " " + path;
+      return;
+    }
+  }
+  for (Target& target : targets) {
+    if (target.runs.empty() || !repeats(target.runs.front(), added.leader)) continue;
+    target.runs.push_back(traces);
+    target.name += " " + path;
+    return;
+  }
+  targets.push_back({.kind = Target::Kind::recorded, .name = path, .runs = {traces}});
+}
+
+report::TargetReport audit_recorded(const Target& target) {
+  Ledger ledger(target.name);
+  std::vector<trace::Header> leaders;
+  for (const Traces& traces : target.runs) {
+    const trace::Header leader = outline(traces).leader;
+    const auto nearest = std::min_element(leaders.begin(), leaders.end(), [&](const auto& a, const auto& b) {
+      return differing_factors(a, leader).size() < differing_factors(b, leader).size();
+    });
+    if (nearest == leaders.end()) {
+      ledger.add("baseline", std::nullopt, summarize(traces).record, traces);
+    } else {
+      const std::vector<std::string> factors = differing_factors(*nearest, leader);
+      ledger.add(factors.empty() ? "rerun" : factors.front(), nearest - leaders.begin(), summarize(traces).record,
+                 traces);
+    }
+    leaders.push_back(leader);
+  }
+  ledger.leave_out(target.runs.size() == 1 ? "differences between runs" : "factors that these runs do not vary",
+                   target.runs.size() == 1
+                       ? "there is one recorded run, and no other of the same script, seed and parameters"
+                       : "recorded traces are not run again");
+  return ledger.finish();
+}
+
+}  // namespace samebits::runner

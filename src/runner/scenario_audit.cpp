@@ -1,0 +1,243 @@
+// The plan for a scenario: every mode and device twice, one thread, and a stop with a restore.
+#include <fmt/core.h>
+
+#include <set>
+
+#include "src/runner/audit.h"
+#include "src/runner/console.h"
+#include "src/runner/devices.h"
+#include "src/runner/ledger.h"
+#include "src/runner/scenario_run.h"
+#include "src/runner/workspace.h"
+
+namespace samebits::runner {
+namespace {
+
+namespace fs = std::filesystem;
+using report::Ending;
+
+constexpr int kProbeRounds = 3;
+constexpr std::size_t kBaseline = 0;
+
+// The runs that depend on one that crashed or hung would only do the same.
+bool can_build_on(const report::RunRecord& record) {
+  return record.succeeded() || record.ending == Ending::script_error;
+}
+
+struct Planned {
+  std::string factor;
+  std::optional<std::size_t> reference;  // in the plan
+  ScenarioRun run;
+  std::optional<fs::path> restore_from;
+  bool skipped = false;
+  std::optional<report::RunRecord> record;
+  std::optional<std::size_t> row;  // in the ledger
+};
+
+class ScenarioAudit {
+ public:
+  ScenarioAudit(const Target& target, const AuditOptions& options)
+      : file_(target.name), options_(options), ledger_(target.name) {}
+
+  report::TargetReport perform() {
+    plan_.push_back({"baseline", std::nullopt, {.echo = Echo::to_stderr}});
+    if (options_.varies("threads")) vary(kBaseline, "threads").threads = 1;
+    plan_reruns_and_eager(kBaseline);
+    execute_pending();
+    if (reject_script_errors()) return ledger_.finish();
+
+    ledger_.note_unvaried(options_, &Factor::for_scenarios);
+    if (can_build_on(*plan_[kBaseline].record)) {
+      audit_devices();
+      if (options_.varies("resume")) audit_resume();
+      answer_probe_requests();
+      reject_script_errors();
+    } else {
+      ledger_.leave_out("the other runs", "the baseline did not finish");
+    }
+    return ledger_.finish();
+  }
+
+ private:
+  // Plans a copy of `reference`, for the caller to change in one factor.
+  ScenarioRun& vary(std::size_t reference, std::string factor) {
+    const ScenarioRun& base = plan_[reference].run;
+    Planned planned{std::move(factor), reference, {base.mode, base.device, base.threads}};
+    return plan_.emplace_back(std::move(planned)).run;
+  }
+
+  void plan_reruns_and_eager(std::size_t graph) {
+    if (options_.varies("rerun")) vary(graph, "rerun");
+    if (!options_.varies("mode")) return;
+    vary(graph, "mode").mode = "eager";
+    if (options_.varies("rerun")) vary(plan_.size() - 1, "rerun");
+  }
+
+  // Gives the run files of its own.
+  Command prepare(ScenarioRun& run, const std::optional<fs::path>& restore_from, std::string_view purpose) {
+    show_progress(fmt::format("{}: {} ({}, {})", file_, purpose, run.mode, run.device));
+    const fs::path folder = workspace_.new_folder(purpose);
+    run.result_file = folder / "result";
+    run.trace_file = folder / kScenarioTraceName;
+    if (restore_from) {
+      // The run saves again, and a replay must start from the same checkpoint.
+      run.checkpoint_dir = folder / "checkpoints";
+      fs::copy(*restore_from, *run.checkpoint_dir, fs::copy_options::recursive);
+    }
+    return scenario_command(file_, options_.settings, run);
+  }
+
+  std::optional<Command> start(Planned& planned) {
+    if (planned.reference) {
+      const Planned& reference = plan_[*planned.reference];
+      planned.skipped = reference.skipped || (reference.record && !can_build_on(*reference.record));
+    }
+    if (planned.skipped) return std::nullopt;
+    return prepare(planned.run, planned.restore_from, planned.factor);
+  }
+
+  void enter(Planned& planned) {
+    const std::optional<std::size_t> reference = planned.reference ? plan_[*planned.reference].row : std::nullopt;
+    // A run that started before its reference failed has nothing to be compared with.
+    if (planned.reference && (!reference || !can_build_on(ledger_.rows()[*reference]))) return;
+    std::vector<fs::path> traces;
+    if (fs::exists(*planned.run.trace_file)) traces.push_back(*planned.run.trace_file);
+    planned.row = ledger_.add(planned.factor, reference, *planned.record, std::move(traces));
+  }
+
+  void execute_pending() {
+    const std::size_t first = std::exchange(executed_, plan_.size());
+    run_commands(
+        plan_.size() - first, available_processors(), [&](std::size_t job) { return start(plan_[first + job]); },
+        [&](std::size_t job, const Exit& exit) {
+          plan_[first + job].record = scenario_result(plan_[first + job].run, exit).record;
+        });
+    for (std::size_t i = first; i < plan_.size(); ++i) {
+      if (plan_[i].record) enter(plan_[i]);
+    }
+  }
+
+  // Whether some run failed by a fault of the script that no finding explains.
+  bool reject_script_errors() {
+    for (std::size_t row = 0; row < ledger_.rows().size(); ++row) {
+      const report::RunRecord& record = ledger_.rows()[row];
+      if (record.ending != Ending::script_error) continue;
+      const std::vector<std::size_t>& explained = ledger_.analysis().explained_failures;
+      if (std::find(explained.begin(), explained.end(), row) != explained.end()) continue;
+      report::Failure cause = record.failure;
+      if (row != kBaseline) {
+        cause.message += fmt::format("\n(in the '{}' run: {} mode on {})", record.factor, record.mode, record.device);
+      }
+      ledger_.reject(std::move(cause));
+      return true;
+    }
+    return false;
+  }
+
+  bool is_required(const std::string& id) const {
+    return std::any_of(options_.required_devices.begin(), options_.required_devices.end(),
+                       [&](const std::string& wanted) { return is_device(id, wanted); });
+  }
+
+  void audit_devices() {
+    if (!options_.varies("device") && options_.required_devices.empty()) return;
+    const OpenClDevices& devices = opencl_devices(options_.settings.timeout);
+    if (!devices.failure.empty()) {
+      ledger_.add("device", kBaseline,
+                  {.mode = "graph", .device = "opencl", .ending = Ending::device_error, .failure = {devices.failure}},
+                  {});
+    } else if (devices.ids.empty()) {
+      ledger_.leave_out("device opencl", std::string(kNoOpenCl));
+    }
+    for (const std::string& id : devices.ids) {
+      if (!options_.varies("device") && !is_required(id)) continue;
+      // Alone, because a race shows only while the device's threads really run side by side.
+      vary(kBaseline, "device").device = id;
+      const std::size_t graph = plan_.size() - 1;
+      execute_pending();
+      plan_reruns_and_eager(graph);
+      execute_pending();
+    }
+  }
+
+  // The middle one of the saves that some step follows. Says why when there is none.
+  std::optional<std::int64_t> step_to_stop_after() {
+    RunSummary baseline = summarize({&*plan_[kBaseline].run.trace_file, 1});
+    if (baseline.saves.empty()) {
+      if (options_.names("resume")) ledger_.leave_out("resume", "the script saves no checkpoint");
+      return std::nullopt;
+    }
+    std::erase_if(baseline.saves, [&](std::int64_t step) { return step < 0 || step >= baseline.last_step; });
+    if (!baseline.saves.empty()) return baseline.saves[baseline.saves.size() / 2];
+    ledger_.leave_out("resume", "no checkpoint is saved between two steps, so there is nothing to resume");
+    return std::nullopt;
+  }
+
+  void audit_resume() {
+    if (!plan_[kBaseline].record->succeeded()) return;
+    const std::optional<std::int64_t> stop = step_to_stop_after();
+    if (!stop) return;
+    show_progress(fmt::format("{}: stopping after step {}", file_, *stop));
+    const ScenarioRun first_part{.result_file = workspace_.new_folder("stop") / "result",
+                                 .checkpoint_dir = workspace_.new_folder("checkpoints"),
+                                 .stop_after_step = stop};
+    const report::RunRecord stopped =
+        scenario_result(first_part, run_command(scenario_command(file_, options_.settings, first_part))).record;
+    if (!stopped.succeeded()) {
+      ledger_.add("resume", kBaseline, stopped, {});
+      return;
+    }
+
+    Planned& resumed = plan_.emplace_back(Planned{"resume", kBaseline, {}, first_part.checkpoint_dir});
+    const Exit exit = run_command(prepare(resumed.run, resumed.restore_from, "resume"));
+    resumed.record = scenario_result(resumed.run, exit).record;
+    executed_ = plan_.size();
+    if (resumed.record->succeeded() && !summarize({&*resumed.run.trace_file, 1}).restored) {
+      ledger_.leave_out("resume", "the script saves checkpoints but never restores one");
+    } else {
+      enter(resumed);
+    }
+  }
+
+  void replay_with_probes(std::size_t row, std::vector<std::pair<std::int64_t, trace::Identity>> ops) {
+    const Planned& original = *std::find_if(plan_.begin(), plan_.end(), [&](const Planned& p) { return p.row == row; });
+    ScenarioRun run{original.run.mode, original.run.device, original.run.threads};
+    run.stop_after_step = std::max<std::int64_t>(0, std::max_element(ops.begin(), ops.end())->first);
+    run.probe_at = std::move(ops);
+    const Exit exit = run_command(prepare(run, original.restore_from, "probe"));
+    if (exit.succeeded()) {
+      ledger_.add_probes(row, *run.trace_file);
+    } else {
+      ledger_.leave_out(fmt::format("the op at which run {} first differs", row), "its replay " + describe(exit));
+    }
+  }
+
+  // An answer can lead the rules on to another op, hence the rounds.
+  void answer_probe_requests() {
+    std::set<std::tuple<std::size_t, std::int64_t, trace::Identity>> asked;
+    for (int round = 0; round < kProbeRounds; ++round) {
+      std::map<std::size_t, std::vector<std::pair<std::int64_t, trace::Identity>>> by_row;
+      for (const audit::ProbeRequest& request : ledger_.analysis().probe_requests) {
+        if (asked.emplace(request.run, request.step, request.identity).second) {
+          by_row[request.run].emplace_back(request.step, request.identity);
+        }
+      }
+      for (auto& [row, ops] : by_row) replay_with_probes(row, std::move(ops));
+    }
+  }
+
+  std::string file_;
+  const AuditOptions& options_;
+  Workspace workspace_;
+  Ledger ledger_;
+  std::vector<Planned> plan_;
+  std::size_t executed_ = 0;
+};
+
+}  // namespace
+
+report::TargetReport audit_scenario(const Target& target, const AuditOptions& options) {
+  return ScenarioAudit(target, options).perform();
+}
+
+}  // namespace samebits::runner

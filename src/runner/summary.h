@@ -1,0 +1,36 @@
+// What the runner itself needs to know from the traces of one run. Judging them is for the rules.
+#pragma once
+
+#include <filesystem>
+#include <span>
+
+#include "audit/report/report.h"
+#include "audit/trace/events.h"
+
+namespace samebits::runner {
+
+struct StepMetric {
+  std::int64_t step = 0;
+  trace::Metric metric;
+};
+
+struct RunSummary {
+  report::RunRecord record;         // all but its factor and reference
+  std::vector<StepMetric> metrics;  // of the first process that has results, and only if asked for
+  std::vector<std::int64_t> saves;  // the steps that checkpoints were saved after
+  std::int64_t last_step = trace::kSetupStep;
+  bool restored = false;
+  bool compiled = false;  // a program compiled or traced a function
+};
+
+enum class Metrics : std::uint8_t { skip, keep };
+
+RunSummary summarize(std::span<const std::filesystem::path> traces, Metrics metrics = Metrics::skip);
+
+// Empty when the header does not have it.
+std::string setting(const trace::Header& header, const std::string& name);
+
+// Loader and pool workers are killed routinely, so their traces need no end.
+bool is_helper(const trace::Header& header);
+
+}  // namespace samebits::runner

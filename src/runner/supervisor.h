@@ -1,0 +1,29 @@
+// The process that stands between samebits and one command.
+//
+// Killing a process group is not enough to end a job, since torchrun and mpirun give their workers groups of their
+// own. The supervisor therefore adopts every orphan among the command's descendants, and kills them all when the
+// command ends, when it gets SIGTERM, or when its parent dies.
+#pragma once
+
+#include <sys/types.h>
+
+#include "src/runner/process.h"
+
+namespace samebits::runner {
+
+// What the supervisor writes to `verdict`. The first one counts, and there is none when the command was cut off.
+struct SupervisorVerdict {
+  Exit::Kind kind = Exit::Kind::exited;
+  int code = 0;
+};
+
+struct SupervisorPipes {
+  int output = -1;
+  int errors = -1;
+  int verdict = -1;
+};
+
+// Call it in a forked child of `parent`.
+[[noreturn]] void supervise(const Command& command, const SupervisorPipes& pipes, pid_t parent) noexcept;
+
+}  // namespace samebits::runner

@@ -1,0 +1,28 @@
+// The folder of `run --trace`, which must never hold the traces of two different runs.
+#pragma once
+
+#include <filesystem>
+
+#include "src/runner/descriptor.h"
+
+namespace samebits::runner {
+
+class TraceFolder {
+ public:
+  // Creates the folder, or removes an earlier run's traces from it. Throws InputError where that could lose another
+  // node's. With `may_share`, runs that are alive at the same time are taken as nodes of one job.
+  TraceFolder(const std::filesystem::path& folder, bool may_share);
+
+  const std::filesystem::path& path() const { return path_; }
+
+  // Whether another run still writes here. Ends this run's own claim.
+  bool still_shared();
+
+ private:
+  void remove_old_traces() const;
+
+  std::filesystem::path path_;
+  Descriptor lock_;  // every live run holds a shared flock on the folder
+};
+
+}  // namespace samebits::runner

@@ -1,0 +1,28 @@
+// A temporary folder that is removed however this process ends.
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+#include "src/runner/descriptor.h"
+
+namespace samebits::runner {
+
+class Workspace {
+ public:
+  Workspace();  // forks, so the caller must have no other threads
+  ~Workspace();
+
+  // A new empty folder inside it, with an absolute path.
+  std::filesystem::path new_folder(std::string_view purpose);
+
+ private:
+  std::filesystem::path root_;
+  std::size_t folders_ = 0;
+  // The janitor removes the folder when the last copy of `lifeline_` closes. Supervisors inherit one, so even after a
+  // SIGKILL it waits until no run can still be writing.
+  Descriptor lifeline_;
+  pid_t janitor_ = 0;
+};
+
+}  // namespace samebits::runner
