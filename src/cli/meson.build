@@ -1,0 +1,18 @@
+program_options_dep = dependency('boost', modules: ['program_options'], include_type: 'system')
+
+cli_lib = static_library('cli',
+  'audit.cpp',
+  'devices.cpp',
+  'diff.cpp',
+  'event_json.cpp',
+  'explain.cpp',
+  'main.cpp',
+  'options.cpp',
+  'output.cpp',
+  'parser.cpp',
+  'replay.cpp',
+  'run.cpp',
+  'show.cpp',
+  'spelling.cpp',
+  dependencies: [fmt_dep, program_options_dep, runner_dep],
+)

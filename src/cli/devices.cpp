@@ -1,0 +1,125 @@
+// `samebits devices`
+#include <fmt/core.h>
+
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "audit/report/json.h"
+#include "ops/device.h"
+#include "src/cli/options.h"
+#include "src/runner/devices.h"
+
+namespace samebits::cli {
+namespace {
+
+using report::Json;
+
+constexpr const char* kIntroduction = R"(Usage: samebits devices [OPTIONS]
+
+Lists the devices that scenarios can run on, with the ops and types that each has kernels for.)";
+
+constexpr std::size_t kIndent = 4;
+constexpr std::size_t kPlainWidth = 100;
+
+struct Capabilities {
+  ops::DeviceInfo info;
+  std::map<std::string, Names> types_of_op;
+  std::string problem;           // why it cannot be opened
+  std::string not_reproducible;  // why it refuses reproducible numerics
+};
+
+Names supported_types(const ops::Device& device, const ops::Op& op) {
+  Names types;
+  for (int index = 0; index <= static_cast<int>(ops::DType::float64); ++index) {
+    const auto dtype = static_cast<ops::DType>(index);
+    if ((!op.floats_only || ops::is_float(dtype)) && device.supports(op, dtype)) types.emplace_back(ops::name(dtype));
+  }
+  return types;
+}
+
+Capabilities examine(const ops::DeviceInfo& info) {
+  Capabilities result{info};
+  try {
+    const std::unique_ptr<ops::Device> device = ops::open_device(info.id, ops::Numerics::native, 1);
+    for (const ops::Op* op : ops::all_ops()) result.types_of_op[std::string(op->name)] = supported_types(*device, *op);
+    ops::open_device(info.id, ops::Numerics::reproducible, 1);
+  } catch (const ops::DeviceError& error) {
+    (result.types_of_op.empty() ? result.problem : result.not_reproducible) = error.what();
+  }
+  return result;
+}
+
+void write_text(std::ostream& out, const Capabilities& device, report::Style style) {
+  if (style.width == 0) style.width = kPlainWidth;
+  const ops::DeviceInfo& info = device.info;
+  Names details{info.kind, info.platform, info.version, report::counted(info.compute_units, "compute unit")};
+  std::erase(details, "");
+  out << style.paint(report::Colour::bold, info.id) << ": " << report::printable(info.name) << "\n  "
+      << style.paragraph(report::joined(details), 2) << '\n';
+  if (!device.problem.empty()) {
+    out << "  unusable: " << style.paragraph(device.problem, kIndent) << '\n';
+    return;
+  }
+  out << "  numerics: native"
+      << (device.not_reproducible.empty() ? ", reproducible"
+                                          : " only: " + style.paragraph(device.not_reproducible, kIndent))
+      << '\n';
+  std::map<Names, Names> ops_with_types;
+  for (const auto& [op, types] : device.types_of_op) ops_with_types[types].push_back(op);
+  for (const auto& [types, names] : ops_with_types) {
+    out << "  " << (types.empty() ? "no kernel" : "for " + report::joined(types)) << ":\n"
+        << std::string(kIndent, ' ') << style.paragraph(report::joined(names, " "), kIndent) << '\n';
+  }
+}
+
+Json json_of(const Capabilities& device) {
+  const ops::DeviceInfo& info = device.info;
+  const std::string& problem = device.problem.empty() ? device.not_reproducible : device.problem;
+  return {{"id", info.id},
+          {"name", info.name},
+          {"kind", info.kind},
+          {"platform", info.platform},
+          {"version", info.version},
+          {"compute_units", info.compute_units},
+          {"usable", device.problem.empty()},
+          {"reproducible", problem.empty()},
+          {"problem", problem.empty() ? Json() : Json(problem)},
+          {"ops", device.types_of_op}};
+}
+
+}  // namespace
+
+int devices_command(const Arguments& arguments) {
+  Output output;
+  Parser parser("devices", kIntroduction);
+  add_output_options(parser, output);
+  parser.parse_operands(arguments, 0, 0, "no arguments");
+
+  std::vector<Capabilities> devices;
+  for (const ops::DeviceInfo& info : ops::list_devices()) devices.push_back(examine(info));
+  output.write([&](std::ostream& out, const report::Style& style) {
+    if (output.format == Format::json) {
+      Json list = Json::array();
+      for (const Capabilities& device : devices) list.push_back(json_of(device));
+      report::write_document(out, {{"devices", list}});
+      return;
+    }
+    for (const Capabilities& device : devices) {
+      if (&device != devices.data()) out << '\n';
+      write_text(out, device, style);
+    }
+    if (devices.size() == 1) out << '\n' << runner::kNoOpenCl << '\n';
+  });
+  return kExitSuccess;
+}
+
+int list_devices_command(const Arguments& arguments) {
+  std::ofstream out(arguments.at(0));
+  for (const ops::DeviceInfo& info : ops::list_devices()) {
+    if (info.id != "cpu") out << info.id << '\n';
+  }
+  if (!out.flush()) throw std::runtime_error(arguments.front() + ": cannot write the list of devices");
+  return kExitSuccess;
+}
+
+}  // namespace samebits::cli

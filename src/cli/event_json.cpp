@@ -1,0 +1,66 @@
+#include "src/cli/event_json.h"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+namespace samebits::cli {
+namespace {
+
+using report::Json;
+
+constexpr auto names_of(trace::SeedSource) { return std::array{"given", "entropy", "time", "derived"}; }
+constexpr auto names_of(trace::Accuracy) { return std::array{"rounding", "wrong", "unclassified"}; }
+constexpr auto names_of(trace::Outcome) { return std::array{"completed", "stopped", "script-error", "device-error"}; }
+constexpr auto names_of(trace::Purpose) {
+  return std::array{"general", "initialization", "order", "seeding", "synthesis"};
+}
+constexpr auto names_of(trace::OpKind) {
+  return std::array{"kernel", "allocation", "host-data", "statement", "arrival", "estimator", "compiled", "collective"};
+}
+
+template <class T>
+Json convert(const T& value) {
+  if constexpr (std::is_same_v<T, std::uint64_t>) {
+    return fmt::format("{:016x}", value);
+  } else if constexpr (std::is_same_v<T, double>) {
+    return report::json_of(value);
+  } else if constexpr (std::is_enum_v<T>) {
+    const auto names = names_of(value);
+    const auto index = static_cast<std::size_t>(value);
+    return index < names.size() ? Json(names[index]) : Json(index);
+  } else if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) {
+    return value;
+  } else if constexpr (requires { T::kName; }) {
+    Json object = Json::object();
+    T::fields(value, [&](const char* name, const auto& field) { object[name] = convert(field); });
+    return object;
+  } else if constexpr (requires { typename T::mapped_type; }) {
+    Json object = Json::object();
+    for (const auto& entry : value) object[entry.first] = convert(entry.second);
+    return object;
+  } else {
+    Json list = Json::array();
+    for (const auto& item : value) list.push_back(convert(item));
+    return list;
+  }
+}
+
+template <class... Records>
+std::vector<std::string> names_in(const std::variant<Records...>&) {
+  return {std::string(Records::kName)...};
+}
+
+}  // namespace
+
+Json fields_of(const trace::Event& event) {
+  return std::visit([](const auto& record) { return convert(record); }, event);
+}
+
+std::string_view name_of(const trace::Event& event) {
+  return std::visit([](const auto& record) { return record.kName; }, event);
+}
+
+std::vector<std::string> event_names() { return names_in(trace::Event()); }
+
+}  // namespace samebits::cli

@@ -1,0 +1,102 @@
+// Finds the command, and turns whatever stops it into a message and an exit status.
+#include <fmt/core.h>
+
+#include <array>
+#include <csignal>
+#include <iostream>
+
+#include "audit/trace/writer.h"
+#include "src/cli/commands.h"
+#include "src/cli/parser.h"
+#include "src/runner/console.h"
+#include "src/runner/devices.h"
+#include "src/runner/scenario_run.h"
+
+namespace samebits::cli {
+namespace {
+
+struct Command {
+  std::string_view name;
+  std::string_view usage;  // empty for internal commands
+  std::string_view summary;
+  int (*function)(const Arguments&);
+};
+
+constexpr std::array kCommands{
+    Command{"audit", "TARGET...", "Find what makes scenarios, Python programs or traces irreproducible", audit_command},
+    Command{"run", "TARGET", "Run once; print the metrics and the digest", run_command},
+    Command{"diff", "A B", "Show where two recorded runs part, and why", diff_command},
+    Command{"show", "TRACE", "Print the events of a trace", show_command},
+    Command{"explain", "[RULE]", "List the rules, or print the manual of one", explain_command},
+    Command{"devices", " ", "List the devices, with their ops and types", devices_command},
+    Command{runner::kReplayCommand, "", "", replay_command},
+    Command{runner::kListDevicesCommand, "", "", list_devices_command},
+};
+
+void write_help(std::ostream& out) {
+  out << "samebits audits machine-learning training for reproducibility and determinism.\n\n"
+         "Usage: samebits COMMAND [OPTIONS]\n\nCommands:\n";
+  for (const Command& command : kCommands) {
+    if (command.usage.empty()) continue;
+    out << fmt::format("  {:18}{}\n", fmt::format("{} {}", command.name, command.usage), command.summary);
+  }
+  out << "\nExamples:\n"
+         "  samebits audit train.py\n"
+         "  samebits audit scenarios/examples\n"
+         "  samebits audit --max-steps 20 -- torchrun --nproc-per-node 2 train.py\n\n"
+         "Exit status: 0 passed, 1 findings or a difference, 2 bad usage or input, 3 incomplete.\n"
+         "`samebits COMMAND --help` lists a command's options; `samebits --version` prints the version.\n";
+}
+
+int dispatch(const Arguments& arguments) {
+  if (arguments.empty()) {
+    write_help(std::cerr);
+    return kExitBadInput;
+  }
+  const std::string& name = arguments.front();
+  if (name == "help" && arguments.size() > 1) return dispatch({arguments[1], "--help"});
+  if (name == "help" || name == "--help" || name == "-h") {
+    write_help(std::cout);
+    return kExitSuccess;
+  }
+  if (name == "--version") {
+    std::cout << "samebits " SAMEBITS_VERSION "\n";
+    return kExitSuccess;
+  }
+  Names known;
+  for (const Command& command : kCommands) {
+    if (command.name == name) return command.function({arguments.begin() + 1, arguments.end()});
+    if (!command.usage.empty()) known.emplace_back(command.name);
+  }
+  known.insert(known.end(), {"--help", "--version"});
+  parse_choice(name, known, name.starts_with('-') ? "option" : "command");
+  return kExitBadInput;
+}
+
+int complain(const std::exception& error, int status) {
+  runner::notice(fmt::format("error: {}", error.what()));
+  return status;
+}
+
+int guarded_main(const Arguments& arguments) {
+  try {
+    return dispatch(arguments);
+  } catch (const HelpShown&) {
+    return kExitSuccess;
+  } catch (const runner::Interrupted& interruption) {
+    runner::notice("interrupted; the result is incomplete");
+    std::raise(interruption.signal);  // so that a calling shell stops too
+    return kExitIncomplete;
+  } catch (const runner::InputError& error) {
+    return complain(error, kExitBadInput);
+  } catch (const trace::Error& error) {
+    return complain(error, kExitBadInput);
+  } catch (const std::exception& error) {
+    return complain(error, kExitIncomplete);
+  }
+}
+
+}  // namespace
+}  // namespace samebits::cli
+
+int main(int argc, char** argv) { return samebits::cli::guarded_main({argv + 1, argv + argc}); }

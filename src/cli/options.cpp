@@ -1,0 +1,119 @@
+#include "src/cli/options.h"
+
+#include <fmt/core.h>
+
+#include <charconv>
+
+namespace samebits::cli {
+namespace {
+
+using runner::InputError;
+
+constexpr int kMostThreads = 1024;
+
+template <class Destination>
+Parser::Handler store_choice(Destination& destination, const Names& choices, std::string_view what) {
+  return [&destination, choices, what](const std::string& value) {
+    destination = choices[parse_choice(value, choices, what)];
+  };
+}
+
+std::string parse_device(const std::string& text) {
+  constexpr std::string_view kNumbered = "opencl:";
+  if (text.starts_with(kNumbered)) {
+    return fmt::format("{}{}", kNumbered,
+                       parse_integer(text.substr(kNumbered.size()), 0, std::numeric_limits<int>::max()));
+  }
+  parse_choice(text, {"cpu", "opencl", "opencl:N"}, "device");
+  return text;
+}
+
+double parse_seconds(const std::string& text) {
+  double seconds = 0;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, seconds).ptr == end && seconds > 0) return seconds;
+  throw InputError(fmt::format("'{}' is not a positive number of seconds, or inf", text));
+}
+
+void add_param(const std::string& text, runner::RunSettings& settings) {
+  const std::size_t equals = text.find('=');
+  if (equals == 0 || equals == std::string::npos) throw InputError(fmt::format("'{}' is not NAME=VALUE", text));
+  const std::string name = text.substr(0, equals);
+  std::erase_if(settings.params, [&](const auto& param) { return param.first == name; });
+  settings.params.emplace_back(name, text.substr(equals + 1));
+}
+
+void add_factors(const std::string& list, runner::AuditOptions& options) {
+  Names known{"none"};
+  for (const runner::Factor& factor : runner::kFactors) known.emplace_back(factor.name);
+  if (!options.vary) options.vary.emplace();
+  for (const std::string& name : split_list(list)) {
+    if (parse_choice(name, known, "factor") != 0) options.vary->push_back(name);
+  }
+}
+
+}  // namespace
+
+void add_output_options(Parser& parser, Output& output) {
+  parser.option("format", "text|json", "The report's format. Default: text.", [&](const std::string& value) {
+    output.format = static_cast<Format>(parse_choice(value, {"text", "json"}, "format"));
+  });
+  parser.option("output,o", "FILE", "Write the report there, whole or not at all.",
+                [&](const std::string& value) { output.choose_file(value); });
+}
+
+void add_run_settings(Parser& parser, runner::RunSettings& settings) {
+  parser.option("numerics", "NAME", "native or reproducible, in place of a scenario's own choice.",
+                store_choice(settings.numerics, {"native", "reproducible"}, "numerics"));
+  parser.option("seed", "N", "In place of a scenario's own seed. A program finds it in $SAMEBITS_SEED.",
+                [&](const std::string& value) { settings.seed = parse_integer(value); });
+  parser.repeatable("param", "NAME=VALUE", "Set a scenario's parameter. A program finds it in $SAMEBITS_PARAM_NAME.",
+                    [&](const std::string& value) { add_param(value, settings); });
+  parser.option("max-steps", "N", "End each run after N steps.",
+                [&](const std::string& value) { settings.max_steps = parse_integer(value, 0); });
+  parser.option("timeout", "SECONDS", "Kill a run that takes longer. Default: 600 for a scenario, inf for a program.",
+                [&](const std::string& value) { settings.timeout = parse_seconds(value); });
+  parser.option("python", "PATH", "The interpreter for .py targets. Default: python3.", store(settings.python));
+  parser.option("record", "LEVEL",
+                "What to record of a program: ops (the default), draws (randomness, batches and results) or results.",
+                store_choice(settings.record, {"ops", "draws", "results"}, "level"));
+}
+
+void add_cell_options(Parser& parser, runner::Cell& cell) {
+  parser.option("mode", "eager|graph", "Default: graph.", store_choice(cell.mode, {"eager", "graph"}, "mode"));
+  parser.option("device", "cpu|opencl[:N]", "Default for a scenario: cpu.",
+                [&](const std::string& value) { cell.device = parse_device(value); });
+  parser.option("threads", "N", "Threads on the CPU. Default for a scenario: 2.",
+                [&](const std::string& value) { cell.threads = parse_integer(value, 1, kMostThreads); });
+}
+
+void add_audit_options(Parser& parser, runner::AuditOptions& options) {
+  parser.repeatable("vary", "FACTOR,...",
+                    "rerun, threads, mode and resume; for scenarios device; for programs hash-seed, memory-fill and "
+                    "recording; or none. Default: all that apply.",
+                    [&](const std::string& value) { add_factors(value, options); });
+  parser.repeatable("require", "DEVICE", "The audit is incomplete without this device: opencl or opencl:N.",
+                    [&](const std::string& value) {
+                      for (const std::string& name : split_list(value))
+                        options.required_devices.push_back(parse_device(name));
+                    });
+  parser.option("resume-at,resume-after", "STEP", "Stop a program after this many steps, and start it again.",
+                [&](const std::string& value) { options.resume_at = parse_integer(value, 1); });
+  parser.option("resume-command", "LINE", "The shell line that starts it again. Default: the same command.",
+                store(options.resume_command));
+  add_run_settings(parser, options.settings);
+}
+
+std::vector<runner::Target> targets_of(const Parser& parser, const Operands& operands) {
+  if (!operands.command) {
+    if (operands.paths.empty()) parser.refuse("no target: name a scenario or a Python script, or a command after `--`");
+    return runner::find_targets(operands.paths);
+  }
+  if (operands.command->empty()) parser.refuse("no command follows `--`");
+  if (!operands.paths.empty()) {
+    parser.refuse("give either targets or a command; a script with arguments goes as `-- python3 SCRIPT ARGUMENTS`");
+  }
+  return {runner::command_target(*operands.command)};
+}
+
+}  // namespace samebits::cli

@@ -1,0 +1,28 @@
+// The options that several commands share.
+#pragma once
+
+#include "src/cli/output.h"
+#include "src/cli/parser.h"
+#include "src/runner/options.h"
+#include "src/runner/targets.h"
+
+namespace samebits::cli {
+
+void add_output_options(Parser& parser, Output& output);
+void add_run_settings(Parser& parser, runner::RunSettings& settings);
+void add_cell_options(Parser& parser, runner::Cell& cell);
+void add_audit_options(Parser& parser, runner::AuditOptions& options);
+
+// The targets that the paths stand for, or the one command. Never empty.
+std::vector<runner::Target> targets_of(const Parser& parser, const Operands& operands);
+
+// Stores the value as it is, which must not be empty.
+template <class Destination>
+Parser::Handler store(Destination& destination) {
+  return [&destination](const std::string& value) {
+    if (value.empty()) throw runner::InputError("the value is empty");
+    destination = value;
+  };
+}
+
+}  // namespace samebits::cli
