@@ -1,0 +1,37 @@
+"""One adapter per library: a module with `install(recorder)`, imported once the program has imported the library.
+
+An adapter wraps the library's functions and reports what it sees to the Recorder. It never judges, never changes a
+result, and never lets a failure of its own reach the program.
+"""
+
+import os
+from collections.abc import Callable
+from typing import NamedTuple
+
+from samebits.recorder.settings import Level, Settings
+
+
+class Adapter(NamedTuple):
+    library: str  # the module to wait for
+    module: str
+    what: str  # goes under not_checked if the adapter no longer fits the library
+    level: Level = Level.RESULTS  # the lowest at which it is needed
+    prepare: Callable[[Settings], None] | None = None  # for what must be set before the library is imported
+
+
+def _prepare_torch(settings: Settings) -> None:
+    if settings.eager:
+        os.environ["PYTORCH_JIT"] = "0"
+
+
+ADAPTERS = (
+    Adapter("sys", "host.output", "printed results"),
+    Adapter("sys", "host.files", "files", Level.DRAWS),
+    Adapter("sys", "host.arrivals", "listing and completion order", Level.DRAWS),
+    Adapter("sys", "host.statements", "the order of lists and dictionaries", Level.OPS),
+    Adapter("random", "stdlib_random", "draws of the random module", Level.DRAWS),
+    Adapter("numpy", "numpy_arrays", "NumPy arrays"),
+    Adapter("numpy.random", "numpy_random", "draws of NumPy", Level.DRAWS),
+    Adapter("sklearn.base", "sklearn", "scikit-learn estimators"),
+    Adapter("torch", "torch", "PyTorch", prepare=_prepare_torch),
+)

@@ -1,0 +1,75 @@
+"""The numbers that a program prints, which stand in for its results when it has no optimizer."""
+
+import re
+import sys
+from types import FrameType, ModuleType
+from typing import Any
+
+from samebits.adapters.host.lines import look_up, names_by_line
+from samebits.recorder import sites, values
+from samebits.recorder.core import Recorder
+
+_WHAT = "printed results"
+# Not inside a word or a path, where digits are more often a name.
+_FRACTION = re.compile(r"(?<![\w./])\d+\.\d+(?:e[-+]?\d+)?(?![\w.])|\b(?:nan|inf)\b")
+_LIST = re.compile(r"\[[^\[\]]*,[^\[\]]*\]")
+_CLOCKS = ("time", "datetime", "timeit")
+
+
+def _reads_clock(frame: FrameType) -> bool:
+    """Then its text may hold durations, which differ in every run."""
+    for value in list(frame.f_globals.values()):
+        kind = type(value)
+        if kind is ModuleType or kind in (type, type(len)):
+            if (value.__name__ if kind is ModuleType else value.__module__) in _CLOCKS:
+                return True
+    return False
+
+
+class _Output:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+
+    def printed(self, text: str) -> None:
+        recorder = self._recorder
+        if recorder.steps.current > 0 or recorder.context.muted or not any(map(str.isalnum, text)):
+            return
+        frame = next(frame for frame in sites.stack() if "logging" not in frame.f_globals.get("__name__", ""))
+        if sites.owners[frame.f_code.co_filename] is not sites.Owner.USER:
+            return
+        shown = [] if _reads_clock(frame) else _FRACTION.findall(text) + _LIST.findall(text)
+        named = [look_up(frame, name) for name in names_by_line(frame.f_code).get(frame.f_lineno, ())]
+        # Text is rounded, so scalars are taken in full. An array may hold more than was shown, and junk at that.
+        exact = [value for value in named if values.array_kind(value) and not (shown and getattr(value, "ndim", 0))]
+        if shown or exact:
+            recorder.results.incidental(
+                recorder.sites.here("print"), "the printed numbers", values.digest([shown, exact])
+            )
+
+    def at_end(self) -> None:
+        """A program that showed nothing is known by the arrays that it leaves."""
+        recorder = self._recorder
+        main = sys.modules["__main__"]
+        file = getattr(main, "__file__", "")
+        if recorder.results.any() or recorder.trace.role == "helper" or sites.owners[file] is not sites.Owner.USER:
+            return
+        site = recorder.sites.at("exit", (sites.describe(compile("", file, "exec"), 1),))
+        for name, value in sorted(vars(main).items()):
+            if values.array_kind(value):
+                recorder.results.incidental(site, name, values.digest(value))
+
+
+def install(recorder: Recorder) -> None:
+    output = _Output(recorder)
+    recorder.on_finish.append(output.at_end)
+    if sys.stdout:
+        recorder.observe(sys.stdout, "write", _WHAT, lambda _, text: output.printed(text) if _is_print() else None)
+
+    def logged(_: None, logger: object, record: Any) -> None:
+        output.printed(record.getMessage())
+
+    recorder.after_import("logging", _WHAT, lambda logging: recorder.observe(logging.Logger, "handle", _WHAT, logged))
+
+
+def _is_print() -> bool:
+    return sites.caller() is sites.Owner.USER

@@ -1,0 +1,119 @@
+"""Seeds and draws of NumPy: the global functions, RandomState and Generator."""
+
+import functools
+import os
+import sys
+from typing import Any
+
+from samebits.recorder import sites, values
+from samebits.recorder.core import Recorder
+from samebits.recorder.generators import RESTORED, Generator, Origin, sequential
+from samebits.recorder.hooks import Function, wrap
+from samebits.recorder.native import Purpose, SeedSource
+
+_WHAT = "draws of NumPy"
+_NOT_DRAWS = ("seed", "get_state", "set_state", "spawn")
+_ORDERS = ("shuffle", "permutation", "permuted")
+
+
+def _bit_generator(instance: Any) -> Any:
+    return instance._bit_generator
+
+
+def _state(instance: Any) -> int:
+    return values.digest(_bit_generator(instance).state)
+
+
+def _plain(seed: Any) -> object:
+    return seed.tolist() if hasattr(seed, "tolist") else seed
+
+
+def _is_private() -> bool:
+    """Whether scikit-learn is making a generator from a `random_state`, which everyone gives the same number."""
+    frames = [
+        frame.f_code for frame in sites.library_frames() if f"{os.sep}sklearn{os.sep}" in frame.f_code.co_filename
+    ]
+    return bool(frames) and not any(code.co_name == "shuffle" for code in frames[-2:])
+
+
+class _NumpyRandom:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder, self._generators = recorder, recorder.generators
+        self._module = sys.modules["numpy.random"]
+        self._global = self._module.mtrand._rand
+        self._by_id = {id(_bit_generator(self._global)): Generator("numpy", "NumPy's global generator", Origin())}
+        self._entropies: dict[int, Origin] = {}
+
+    def install(self) -> None:
+        recorder, module = self._recorder, self._module
+        for cls in (module.RandomState, module.Generator):
+            for name, method in list(vars(cls).items()):
+                if callable(method) and not name.startswith("_") and name not in _NOT_DRAWS:
+                    wrap(cls, name, functools.partial(self._draw, name))
+            recorder.observe(cls, "__init__", _WHAT, self._constructed)
+        recorder.observe(module.SeedSequence, "__init__", _WHAT, self._sequence_made)
+        recorder.observe(module.RandomState, "seed", _WHAT, self._seeded)
+        recorder.observe(module.RandomState, "get_state", _WHAT, self._saved)
+        recorder.observe(module.RandomState, "set_state", _WHAT, self._restored)
+        for namespace in (module, module.mtrand):
+            for name, function in list(vars(namespace).items()):
+                if getattr(function, "__self__", None) is self._global:
+                    setattr(namespace, name, getattr(self._global, function.__name__))
+        self._generators.global_states[self._generator(self._global)] = lambda: _state(self._global)
+
+    def _generator(self, instance: Any) -> Generator:
+        key = id(_bit_generator(instance))
+        if key not in self._by_id:
+            self._by_id[key] = Generator("numpy", f"a NumPy {type(instance).__name__}", RESTORED)
+        return self._by_id[key]
+
+    def _sequence_made(self, _: None, sequence: Any, entropy: object = None, **kwargs: Any) -> None:
+        if entropy is None and not self._recorder.context.muted:
+            self._entropies[sequence.entropy] = self._generators.origin(None)
+            if len(self._entropies) > 1024:
+                self._entropies.pop(next(iter(self._entropies)), None)
+
+    def _origin(self, seed: Any) -> Origin:
+        if isinstance(seed, self._module.BitGenerator):
+            sequence = seed._seed_seq
+            entropy = _plain(getattr(sequence, "entropy", None))
+            if entropy is None or any(
+                frame.f_code.co_filename.endswith("_pickle.py") for frame in sites.library_frames()
+            ):
+                return RESTORED._replace(site=self._recorder.sites.here("seed"))
+            if isinstance(entropy, int) and entropy in self._entropies:
+                return self._entropies[entropy]
+            seed = (entropy, *sequence.spawn_key) if sequence.spawn_key else entropy
+        origin = self._generators.origin(_plain(seed))
+        return origin._replace(private=origin.source is SeedSource.GIVEN and _is_private())
+
+    def _constructed(self, _: None, instance: Any, seed: object = None, bit_generator: object = None) -> None:
+        self._by_id.pop(id(_bit_generator(instance)), None)
+        self._generator(instance).origin = self._origin(bit_generator or seed)
+
+    def _seeded(self, _: None, instance: Any, seed: object = None) -> None:
+        self._generators.seeded(self._generator(instance), self._origin(seed))
+
+    def _saved(self, _: object, instance: Any, legacy: bool = True) -> None:
+        self._generators.saved(self._generator(instance), _state(instance))
+
+    def _restored(self, _: None, instance: Any, state: object) -> None:
+        self._generators.restored(self._generator(instance), _state(instance))
+
+    def _draw(self, name: str, original: Function, instance: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if self._recorder.context.muted:
+            return original(instance, *args, **kwargs)
+        generator = self._generator(instance)
+
+        def record(result: object, before: int, after: int) -> None:
+            drawn = args[0] if name == "shuffle" and args else result
+            in_order = name in _ORDERS or (name == "choice" and kwargs.get("replace") is False)
+            purpose = Purpose.ORDER if in_order else Purpose.GENERAL
+            self._generators.host_draw(generator, name, sequential(before, after), drawn, purpose)
+
+        call = functools.partial(original, instance, *args, **kwargs)
+        return self._generators.observe(generator, call, lambda: _state(instance), record)
+
+
+def install(recorder: Recorder) -> None:
+    _NumpyRandom(recorder).install()

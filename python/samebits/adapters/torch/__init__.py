@@ -1,0 +1,38 @@
+"""PyTorch. Each part is installed on its own, so that a private hook that has gone costs only that part."""
+
+import torch
+
+from samebits.adapters.torch import compiled, draws, loaders, tensors, training
+from samebits.adapters.torch.lineage import Lineage
+from samebits.adapters.torch.ops import OpRecorder
+from samebits.recorder import sites, values
+from samebits.recorder.core import Recorder
+from samebits.recorder.settings import Level
+
+
+def install(recorder: Recorder) -> None:
+    sites.library_markers.extend(["/torchinductor_", torch.__path__[0] + "/"])
+    sites.hidden_markers.append(torch.__path__[0] + "/_ops.py")
+    sites.owners.clear()
+    values.register_array(torch.Tensor, tensors.Tensors())
+    recorder.details["torch"] = str(torch.__version__)
+    recorder.details["threads"] = str(torch.get_num_threads())
+    level = recorder.settings.level
+    lineage = Lineage(recorder)
+    ops = OpRecorder(recorder, lineage)
+    generators = draws.Draws(recorder, lineage)
+
+    with recorder.guard("PyTorch's optimizers"):
+        training.install(recorder, lineage)
+    with recorder.guard("compiled PyTorch code"):
+        compiled.install(recorder, ops, generators, lineage)
+    if level >= Level.DRAWS:
+        with recorder.guard("draws of PyTorch"):
+            generators.install()
+        with recorder.guard("PyTorch's data loaders"):
+            loaders.install(recorder)
+    if level >= Level.OPS:
+        with recorder.guard("PyTorch's ops"):
+            ops.install()
+    elif level is Level.DRAWS:
+        recorder.gap("PyTorch's ops", "--record draws leaves them out: a difference is found, but not its op")

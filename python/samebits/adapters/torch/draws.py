@@ -1,0 +1,174 @@
+"""Seeds and draws of PyTorch.
+
+Each sampling op gets a kernel at the BackendSelect dispatch key, which every call passes just before the device's own
+kernel. So draws are seen in every thread, from Python and from C++, and other ops pay nothing.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+
+from samebits.adapters.torch.lineage import Lineage
+from samebits.recorder import sites
+from samebits.recorder.core import Recorder
+from samebits.recorder.generators import Generator, Origin, sequential
+from samebits.recorder.native import MASK, Address, Purpose, SeedSource, digest_memory
+from samebits.recorder.sites import Site
+
+T = TypeVar("T")
+
+_WHAT = "draws of PyTorch"
+# Factories such as randn and rand_like end in one of these.
+_SAMPLERS = (
+    *("uniform_", "normal_", "normal", "random_", "bernoulli_", "bernoulli", "exponential_", "cauchy_", "log_normal_"),
+    *("geometric_", "multinomial", "poisson", "binomial", "randperm", "_standard_gamma", "_sample_dirichlet"),
+    *("native_dropout", "_fused_dropout", "rrelu_with_noise", "rrelu_with_noise_"),
+    *(f"_scaled_dot_product_{kind}_attention" for kind in ("flash", "efficient", "cudnn")),
+)
+_SEED_BYTES = 8  # the state begins with the seed as given, of which only the low half is used
+_SEEDERS = ("/utils/data/sampler.py", "/utils/data/_utils/worker.py")
+
+_get_state = torch.Generator.get_state
+
+
+def _state(generator: Any) -> int:
+    state = _get_state(generator)
+    skipped = _SEED_BYTES if generator.device.type == "cpu" else 0
+    with torch._C.DisableTorchFunction():
+        return digest_memory(state.data_ptr() + skipped, state.nbytes - skipped)
+
+
+def _position(generator: Any) -> int:
+    return int(generator.get_offset()) if generator.device.type == "cuda" else _state(generator)
+
+
+def address(generator: Any, before: int, after: int) -> Address | None:
+    """CUDA's generator is Philox, addressed by its seed and its offset."""
+    if generator.device.type != "cuda":
+        return sequential(before, after)
+    return Address(generator.initial_seed() & MASK, 0, before, after) if after > before else None
+
+
+def _default_generator(device: Any) -> Any:
+    if device.type == "cpu":
+        return torch.default_generator
+    if device.type == "cuda":
+        return torch.cuda.default_generators[device.index]
+    return None
+
+
+def _builds_module() -> bool:
+    for frame in sites.stack():
+        code = frame.f_code
+        if code.co_filename.endswith("/nn/init.py") or code.co_name == "reset_parameters":
+            return True
+        if code.co_name == "__init__" and isinstance(frame.f_locals.get("self"), torch.nn.Module):
+            return True
+    return False
+
+
+class Draws:
+    def __init__(self, recorder: Recorder, lineage: Lineage) -> None:
+        self._recorder, self._generators, self._lineage = recorder, recorder.generators, lineage
+        # Python's objects come and go, so generators are known by their C++ address, and by the seed they then had.
+        self._by_address: dict[int, tuple[Generator, int]] = {}
+        self._initializes: dict[Site, bool] = {}
+        self._library: Any = None
+
+    def install(self) -> None:
+        recorder = self._recorder
+        self._library = torch.library.Library("aten", "IMPL")
+        below = torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.BackendSelect)
+        for name in _SAMPLERS:
+            packet = getattr(torch.ops.aten, name, None)
+            for overload in packet.overloads() if packet else ():
+                op = getattr(packet, overload)
+                if torch._C._dispatch_has_kernel(op.name()) and not op.has_kernel_for_dispatch_key(
+                    torch._C.DispatchKey.BackendSelect
+                ):
+                    kernel = functools.partial(self._kernel, name.strip("_"), op, below)
+                    self._library.impl(op, kernel, "BackendSelect", with_keyset=True)
+        recorder.observe(torch.Generator, "manual_seed", _WHAT, self._seeded)
+        recorder.observe(torch.Generator, "seed", _WHAT, self._seeded)
+        recorder.observe(torch.Generator, "get_state", _WHAT, self._saved)
+        recorder.observe(torch.Generator, "set_state", _WHAT, self._restored)
+        default = torch.default_generator
+        self._generators.global_states[self._generator(default)] = lambda: _state(default)
+
+    def _generator(self, native: Any, reseeded: bool = False) -> Generator:
+        known, seed = self._by_address.get(native._cdata), native.initial_seed()
+        is_default = (default := _default_generator(native.device)) is not None and default._cdata == native._cdata
+        if known and (known[1] == seed or is_default or reseeded):
+            generator = known[0]
+        elif is_default:
+            owner = "PyTorch's global generator" + ("" if native.device.type == "cpu" else f" on {native.device}")
+            generator = Generator("torch " + native.device.type, owner, Origin())
+        else:  # a new one has a fixed seed
+            origin = Origin(seed=str(seed), source=SeedSource.GIVEN)
+            generator = Generator("torch " + native.device.type, "a torch.Generator", origin)
+        self._by_address[native._cdata] = generator, seed
+        return generator
+
+    def _seeded(self, _: object, native: Any, seed: object = None) -> None:
+        derived = any(frame.f_code.co_filename.endswith(_SEEDERS) for frame in sites.library_frames())
+        origin = self._generators.origin(None if seed is None else native.initial_seed(), derived)
+        if native._cdata != torch.default_generator._cdata and native.device.type == "cpu":
+            self._by_address.pop(native._cdata, None)  # it may be another generator at the same address
+        self._generators.seeded(self._generator(native, reseeded=True), origin)
+
+    def _saved(self, _: object, native: Any) -> None:
+        self._generators.saved(self._generator(native), _state(native))
+
+    def _restored(self, _: object, native: Any, state: object) -> None:
+        self._generators.restored(self._generator(native, reseeded=True), _state(native))
+
+    def _kernel(self, name: str, op: Any, below: Any, keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+        call = functools.partial(op.redispatch, keys & below, *args, **kwargs)
+        if self._recorder.context.muted or self._recorder.context.frozen_draws is not None:
+            return call()  # while tracing it becomes part of the graph, and is drawn again at each execution
+        arguments = (*args, *kwargs.values())
+        native = next((argument for argument in arguments if isinstance(argument, torch.Generator)), None)
+        if native is None:
+            device = next(argument for argument in arguments if isinstance(argument, torch.Tensor)).device
+            native = _default_generator(device)
+            if native is None:
+                if device.type != "meta":
+                    self._recorder.gap(f"draws on {device.type}", "the recorder knows the generators of cpu and cuda")
+                return call()
+        return self._observe(native, call, lambda: self._recorder.sites.here(name))
+
+    def across(self, site: Site, call: Callable[[], T], device: Any) -> T:
+        """Records all that compiled code takes from the global generator as one draw."""
+        native = _default_generator(device) if self._library else None
+        return self._observe(native, call, lambda: site) if native else call()
+
+    def _observe(self, native: Any, call: Callable[[], T], find_site: Callable[[], Site]) -> T:
+        generator = self._generator(native)
+
+        def record(result: Any, before: int, after: int) -> None:
+            drawn_at, site = address(native, before, after), find_site()
+            if not drawn_at or not site.in_program:
+                return
+            drawn = result[-1 if site.op == "native_dropout" else 0] if isinstance(result, tuple) else result
+            purpose = self._purpose(site, drawn)
+            recomputation = torch._C._current_graph_task_id() != -1
+            self._generators.draw(generator, site, drawn_at, drawn, purpose, recomputation=recomputation)
+            self._lineage.drawn.stream = drawn_at.stream + drawn_at.begin
+            if purpose is Purpose.GENERAL:
+                self._lineage.drawn.marks |= self._lineage.mark_of(site)
+
+        return self._generators.observe(generator, call, lambda: _position(native), record)
+
+    def _purpose(self, site: Site, drawn: Any) -> Purpose:
+        caller = site.frames[0]
+        in_loader = caller.library and "/utils/data/" in caller.file
+        if in_loader and site.op == "random" and not drawn.dim():
+            return Purpose.SEEDING
+        if in_loader or site.op == "randperm":
+            return Purpose.ORDER
+        if site not in self._initializes:
+            self._initializes[site] = _builds_module()
+        initializes = self._initializes[site] or isinstance(drawn, torch.nn.Parameter)
+        return Purpose.INITIALIZATION if initializes else Purpose.GENERAL

@@ -1,0 +1,121 @@
+"""What data loaders yield, and which worker made it."""
+
+import itertools
+import weakref
+from collections.abc import Sized
+from typing import Any
+
+import torch
+from torch.utils.data import _utils, dataloader
+
+from samebits.recorder import values
+from samebits.recorder.core import Recorder
+from samebits.recorder.hooks import Function, wrap
+from samebits.recorder.sites import Site
+
+_WHAT = "PyTorch's data loaders"
+_SHUFFLERS = ("RandomSampler", "SubsetRandomSampler", "WeightedRandomSampler")
+
+
+def _shuffles(sampler: object, depth: int = 0) -> bool:
+    """Looks through the samplers that libraries wrap around the user's."""
+    if getattr(sampler, "shuffle", None) is True or any(cls.__name__ in _SHUFFLERS for cls in type(sampler).__mro__):
+        return True
+    inner = [getattr(sampler, name, None) for name in ("sampler", "batch_sampler")]
+    return depth < 4 and any(_shuffles(part, depth + 1) for part in inner if part is not None)
+
+
+def _stores_samples(dataset: object) -> bool:
+    while isinstance(dataset, torch.utils.data.Subset):
+        dataset = dataset.dataset
+    if not hasattr(dataset, "__dict__"):
+        return True
+    for part in vars(dataset).values():
+        if isinstance(part, torch.utils.data.Dataset):
+            return True
+        count = getattr(part, "shape", None) or (isinstance(part, list | tuple | dict) and [len(part)])
+        if isinstance(count, Sized) and len(count) and count[0] >= len(dataset):  # type: ignore[index, arg-type]
+            return True
+    return False
+
+
+class _Loader:
+    def __init__(self, number: int, source: Site) -> None:
+        self.number, self.source = number, source
+        self.epochs = itertools.count()
+
+
+class _Epoch:
+    def __init__(self, loader: _Loader, shuffled: bool) -> None:
+        self.loader, self.shuffled = loader, shuffled
+        self.number = next(loader.epochs)
+        self.indices = itertools.count()
+        self.worker = -1
+
+
+class _Loaders:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._numbers = itertools.count(1)
+        self._loaders: weakref.WeakKeyDictionary[Any, _Loader] = weakref.WeakKeyDictionary()
+        self._epochs: weakref.WeakKeyDictionary[Any, _Epoch] = weakref.WeakKeyDictionary()
+
+    def install(self) -> None:
+        observe = self._recorder.observe
+        observe(dataloader.DataLoader, "__init__", _WHAT, lambda _, loader, *args, **kwargs: self._loader(loader))
+        observe(dataloader.DataLoader, "__iter__", _WHAT, self._began)
+        observe(dataloader._BaseDataLoaderIter, "__next__", _WHAT, self._yielded)
+        observe(dataloader._MultiProcessingDataLoaderIter, "_process_data", _WHAT, self._arrived)
+        observe(_utils.worker.WorkerInfo, "__init__", _WHAT, self._became_worker)
+        observe(_utils.fetch._MapDatasetFetcher, "__init__", _WHAT, self._inspect_dataset)
+        wrap(_utils.fetch._MapDatasetFetcher, "fetch", self._fetch)
+
+    def _loader(self, loader: Any) -> _Loader:
+        if loader not in self._loaders:
+            self._loaders[loader] = _Loader(next(self._numbers), self._recorder.sites.here("DataLoader"))
+        return self._loaders[loader]
+
+    def _began(self, iterator: Any, loader: Any) -> None:
+        self._epochs[iterator] = _Epoch(self._loader(loader), _shuffles(loader))
+
+    def _arrived(self, _: object, iterator: Any, data: object, worker_idx: int) -> None:
+        if iterator in self._epochs:
+            self._epochs[iterator].worker = worker_idx
+
+    def _yielded(self, batch: object, iterator: Any) -> None:
+        recorder = self._recorder
+        if epoch := self._epochs.get(iterator):
+            recorder.trace.emit(
+                "batch",
+                site=recorder.sites.here("batch"),
+                source=epoch.loader.source,
+                loader=epoch.loader.number,
+                epoch=epoch.number,
+                index=next(epoch.indices),
+                worker=epoch.worker,
+                digest=values.digest(batch),
+                rows=values.rows(batch) if iterator._auto_collation else [values.digest(batch)],
+                shuffled=epoch.shuffled,
+                evaluation=recorder.evaluating(),
+            )
+
+    def _became_worker(self, _: None, info: Any, *args: Any, **kwargs: Any) -> None:
+        self._recorder.trace.worker = info.id
+
+    def _inspect_dataset(self, _: None, fetcher: Any, *args: Any, **kwargs: Any) -> None:
+        fetcher._samebits_synthesizes = not _stores_samples(fetcher.dataset)
+
+    def _fetch(self, original: Function, fetcher: Any, indices: object) -> Any:
+        context = self._recorder.context
+        outer, context.synthesis = (
+            context.synthesis,
+            object() if getattr(fetcher, "_samebits_synthesizes", False) else None,
+        )
+        try:
+            return original(fetcher, indices)
+        finally:
+            context.synthesis = outer
+
+
+def install(recorder: Recorder) -> None:
+    _Loaders(recorder).install()

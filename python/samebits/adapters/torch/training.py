@@ -1,0 +1,196 @@
+"""The shape of training: backward passes, optimizer steps, evaluation, checkpoints and ranks."""
+
+import itertools
+import weakref
+from typing import Any
+
+import torch
+from torch.optim import optimizer as optimizers
+
+from samebits.adapters.host.files import record_file
+from samebits.adapters.torch import tensors
+from samebits.adapters.torch.lineage import Lineage
+from samebits.recorder import processes, sites, values
+from samebits.recorder.core import Recorder
+from samebits.recorder.hooks import Function, wrap
+from samebits.recorder.native import OpKind, Value, combine
+from samebits.recorder.settings import Level
+from samebits.recorder.sites import Site
+
+_WHAT = "PyTorch's optimizers"
+_COLLECTIVES = ("all_reduce", "reduce", "reduce_scatter_tensor")
+
+
+def _parameters(optimizer: Any) -> list[Any]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+
+
+def _values(parameters: list[Any]) -> list[Value]:
+    with tensors.unobserved():
+        return [tensors.value(parameter) for parameter in parameters]
+
+
+class _Optimizer:
+    def __init__(self, name: str, step: int) -> None:
+        self.name, self.made_in_step = name, step
+        self.has_stepped = False
+
+
+class _Training:
+    def __init__(self, recorder: Recorder, lineage: Lineage) -> None:
+        self._recorder, self._lineage = recorder, lineage
+        self._numbers = itertools.count(1)
+        self._optimizers: weakref.WeakKeyDictionary[Any, _Optimizer] = weakref.WeakKeyDictionary()
+        self._trained: set[int] = set()  # digests of the weights that steps have left
+        self._in_eval_mode: dict[int, weakref.ref[Any]] = {}
+        self._setting_mode = False
+        self._hooked_step = optimizers.Optimizer.profile_hook_step(lambda: None).__code__
+        self._saved_at: Site | None = None
+        self._loaded_at: Site | None = None
+
+    def install(self) -> None:
+        recorder = self._recorder
+        recorder.observe(optimizers.Optimizer, "__init__", _WHAT, self._made)
+        optimizers.register_optimizer_step_pre_hook(self._before_step)
+        optimizers.register_optimizer_step_post_hook(self._after_step)
+        wrap(torch.autograd, "backward", self._backward)
+        recorder.observe(torch, "set_num_threads", _WHAT, self._threads_set)
+        if recorder.settings.level >= Level.DRAWS:
+            wrap(torch.nn.Module, "train", self._set_mode)
+            recorder.evaluation_tests.append(self._evaluating)
+            recorder.observe(torch, "save", "checkpoints", self._saved)
+            recorder.observe(torch, "load", "checkpoints", self._loaded)
+        if torch.distributed.is_available():
+            recorder.observe(torch.distributed, "init_process_group", "ranks", self._joined)
+            recorder.steps.before_stop.append(self._wait_for_ranks)
+            for name in _COLLECTIVES if recorder.settings.level >= Level.OPS else ():
+                wrap(torch.distributed, name, self._collective)
+
+    def _threads_set(self, *args: Any) -> None:
+        self._recorder.details["threads"] = str(torch.get_num_threads())
+
+    def _joined(self, *args: Any, **kwargs: Any) -> None:
+        processes.learn_rank(self._recorder, torch.distributed.get_rank())
+
+    def _wait_for_ranks(self) -> None:
+        """A rank that left first would break the others' last collective."""
+        if torch.distributed.is_initialized():
+            torch.distributed.barrier()
+
+    def _collective(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        recorder = self._recorder
+        if not args or kwargs.get("async_op") or recorder.context.muted:
+            return original(*args, **kwargs)
+        inputs = [values.digest(tensor) for tensor in values.arrays_in(args)][-1:]
+        result = original(*args, **kwargs)
+        with recorder.guard("collectives"):
+            site = recorder.sites.here(original.__name__)
+            recorder.trace.op(site, recorder.identity(site), inputs, values.value_of(args[0]), OpKind.COLLECTIVE)
+        return result
+
+    def _set_mode(self, original: Function, module: Any, /, *args: Any, **kwargs: Any) -> Any:
+        outermost, self._setting_mode = not self._setting_mode, True
+        try:
+            return original(module, *args, **kwargs)
+        finally:
+            if outermost:
+                self._setting_mode = False
+                with self._recorder.guard("evaluation"):
+                    trained = {id(parameter) for known in self._optimizers for parameter in _parameters(known)}
+                    if not module.training and any(id(parameter) in trained for parameter in module.parameters()):
+                        self._in_eval_mode[id(module)] = weakref.ref(module)
+
+    def _evaluating(self) -> bool:
+        """Gradients are off, or a model in training was put in eval mode since the last backward pass."""
+        modules = [reference() for reference in list(self._in_eval_mode.values())]
+        no_gradients = not torch.is_grad_enabled() and self._recorder.steps.current >= 0
+        return no_gradients or any(module is not None and not module.training for module in modules)
+
+    def _backward(self, original: Function, tensors: Any, *args: Any, **kwargs: Any) -> Any:
+        recorder = self._recorder
+        if not recorder.context.muted and torch._C._current_graph_task_id() == -1:
+            with recorder.guard("losses"):
+                self._in_eval_mode.clear()
+                for loss in values.arrays_in(tensors):
+                    self._lineage.reached_loss(self._lineage.marks_of(loss))
+                    if loss.numel() == 1:
+                        recorder.results.metric("loss", loss)
+        return original(tensors, *args, **kwargs)
+
+    def _saved(self, _: None, obj: object, f: object, *args: Any, **kwargs: Any) -> None:
+        record_file(self._recorder, f, written=True)
+        self._saved_at = self._recorder.sites.here("save")
+
+    def _loaded(self, *args: Any, **kwargs: Any) -> None:
+        self._loaded_at = self._recorder.sites.here("load")
+
+    def _made(self, _: None, optimizer: Any, /, *args: Any, **kwargs: Any) -> None:
+        self._recorder.steps.begin_training()
+        self._known(optimizer)
+
+    def _known(self, optimizer: Any) -> _Optimizer:
+        if optimizer not in self._optimizers:
+            name = f"optimizer {next(self._numbers)} ({type(optimizer).__name__})"
+            self._optimizers[optimizer] = _Optimizer(name, self._recorder.steps.current)
+        return self._optimizers[optimizer]
+
+    def _is_nested(self) -> bool:
+        """Where one optimizer wraps another, only the outer one's step counts."""
+        return sum(frame.f_code is self._hooked_step for frame in sites.stack()) > 1
+
+    def _before_step(self, optimizer: Any, args: object, kwargs: object) -> None:
+        if self._is_nested():
+            return
+        recorder = self._recorder
+        recorder.steps.before_update()
+        with recorder.guard(_WHAT):
+            known = self._known(optimizer)
+            first, known.has_stepped = not known.has_stepped, True
+            parameters = _parameters(optimizer)
+            if first:
+                recorder.details["device"] = str(parameters[0].device)
+                self._note_start(known, parameters)
+            if self._loaded_at and first:
+                self._checkpoint(self._loaded_at, optimizer, restored=True)
+            elif self._saved_at:
+                self._checkpoint(self._saved_at, optimizer, restored=False)
+            self._saved_at = self._loaded_at = None
+
+    def _note_start(self, known: _Optimizer, parameters: list[Any]) -> None:
+        recorder = self._recorder
+        weights = _values(parameters[-1:])[0].digest
+        if 0 < known.made_in_step == recorder.steps.current and weights not in self._trained:
+            recorder.trace.emit("trial", site=recorder.sites.here("step"))
+        self._trained.discard(weights)  # a second start from the same weights is a sweep over fine-tunings
+
+    def _checkpoint(self, site: Site, optimizer: Any, restored: bool) -> None:
+        recorder = self._recorder
+        parameters = _parameters(optimizer)
+        slots = [sorted(optimizer.state.get(parameter, {}).items()) for parameter in parameters]
+        state = {
+            "weights": combine(*[value.digest for value in _values(parameters)]),
+            "the optimizer's state": values.digest(slots),
+            "the learning rate": values.digest([group.get("lr") for group in optimizer.param_groups]),
+        }
+        for generator, digest in recorder.generators.global_states.items():
+            if generator.announced_in is recorder.trace and generator.step >= 0:
+                state[generator.owner] = digest()
+        recorder.trace.emit("checkpoint", site=site, restored=restored, step=recorder.steps.current - 1, state=state)
+
+    def _after_step(self, optimizer: Any, args: object, kwargs: object) -> None:
+        if self._is_nested():
+            return
+        recorder = self._recorder
+        with recorder.guard(_WHAT):
+            site, name = recorder.sites.here("step"), self._known(optimizer).name
+            written = _values(_parameters(optimizer))
+            for index, value in enumerate(written):
+                recorder.results.variable(site, f"parameter {index} of {name}", value)
+            self._trained.add(written[-1].digest)
+            if not all(value.digest for value in written):
+                recorder.gap("some parameters", "they are tensors whose elements the recorder cannot reach")
+        recorder.steps.after_update()
+
+
+def install(recorder: Recorder, lineage: Lineage) -> None:
+    _Training(recorder, lineage).install()

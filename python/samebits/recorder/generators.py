@@ -1,0 +1,198 @@
+"""Random generators: where each was seeded, and what it drew."""
+
+import itertools
+import math
+import threading
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from samebits.recorder import values
+from samebits.recorder.native import Address, Purpose, SeedSource, Value
+from samebits.recorder.sites import Site
+
+if TYPE_CHECKING:
+    from samebits.recorder.core import Recorder
+
+T = TypeVar("T")
+
+# A stream repeats from where it was seeded, copied or restored, so its first draws tell nearly everything.
+_DENSE_DRAWS = 4096
+_SPARSE_INTERVAL = 256
+_REMEMBERED_STATES = 1024
+_CLOCK_SLACK_SECONDS = 300
+_PREVIEW = 4
+
+
+class Origin(NamedTuple):
+    """How a generator came by its state."""
+
+    site: Site | None = None
+    seed: str = ""
+    source: SeedSource = SeedSource.ENTROPY
+    thread: int = 0
+    synthesis: object = None
+    private: bool = False  # a library made it for one call, from a seed it was given: its draws are not recorded
+
+
+RESTORED = Origin(seed="a saved state", source=SeedSource.GIVEN)
+
+
+class Generator:
+    _numbers = itertools.count(1)
+
+    def __init__(self, family: str, owner: str, origin: Origin) -> None:
+        self.id = next(self._numbers)
+        self.family, self.owner, self.origin = family, owner, origin
+        self.announced_in: object = None
+        self.draws = 0  # since it was seeded, in this step
+        self.step = -1
+        self.lock = threading.RLock()
+
+
+def sequential(before: int, after: int) -> Address | None:
+    """The address of a draw from the digests of the state around it; None if it read nothing."""
+    return Address(before, 0, 0, 1, True) if before != after else None
+
+
+def _is_clock_reading(seed: object) -> bool:
+    if isinstance(seed, list | tuple):
+        return any(_is_clock_reading(part) for part in seed)
+    if not isinstance(seed, int | float) or not 0 < seed < 2**64:
+        return False
+    return any(abs(seed / unit - time.time()) < _CLOCK_SLACK_SECONDS for unit in (1, 1e3, 1e6, 1e9))
+
+
+class Generators:
+    def __init__(self, recorder: "Recorder") -> None:
+        self._recorder = recorder
+        self._saved: dict[int, Origin] = {}
+        self._last_parent: Origin | None = None
+        # Digests of the global generators' states, by name, for checkpoints.
+        self.global_states: dict[Generator, Callable[[], int]] = {}
+
+    def origin(self, seed: object, derived: bool = False) -> Origin:
+        """Of a generator that is being seeded here; None asks the system for entropy."""
+        context = self._recorder.context
+        site: Site | None = self._recorder.sites.here("seed")
+        if seed is None:
+            return Origin(site, "", SeedSource.ENTROPY, context.thread)
+        source = SeedSource.TIME if _is_clock_reading(seed) else SeedSource.GIVEN
+        if derived:  # the line to repair is the one that seeded its parent
+            site, source = self._last_parent.site if self._last_parent else site, SeedSource.DERIVED
+        plain = isinstance(seed, int | float | str | list | tuple) and len(text := str(seed)) < 80
+        return Origin(site, text if plain else f"{values.digest(seed):#x}", source, context.thread, context.synthesis)
+
+    def seeded(self, generator: Generator, origin: Origin) -> None:
+        if self._recorder.context.muted:
+            return
+        generator.origin, generator.draws = origin, 0
+        if generator.announced_in is self._recorder.trace:
+            self._announce(generator)
+
+    def saved(self, generator: Generator, state: int) -> None:
+        """The program took a copy of the state. If it puts that back, the seed behind it is known again."""
+        self._saved[state] = generator.origin
+        if len(self._saved) > _REMEMBERED_STATES:
+            self._saved.pop(next(iter(self._saved)), None)
+
+    def restored(self, generator: Generator, state: int) -> None:
+        origin = self._saved.get(state) or RESTORED._replace(site=self._recorder.sites.here("seed"))
+        self.seeded(generator, origin._replace(thread=self._recorder.context.thread))
+
+    def observe(
+        self,
+        generator: Generator,
+        call: Callable[[], T],
+        state: Callable[[], Any],
+        record: Callable[[T, Any, Any], object],
+    ) -> T:
+        """Makes a draw by `call`, then has it recorded with the generator's state before and after."""
+        recorder = self._recorder
+        context = recorder.context
+        if generator.announced_in is not recorder.trace:
+            generator.lock, generator.draws = threading.RLock(), 0  # a fork may have copied it locked
+        context.muted += 1
+        try:
+            if generator.origin.private or self._thinned(generator):
+                return call()
+            with generator.lock:  # or another thread's draw could get the same address
+                before = state()
+                result = call()
+                with recorder.guard(f"draws of {generator.family}"):
+                    record(result, before, state())
+                return result
+        finally:
+            context.muted -= 1
+
+    def host_draw(
+        self, generator: Generator, op: str, address: Address | None, result: object, purpose: Purpose
+    ) -> None:
+        site = self._recorder.sites.here(op)
+        if address and site.in_program:
+            self.draw(generator, site, address, result, purpose, host=True)
+
+    def draw(
+        self, generator: Generator, site: Site, address: Address, result: object, purpose: Purpose, **fields: Any
+    ) -> None:
+        """`fields` are further fields of the Draw event."""
+        recorder = self._recorder
+        context = recorder.context
+        if generator.announced_in is not recorder.trace:
+            self._announce(generator)
+        if purpose is Purpose.SEEDING:
+            self._last_parent = generator.origin
+        elif context.synthesis is not None and generator.origin.synthesis is context.synthesis:
+            purpose = Purpose.SYNTHESIS
+        value = values.value_of(result)
+        fields = {
+            "site": site,
+            "generator": generator.id,
+            "address": address,
+            "value": value,
+            "collision_bits": _collision_bits(value),
+            "preview": values.numbers(result, _PREVIEW),
+            "thread": context.thread,
+            "purpose": purpose,
+            **fields,
+        }
+        if context.frozen_draws is not None and fields.get("host"):
+            context.frozen_draws.append(fields)
+        else:
+            self.emit(fields)
+
+    def emit(self, fields: dict[str, Any], **more: Any) -> None:
+        recorder = self._recorder
+        identity = recorder.identity(fields["site"])
+        recorder.trace.emit("draw", identity=identity, evaluation=recorder.evaluating(), **fields, **more)
+
+    def _thinned(self, generator: Generator) -> bool:
+        step = self._recorder.steps.current
+        if generator.step != step:
+            generator.step, generator.draws = step, 0
+        generator.draws += 1
+        if generator.draws == _DENSE_DRAWS + 1:
+            self._recorder.gap(
+                f"some draws of {generator.owner}",
+                f"after {_DENSE_DRAWS} draws in one step without a new seed, one in {_SPARSE_INTERVAL} is recorded",
+            )
+        return generator.draws > _DENSE_DRAWS and generator.draws % _SPARSE_INTERVAL != 0
+
+    def _announce(self, generator: Generator) -> None:
+        origin = generator.origin
+        generator.announced_in = self._recorder.trace
+        self._recorder.trace.emit(
+            "seed",
+            site=origin.site or 0,
+            generator=generator.id,
+            family=generator.family,
+            seed=origin.seed,
+            source=origin.source,
+            owner=generator.owner,
+            thread=origin.thread,
+        )
+
+
+def _collision_bits(value: Value) -> float:
+    """A low estimate. Discrete draws get none, and are known by their addresses alone."""
+    return 16.0 * math.prod(value.shape) if value.dtype in ("float", "float32", "float64") else 0.0

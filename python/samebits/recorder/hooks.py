@@ -1,0 +1,112 @@
+"""Ways into a running program: wrapping its libraries' functions, and waiting for their import."""
+
+import ctypes
+import functools
+import sys
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec
+from types import BuiltinFunctionType, ModuleType
+from typing import Any
+
+Function = Callable[..., Any]
+
+_IMMUTABLE_TYPE = 1 << 8
+_FLAGS_WORD = 21  # of tp_flags in PyTypeObject
+
+
+def force_attribute(owner: Any, name: str, value: object) -> None:
+    """setattr that also works on extension types. Subclassing them instead would not survive pickling."""
+    if not isinstance(owner, type) or not owner.__flags__ & _IMMUTABLE_TYPE:
+        setattr(owner, name, value)
+        return
+    flags = ctypes.c_ulong.from_address(id(owner) + _FLAGS_WORD * ctypes.sizeof(ctypes.c_void_p))
+    if flags.value != owner.__flags__:
+        raise TypeError(f"this Python does not allow {owner.__name__}.{name} to be wrapped")
+    flags.value &= ~_IMMUTABLE_TYPE
+    try:
+        setattr(owner, name, value)
+    finally:
+        flags.value |= _IMMUTABLE_TYPE
+
+
+class _Builtin:
+    """Like the built-in function that it replaces, this does not turn into a method when a class holds it."""
+
+    __qualname__: str
+
+    def __init__(self, original: Function, around: Function) -> None:
+        functools.update_wrapper(self, original)
+        self._call = functools.partial(around, original)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._call(*args, **kwargs)
+
+    def __reduce__(self) -> str:
+        return self.__qualname__
+
+
+def wrapped(original: Function, around: Function) -> Function:
+    """A stand-in for `original` that calls `around(original, *args, **kwargs)`."""
+
+    @functools.wraps(original)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return around(original, *args, **kwargs)
+
+    return wrapper
+
+
+def wrap(owner: Any, name: str, around: Function) -> None:
+    """Replaces a module's function or a class's method by `wrapped`."""
+    original = getattr(owner, name)
+    if isinstance(original, BuiltinFunctionType):
+        stand_in: Function = _Builtin(original, around)
+        if isinstance(owner, ModuleType):
+            stand_in.__module__ = owner.__name__  # where pickle will look for it
+    else:
+        stand_in = wrapped(original, around)
+    force_attribute(owner, name, stand_in)
+
+
+class _NotifyingLoader:
+    def __init__(self, loader: Any, callbacks: list[Callable[[ModuleType], None]]) -> None:
+        self._loader, self._callbacks = loader, callbacks
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        module.__loader__ = self._loader
+        if module.__spec__:
+            module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        while self._callbacks:
+            self._callbacks.pop(0)(module)
+
+
+class _ImportWatcher:
+    def __init__(self) -> None:
+        self.waiting: dict[str, list[Callable[[ModuleType], None]]] = {}
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if not self.waiting.get(name):
+            return None
+        for finder in sys.meta_path:
+            spec = None if finder is self else finder.find_spec(name, path, target)
+            if spec:
+                if spec.loader:
+                    spec.loader = _NotifyingLoader(spec.loader, self.waiting[name])  # type: ignore[assignment]
+                return spec
+        return None
+
+
+_watcher = _ImportWatcher()
+
+
+def after_import(name: str, callback: Callable[[ModuleType], None]) -> None:
+    """Calls back once the module has been imported, which may be never."""
+    if name in sys.modules:
+        callback(sys.modules[name])
+        return
+    if _watcher not in sys.meta_path:
+        sys.meta_path.insert(0, _watcher)
+    _watcher.waiting.setdefault(name, []).append(callback)

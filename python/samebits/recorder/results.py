@@ -1,0 +1,58 @@
+"""What a run produces: variables, metrics, and the digest over them."""
+
+from typing import TYPE_CHECKING
+
+from samebits.recorder import values
+from samebits.recorder.native import Value, combine, digest_text
+from samebits.recorder.sites import Site
+
+if TYPE_CHECKING:
+    from samebits.recorder.core import Recorder
+
+
+class Results:
+    def __init__(self, recorder: "Recorder") -> None:
+        self._recorder = recorder
+        self.clear()
+
+    def clear(self) -> None:
+        self._final: dict[str, int] = {}
+        self._history = 0
+        self._incidental = 0
+
+    def variable(self, site: Site, name: str, value: Value) -> None:
+        self._final[name] = value.digest
+        self._write(site, name, value, incidental=False)
+
+    def output(self, site: Site, name: str, digest: int) -> None:
+        """A result that no later one replaces, such as a prediction."""
+        self._history = combine(self._history, digest)
+        self._write(site, name, Value(digest), incidental=False)
+
+    def incidental(self, site: Site, name: str, digest: int) -> None:
+        """Something printed or saved, which is all that a program without an optimizer may have to show."""
+        self._incidental = combine(self._incidental, digest)
+        self._write(site, name, Value(digest), incidental=True)
+
+    def metric(self, name: str, metric: object) -> None:
+        recorder = self._recorder
+        with recorder.guard("metrics"):
+            value = values.value_of(metric)
+            self._history = combine(self._history, digest_text(name), value.digest)
+            site = recorder.sites.here("metric")
+            recorder.trace.emit("metric", site=site, name=name, value=value, values=values.numbers(metric))
+
+    def any(self) -> bool:
+        return bool(self._final or self._history or self._incidental)
+
+    def digest(self) -> str:
+        if not self.any():
+            return ""
+        parts = [self._history, 0 if self._final else self._incidental, values.digest(sorted(self._final.items()))]
+        return f"{combine(0, *parts):016x}{combine(1, *parts):016x}"
+
+    def _write(self, site: Site, name: str, value: Value, incidental: bool) -> None:
+        identity = self._recorder.identity(site)
+        self._recorder.trace.emit(
+            "write", site=site, identity=identity, variable=name, value=value, incidental=incidental
+        )

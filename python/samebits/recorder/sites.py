@@ -1,0 +1,139 @@
+"""Places in the program, and whose code they are."""
+
+import itertools
+import os
+import sys
+from collections.abc import Iterator
+from enum import Enum
+from types import CodeType, FrameType
+from typing import NamedTuple
+
+from samebits.recorder.native import digest_text
+
+_MOST_USER_FRAMES = 12
+_RECORDER = os.path.abspath(os.path.join(__file__, "..", "..", ".."))
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_SCRIPTS = os.path.join(sys.prefix, "bin", "")
+_START_FOLDER = os.path.join(os.getcwd(), "")
+
+# Adapters add to these before their library runs: parts of the paths of generated code, and of mere plumbing.
+library_markers = ["/site-packages/", "/dist-packages/"]
+hidden_markers = [os.path.join(_RECORDER, folder, "") for folder in ("samebits", "boot")]
+
+
+class Owner(Enum):
+    USER = 0
+    LIBRARY = 1
+    STANDARD_LIBRARY = 2
+    HIDDEN = 3
+
+
+class _Owners(dict[str, Owner]):
+    def __missing__(self, file: str) -> Owner:
+        if any(marker in file for marker in hidden_markers):
+            owner = Owner.HIDDEN
+        elif any(marker in file for marker in library_markers) or file.startswith(_SCRIPTS):
+            owner = Owner.LIBRARY
+        elif file.startswith((_STANDARD_LIBRARY, "<frozen")):
+            owner = Owner.STANDARD_LIBRARY
+        else:
+            # Generated code and Cython's sources are named after no file that exists.
+            owner = Owner.USER if os.path.isfile(file) else Owner.LIBRARY
+        self[file] = owner
+        return owner
+
+
+owners = _Owners()
+
+
+class Frame(NamedTuple):
+    file: str
+    line: int
+    function: str
+    library: bool
+
+
+def stack() -> Iterator[FrameType]:
+    """The program's frames, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        if owners[frame.f_code.co_filename] is not Owner.HIDDEN:
+            yield frame
+        frame = frame.f_back
+
+
+def caller() -> Owner:
+    """Whose code called the function that the recorder has wrapped."""
+    for frame in stack():
+        return owners[frame.f_code.co_filename]
+    return Owner.HIDDEN
+
+
+def library_frames() -> Iterator[FrameType]:
+    """The frames between the user's code and the recorder, innermost first."""
+    return itertools.takewhile(lambda frame: owners[frame.f_code.co_filename] is not Owner.USER, stack())
+
+
+def describe(code: CodeType, line: int | None) -> Frame:
+    file = code.co_filename
+    library = owners[file] is not Owner.USER
+    return Frame(
+        file if library else os.path.normpath(file).removeprefix(_START_FOLDER), line or 0, code.co_name, library
+    )
+
+
+class Site:
+    __slots__ = ("declared_in", "forward_op", "frames", "id", "in_program", "key", "op")
+
+    def __init__(self, number: int, op: str, frames: tuple[Frame, ...], forward_op: str) -> None:
+        self.id, self.op, self.frames, self.forward_op = number, op, frames, forward_op
+        self.declared_in: object = None
+        user_frames = [frame for frame in frames if not frame.library]
+        # The same in every run, even if the program runs from another folder.
+        self.key = digest_text(repr((op, forward_op, [(os.path.basename(f.file), f.line) for f in user_frames])))
+        # False for a library's own business: its threads, and what it does while being imported.
+        self.in_program = bool(user_frames)
+
+
+class Sites:
+    def __init__(self) -> None:
+        self._by_stack: dict[tuple[object, ...], Site] = {}
+        self._by_frames: dict[tuple[str, tuple[Frame, ...], str], Site] = {}
+        self._codes: dict[int, CodeType] = {}  # kept alive, since their ids are in keys
+        self._numbers = itertools.count(1)
+        # Where this process was started, for stacks that hold no code of the user's.
+        self.outer_frames: tuple[Frame, ...] = ()
+
+    def here(self, op: str) -> Site:
+        parts: list[object] = [op]
+        frame: FrameType | None = sys._getframe(1)
+        while frame:
+            parts += id(frame.f_code), frame.f_lasti
+            frame = frame.f_back
+        key = tuple(parts)
+        site = self._by_stack.get(key)
+        if site is None:
+            site = self._by_stack[key] = self.at(op, self.frames())
+        return site
+
+    def at(self, op: str, frames: tuple[Frame, ...], forward_op: str = "") -> Site:
+        site = self._by_frames.get((op, frames, forward_op))
+        if site is None:
+            site = self._by_frames.setdefault(
+                (op, frames, forward_op), Site(next(self._numbers), op, frames, forward_op)
+            )
+        return site
+
+    def frames(self) -> tuple[Frame, ...]:
+        """The innermost frame, then the user's frames."""
+        frames: list[Frame] = []
+        found_user = importing = False
+        for frame in stack():
+            code = frame.f_code
+            self._codes[id(code)] = code
+            user = owners[code.co_filename] is Owner.USER
+            found_user = found_user or user
+            importing = importing or (not found_user and code.co_filename.startswith("<frozen importlib"))
+            if not frames or (user and not importing and len(frames) <= _MOST_USER_FRAMES):
+                frames.append(describe(code, frame.f_lineno))
+        return tuple(frames) if found_user or importing else (*frames, *self.outer_frames)

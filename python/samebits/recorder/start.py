@@ -1,0 +1,27 @@
+"""Sets the recorder up, before the program's first line."""
+
+import functools
+import importlib
+from types import ModuleType
+
+import samebits
+from samebits.adapters import ADAPTERS, Adapter
+from samebits.recorder import processes
+from samebits.recorder.core import Recorder
+from samebits.recorder.settings import Settings
+
+
+def _install(recorder: Recorder, adapter: Adapter, _library: ModuleType) -> None:
+    importlib.import_module("samebits.adapters." + adapter.module).install(recorder)
+
+
+def start() -> None:
+    recorder = samebits._recorder = Recorder(Settings(), *processes.place_in_run())
+    if recorder.trace.role != "helper":
+        recorder.trace.reserve()
+    processes.follow(recorder)
+    for adapter in ADAPTERS:
+        if recorder.settings.level >= adapter.level:
+            if adapter.prepare:
+                adapter.prepare(recorder.settings)
+            recorder.after_import(adapter.library, adapter.what, functools.partial(_install, recorder, adapter))

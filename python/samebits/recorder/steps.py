@@ -1,0 +1,82 @@
+"""Counts training steps, and ends the run at --max-steps."""
+
+import contextlib
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NoReturn
+
+from samebits.recorder.native import Outcome
+
+if TYPE_CHECKING:
+    from samebits.recorder.core import Recorder
+
+
+class Steps:
+    """An adapter calls `begin_training` when an optimizer is made, and `before_update` and `after_update` around it."""
+
+    def __init__(self, recorder: "Recorder") -> None:
+        self._recorder = recorder
+        self.current = -1
+        self._marked = False
+        self.on_step: list[Callable[[], None]] = []
+        self.before_stop: list[Callable[[], None]] = []
+
+    def begin_training(self) -> None:
+        trace = self._recorder.trace
+        if trace.role == "helper" and trace.worker < 0:
+            trace.role = "main"
+        if self.current < 0:
+            self._advance()
+
+    def before_update(self) -> None:
+        # Stopping here, and not after the last update, lets the program save the checkpoint that is then due.
+        self.begin_training()
+        if not self._marked:
+            self._stop_at_limit()
+
+    def after_update(self) -> None:
+        if not self._marked:
+            self._advance()
+
+    def mark(self) -> None:
+        # The optimizer's step may have ended the first marked step already.
+        already_counted = not self._marked and self.current == 1
+        self._marked = True
+        self.begin_training()
+        if not already_counted:
+            self._advance()
+        self._stop_at_limit()
+
+    def _advance(self) -> None:
+        self.current += 1
+        with self._recorder.guard("steps"):
+            if self.current > 0:
+                self._recorder.trace.open()
+            self._recorder.trace.emit("step", step=self.current)
+            for callback in self.on_step:
+                callback()
+
+    def _stop_at_limit(self) -> None:
+        limit = self._recorder.settings.max_steps
+        if limit is not None and self.current >= limit:
+            self._stop()
+
+    def _stop(self) -> NoReturn:
+        """Leaves as a preempted job would: an exception could be caught, and handlers could save checkpoints."""
+        for callback in self.before_stop:
+            with self._recorder.guard("the end of the run"):
+                callback()
+        self._recorder.finish(Outcome.STOPPED)
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(Exception):
+                stream.flush()
+        with contextlib.suppress(ValueError):  # only the main thread may
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # data loaders raise when a worker dies
+        try:
+            if multiprocessing := sys.modules.get("multiprocessing"):
+                for child in multiprocessing.active_children():
+                    child.kill()
+        finally:
+            os._exit(0)

@@ -1,0 +1,110 @@
+"""This process's trace file, and its place among the processes of the run."""
+
+import itertools
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from samebits.recorder.native import VERSION, OpKind, Value, Writer
+from samebits.recorder.settings import Settings
+from samebits.recorder.sites import Site
+
+_MOST_WAITING_EVENTS = 50_000
+
+
+class Trace:
+    """The header is written late, since a process learns its rank and its thread count only as it runs."""
+
+    def __init__(self, settings: Settings, details: dict[str, str], name: str, role: str, rank: int) -> None:
+        self._settings, self._details = settings, details
+        self.name, self.role, self.rank, self.worker = name, role, rank, -1
+        self.starting_step = -1  # a child begins in the step that started it
+        self._writer = Writer(self._declare)
+        self._file = ""
+        self._events = 0
+        self._opened = self._ended = False
+
+    def reserve(self) -> None:
+        """Leaves a trace with only a header, so that a process killed early shows as cut short."""
+        placeholder = Writer(self._declare)
+        placeholder.open(self._claim(), self._header())
+        placeholder.free()
+
+    def open(self) -> None:
+        if not self._opened:
+            self._opened = True
+            self._writer.open(self._claim(), self._header())
+
+    def flush(self) -> None:
+        if self._events:
+            self.open()
+            self._writer.flush()
+
+    def end(self, **fields: Any) -> None:
+        """A helper that recorded nothing leaves no file."""
+        if not self._ended and (self._events or self._file):
+            self.open()
+            self.emit("end", **fields)
+        self._ended = True
+
+    def emit(self, event: str, /, **fields: Any) -> None:
+        """Writes any event of audit/trace/events.h. A Site stands for its id."""
+        if self._accepts():
+            self._writer.write(event, fields)
+
+    def op(
+        self,
+        site: Site,
+        identity: int,
+        inputs: Sequence[int],
+        output: Value,
+        kind: OpKind = OpKind.KERNEL,
+        device: str = "cpu",
+        host_inputs: int = 0,
+        elements: int = 0,
+    ) -> None:
+        if self._accepts():
+            digest, dtype, shape = output
+            words = [self._declare(site), identity, kind, host_inputs, elements, digest, len(shape), *shape, *inputs]
+            self._writer.write_op(words, dtype, device)
+
+    def _accepts(self) -> bool:
+        self._events += 1
+        if self._events == 1 and self.starting_step >= 0:
+            self._writer.write("step", {"step": self.starting_step})
+        if self._events == _MOST_WAITING_EVENTS:
+            self.open()
+        return not self._ended
+
+    def _declare(self, site: Site) -> int:
+        if site.declared_in is not self:
+            forward_op = site.forward_op
+            self.emit(
+                "site", id=site.id, op=site.op, frames=site.frames, backward=bool(forward_op), forward_op=forward_op
+            )
+            site.declared_in = self
+        return site.id
+
+    def _claim(self) -> str:
+        """Picks a name that no other process of the run has."""
+        base = self.name
+        numbers = itertools.count(2)
+        while not self._file:
+            file = os.path.join(self._settings.trace_dir, (self.name.replace("/", ".") or "main") + ".sbtrace")
+            try:
+                os.close(os.open(file, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o666))
+                self._file = file
+            except FileExistsError:
+                self.name = f"{base or 'main'}+{next(numbers)}"
+        return self._file
+
+    def _header(self) -> dict[str, Any]:
+        return {
+            "producer": "python",
+            "version": VERSION,
+            "target": self._settings.target,
+            "settings": {**self._details, "role": self.role},
+            "rank": self.rank,
+            "worker": self.worker,
+            "process": self.name,
+        }

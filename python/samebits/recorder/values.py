@@ -1,0 +1,108 @@
+"""Digests of Python values. Adapters register their libraries' array types."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Protocol
+
+from samebits.recorder.native import MASK, Value, combine, digest_bytes, digest_text
+
+DEEPEST = 6
+
+
+class ArrayKind(Protocol):
+    def value(self, array: Any) -> Value:
+        """The digest of the elements in row-major order."""
+
+    def numbers(self, array: Any, most: int | None) -> list[float]:
+        """The leading elements."""
+
+    def rows(self, array: Any) -> list[int]:
+        """A digest for each index of the first axis."""
+
+
+_registered: list[tuple[type | tuple[type, ...], ArrayKind]] = []
+_kinds: dict[type, ArrayKind | None] = {}
+_converters: list[tuple[type | tuple[type, ...], Callable[[Any], object]]] = []
+
+
+def register_array(types: type | tuple[type, ...], kind: ArrayKind) -> None:
+    _registered.append((types, kind))
+    _kinds.clear()
+
+
+def register_container(types: type | tuple[type, ...], contents: Callable[[Any], object]) -> None:
+    """Objects of these types are digested by what `contents` gives for them."""
+    _converters.append((types, contents))
+
+
+def array_kind(value: object) -> ArrayKind | None:
+    cls = type(value)
+    if cls not in _kinds:
+        _kinds[cls] = next((kind for types, kind in _registered if issubclass(cls, types)), None)
+    return _kinds[cls]
+
+
+def _contents(value: object) -> object:
+    return next((contents(value) for types, contents in _converters if issubclass(type(value), types)), value)
+
+
+def digest(value: object, depth: int = 0) -> int:
+    """Covers arrays, numbers, text and containers of them. Other objects count by their type alone."""
+    if isinstance(value, str):
+        return digest_text(value)
+    if isinstance(value, bytes):
+        return digest_bytes(value)
+    if kind := array_kind(value):
+        return kind.value(value).digest
+    if isinstance(value, int):
+        return digest_text(hex(value))
+    if isinstance(value, float):
+        return digest_text(value.hex())
+    if depth < DEEPEST:
+        if isinstance(value, list | tuple):
+            return combine(*[digest(item, depth + 1) for item in value])
+        if isinstance(value, Mapping):
+            return combine(*[digest(item, depth + 1) for item in list(value.items())])
+        if (contents := _contents(value)) is not value:
+            return digest(contents, depth + 1)
+    return digest_text(type(value).__name__)
+
+
+def value_of(value: object) -> Value:
+    if kind := array_kind(value):
+        return kind.value(value)
+    return Value(digest(value), type(value).__name__, (len(value),) if isinstance(value, list | tuple) else ())
+
+
+def in_any_order(digests: list[int]) -> int:
+    return sum(digests) & MASK or 1
+
+
+def arrays_in(value: object, depth: int = 0) -> Iterator[Any]:
+    if array_kind(value):
+        yield value
+    elif depth < DEEPEST and isinstance(value, list | tuple | Mapping):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from arrays_in(item, depth + 1)
+
+
+def numbers(value: object, most: int | None = None) -> list[float | str]:
+    """The leading numbers of a value, as the C interface takes them."""
+    found: list[float] = []
+    if kind := array_kind(value):
+        found = kind.numbers(value, most)
+    elif isinstance(value, int | float):
+        found = [float(value)] if isinstance(value, float) or abs(value) <= MASK else []
+    elif isinstance(value, list | tuple):
+        return [number for item in value[:most] for number in numbers(item, most)][:most]
+    return [number if math.isfinite(number) else str(number) for number in found]
+
+
+def rows(batch: object) -> list[int]:
+    """A digest for each sample of a collated batch; empty when its parts disagree on how many there are."""
+    columns = [column for array in arrays_in(batch) if (kind := array_kind(array)) and (column := kind.rows(array))]
+    if not columns and isinstance(batch, list | tuple):
+        return [digest(sample) for sample in batch]
+    if len({len(column) for column in columns}) != 1:
+        return []
+    return [combine(*row) for row in zip(*columns, strict=True)]
