@@ -1,0 +1,124 @@
+#include "audit/rules/blame.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace samebits::audit {
+namespace {
+
+using Kind = Difference::Kind;
+using trace::OpKind;
+
+// Beyond the first few origins, a probe would only add another line to the same finding.
+constexpr int kMostProbed = 8;
+
+bool names_its_cause(const Difference& difference) {
+  return difference.kind == Kind::op || difference.kind == Kind::draw || difference.kind == Kind::batch;
+}
+
+// The chain from a result back to its origin breaks at views and in unobserved code. The first likely origin stands in.
+const Difference* likely_origin(const Dispute& dispute, const Difference& result) {
+  const Difference* likely = nullptr;
+  for (const Difference& earlier : dispute.differences) {
+    if (&earlier == &result) break;
+    if (earlier.kind == Kind::op && earlier.op_kind == OpKind::allocation) {
+      if (dispute.factor == "memory-fill" && earlier.first_reader != nullptr) return &earlier;
+    } else if (likely == nullptr && names_its_cause(earlier) &&
+               (earlier.op_kind != OpKind::statement || earlier.reordered)) {
+      likely = &earlier;
+    }
+  }
+  return likely != nullptr ? likely : &result;
+}
+
+void request_probes(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
+  const auto accurate = [](const Outcome& side) {
+    return side.probe && side.probe->accuracy == trace::Accuracy::rounding;
+  };
+  // A note needs only the verdicts. Anything graver shows the two values.
+  const bool only_a_note = dispute.factor != "threads" && !dispute.reproducible() && difference.inputs_compared &&
+                           accurate(difference.sides[0]) && accurate(difference.sides[1]);
+  if (only_a_note || dispute.python() || dispute.factor == "rerun" || dispute.resume) return;
+  for (const std::size_t side : {kReference, kVaried}) {
+    if (!difference.sides[side].values.empty()) continue;
+    ledger.request_probe({dispute.runs[side]->index, difference.step, difference.identities.front()});
+  }
+}
+
+bool explained(const Difference& difference, const Ledger& ledger) {
+  const auto wrong = [](const Outcome& side) { return side.probe && side.probe->accuracy == trace::Accuracy::wrong; };
+  return ledger.explains(*difference.place) || wrong(difference.sides[0]) || wrong(difference.sides[1]);
+}
+
+// Rounding also travels through the host language, where it cannot be followed. Only tracing can add a fault to it.
+bool follows_rounding(const Dispute& dispute, const Difference& difference) {
+  if (!dispute.after_rounding) return false;
+  if (difference.kind == Kind::ending || difference.kind == Kind::batch) return true;
+  if (difference.kind != Kind::input && difference.kind != Kind::result) return false;
+  return dispute.factor != "mode" || !parts_the_metrics(difference);
+}
+
+}  // namespace
+
+std::vector<const Difference*> relevant_differences(const Dispute& dispute) {
+  std::vector<const Difference*> relevant;
+  const std::vector<Difference>& all = dispute.differences;
+  const auto first = std::find_if(all.begin(), all.end(), [](const Difference& one) { return one.reaches_results; });
+  if (first == all.end() && (dispute.python() || dispute.resume)) return relevant;
+  const Difference* origin = !dispute.python()         ? nullptr
+                             : names_its_cause(*first) ? &*first
+                                                       : likely_origin(dispute, *first);
+  for (const Difference& difference : all) {
+    const bool compiled = difference.op_kind == OpKind::compiled && dispute.factor == "mode";
+    if (!dispute.python() || &difference == origin || difference.reaches_results || compiled) {
+      relevant.push_back(&difference);
+    }
+  }
+  return relevant;
+}
+
+void settle(Dispute& dispute, Ledger& ledger) {
+  const auto disturbed = [&](std::int64_t step) {
+    return ledger.disturbed(dispute.runs[kReference]->index, step) ||
+           ledger.disturbed(dispute.runs[kVaried]->index, step);
+  };
+  bool has_cause = false;  // what differs from here on is a consequence, unless it proves itself
+  int probed = 0;
+  for (const Difference* difference : relevant_differences(dispute)) {
+    if (difference->failure) continue;  // the runner reports it
+    const bool known = explained(*difference, ledger);
+    const bool hidden = !known && !has_cause && !difference->independent() && disturbed(difference->step);
+    if ((hidden || (known && !has_cause)) && dispute.factor != "rerun" && (dispute.python() || dispute.resume)) {
+      ledger.not_checked(dispute.factor, "another finding already makes the runs differ; repair it and audit again");
+    }
+    if (known || hidden) {
+      has_cause = true;
+    } else if (dispute.factor == "recording") {
+      ledger.not_checked("the recorded results", "recording changed the results; try --record draws");
+      return;
+    } else if (difference->incidental && !names_its_cause(*difference) && !ledger.suspects(Charge::unseeded) &&
+               !ledger.suspects(Charge::shared_generator) && !ledger.suspects(Charge::stale_file)) {
+      if (!has_cause) {
+        ledger.not_checked(fmt::format("the program's output under {}", dispute.factor),
+                           statement(dispute, *difference) + ", but nothing recorded says why: it may be a timing");
+      }
+      continue;
+    } else if (difference->independent() || (!has_cause && !follows_rounding(dispute, *difference))) {
+      if (difference->kind == Kind::op && probed++ < kMostProbed) request_probes(dispute, *difference, ledger);
+      for (const Rule& rule : rules()) {
+        if (rule.judge != nullptr && rule.judge(dispute, *difference, ledger)) break;
+      }
+      const bool rounding = dispute.factor != "rerun" && !dispute.resume && !dispute.reproducible() &&
+                            closeness(*difference) != Closeness::beyond_rounding;
+      (rounding ? dispute.after_rounding : has_cause) = true;
+      if (dispute.factor == "rerun") ledger.explain(*difference->place);
+    }
+    if (dispute.factor == "rerun") {
+      for (const RunInfo* run : dispute.runs)
+        ledger.disturb(run->index, dispute.python() ? trace::kSetupStep : difference->step);
+    }
+  }
+}
+
+}  // namespace samebits::audit

@@ -1,0 +1,43 @@
+#include "audit/rules/cursor.h"
+
+namespace samebits::audit {
+
+std::string setting(const trace::Settings& settings, const std::string& name) {
+  const auto found = settings.find(name);
+  return found == settings.end() ? "" : found->second;
+}
+
+Cursor::Cursor(const std::filesystem::path& file, Catalog& catalog)
+    : reader_(file), catalog_(&catalog), unknown_generator_(&catalog.generator({}, catalog.place({}))) {
+  const trace::Header& first = reader_.header();
+  process_ = {.name = first.process,
+              .rank = first.rank,
+              .worker = first.worker,
+              .helper = first.worker >= 0 || setting(first.settings, "role") == "helper",
+              .python = first.producer == "python"};
+}
+
+const trace::Event* Cursor::next() {
+  const trace::Event* event = reader_.next();
+  if (const auto* step = std::get_if<trace::Step>(event)) {
+    step_ = step->step;
+  } else if (const auto* seed = std::get_if<trace::Seed>(event)) {
+    generators_[seed->generator] = &catalog_->generator(*seed, place(seed->site));
+  } else if (const auto* end = std::get_if<trace::End>(event)) {
+    end_ = *end;
+  }
+  return event;
+}
+
+const Place& Cursor::place(trace::SiteId site) {
+  const Place*& known = places_[site];
+  if (known == nullptr) known = &catalog_->place(reader_.site(site));
+  return *known;
+}
+
+const Generator& Cursor::generator(std::uint64_t id) const {
+  const auto found = generators_.find(id);
+  return found == generators_.end() ? *unknown_generator_ : *found->second;
+}
+
+}  // namespace samebits::audit

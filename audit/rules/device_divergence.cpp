@@ -1,0 +1,122 @@
+#include <fmt/core.h>
+
+#include "audit/rules/difference.h"
+#include "audit/rules/wording.h"
+
+namespace samebits::audit {
+namespace {
+
+constexpr RuleManual kManual = {
+    .id = "device-divergence",
+    .summary = "Two devices disagree, or one computes a wrong result",
+    .severity = "error beyond rounding; note within it",
+    .explanation = R"(Devices round differently: they have their own exp and log, and add in their own order. After the
+first such difference every later value differs, and would hide a wrong kernel. So each run also checks its ops in
+place, against higher precision on the very inputs that they were given, under a bound on what rounding can do.
+
+An op outside its bound is an error, at that op and step, and one finding covers every use of that kernel. Differences
+within the bound are one note. Where the bound cannot decide, the finding says "unclassified", and is a warning if the
+metrics part right after it. Under reproducible numerics any difference is an error.
+
+The example plants a faulty kernel.)",
+    .faulty_example = R"(sb.kernel { op = "sqrt", dtype = "float32", source = [[
+  kernel void root(global float* out, global const float* x, long n) {
+    long i = get_global_id(0);
+    if (i < n) out[i] = as_float(as_uint(sqrt(x[i])) & 0xffffe000u);  // half precision
+  }
+]] }
+for _ in sb.steps(3) do
+  sb.metric("roots", sb.sqrt(sb.random.uniform({ 16 })))
+end
+)",
+    .repaired_example = R"(sb.kernel { op = "sqrt", dtype = "float32", source = [[
+  kernel void root(global float* out, global const float* x, long n) {
+    long i = get_global_id(0);
+    if (i < n) out[i] = sqrt(x[i]);
+  }
+]] }
+for _ in sb.steps(3) do
+  sb.metric("roots", sb.sqrt(sb.random.uniform({ 16 })))
+end
+)",
+};
+
+Finding describe(const trace::Probe& probe, const Place& place, std::int64_t step) {
+  Finding finding{
+      .rule = std::string(kManual.id), .location = place.location, .factor = "device", .step = reported_step(step)};
+  const std::string& dtype = probe.output.dtype;
+  finding.message = fmt::format("{} gives a wrong result on {} {}: {} off by more than rounding can explain",
+                                op_name(place), probe.device, at_step(step),
+                                counted(probe.wrong_count, "element") + (probe.wrong_count == 1 ? " is" : " are"));
+  finding.why = fmt::format(
+      "{} disagrees with a higher-precision result for the very inputs that it was given, so no earlier difference is "
+      "to blame.{}",
+      probe.custom_kernel ? "The supplied kernel" : "The device's kernel",
+      probe.witness != 0 ? " It also gives other bits when it is repeated, which points to a race." : "");
+  finding.fix =
+      fmt::format("{} --capsules DIR writes a one-op reproducer.",
+                  probe.custom_kernel ? "Repair the kernel: check its bounds, barriers, operand order and precision."
+                                      : "Keep this op on another device, and report it to the driver's makers.");
+  std::vector<std::string> inputs;
+  inputs.reserve(probe.inputs.size());
+  for (const trace::Value& input : probe.inputs) inputs.push_back(type_text(input));
+  finding.evidence_lines = {
+      fmt::format("{} of {} gives {}", place.op, listed(inputs), type_text(probe.output)),
+      fmt::format("element {} is {} on {}, and should be {}", probe.index, number_text(probe.value, dtype),
+                  probe.device, number_text(probe.expected, dtype)),
+      fmt::format("{} apart; rounding explains an error of at most {:.2g}", ulps_text(probe.ulps), probe.bound)};
+  finding.evidence = {{"op", place.op},
+                      {"device", probe.device},
+                      {"accuracy", std::string("wrong")},
+                      {"index", probe.index},
+                      {"value", probe.value},
+                      {"expected", probe.expected},
+                      {"bound", probe.bound},
+                      {"ulps", probe.ulps},
+                      {"wrong_elements", probe.wrong_count},
+                      {"inputs", inputs},
+                      {"custom_kernel", probe.custom_kernel}};
+  if (!place.forward_op.empty()) finding.evidence.push_back({"forward_op", place.forward_op});
+  return finding;
+}
+
+class AccuracyCheck : public Check {
+ public:
+  using Check::Check;
+
+  void see(const RunInfo& run, Cursor& cursor, const trace::Event& event) override {
+    const auto* probe = std::get_if<trace::Probe>(&event);
+    if (probe == nullptr || probe->accuracy != trace::Accuracy::wrong) return;
+    const Place& place = cursor.place(probe->site);
+    ledger_.add(fmt::format("kernel {} {}", place.op, probe->device), describe(*probe, place, cursor.step()),
+                "the same kernel is wrong here too");
+    ledger_.explain_kernel(place.op);
+    ledger_.disturb(run.index, cursor.step());
+  }
+};
+
+bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
+  if (dispute.factor != "device") return false;
+  if (difference.arithmetic()) {
+    report_other_bits(kManual.id, dispute, difference, ledger);
+    return true;
+  }
+  Finding finding = start_finding(kManual.id, dispute, difference);
+  if (difference.kind == Difference::Kind::draw && !dispute.reproducible()) {
+    finding.severity = Severity::warning;
+    finding.why = "The framework keeps its random state per device, so one seed gives each device other numbers.";
+    finding.fix = "Use stateless draws, or draw on one device and copy the values.";
+  } else {
+    finding.why =
+        "No recorded op before it differs, so the program itself depends on the device, or an unobserved op does.";
+    finding.fix = "Look for code before this line that asks which device it runs on.";
+  }
+  ledger.add(cause_at(kManual.id, finding.location), finding);
+  return true;
+}
+
+}  // namespace
+
+Rule device_divergence() { return {kManual, make_check<AccuracyCheck>, judge}; }
+
+}  // namespace samebits::audit

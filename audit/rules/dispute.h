@@ -1,0 +1,14 @@
+// Gathers all that is known about how a run differs from its reference.
+#pragma once
+
+#include <span>
+
+#include "audit/rules/difference.h"
+#include "audit/rules/recorded_run.h"
+
+namespace samebits::audit {
+
+// `runs[varied]` has a reference. What cannot be compared goes to the ledger's `not_checked`.
+Dispute open_dispute(std::span<const RecordedRun> runs, std::size_t varied, Catalog& catalog, Ledger& ledger);
+
+}  // namespace samebits::audit

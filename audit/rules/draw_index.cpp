@@ -1,0 +1,268 @@
+#include "audit/rules/draw_index.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <tuple>
+#include <utility>
+
+#include "audit/trace/digest.h"
+
+namespace samebits::audit {
+namespace {
+
+constexpr std::int64_t kSmallDraw = 4;
+constexpr std::size_t kMostOpenRanges = 16;
+constexpr std::uint32_t kHelperOrder = 1U << 31U;
+
+constexpr double kBitsToMatchAlone = 20;
+constexpr double kWindowBits = 128;
+constexpr std::size_t kLongestWindow = 1024;
+constexpr std::uint64_t kWindowBase = 0x9e3779b97f4a7c15ULL;
+// The chance of one false match in an audit, shared among its runs.
+constexpr double kFalseAlarmsPerRun = 1e-6 / 16;
+
+constexpr std::uint64_t inverse(std::uint64_t odd) {
+  std::uint64_t guess = odd;
+  for (int round = 0; round < 5; ++round) guess *= 2 - odd * guess;
+  return guess;
+}
+
+bool is_small(const trace::Shape& shape) {
+  double count = 1;
+  for (const std::int64_t size : shape) count *= static_cast<double>(size);
+  return count <= kSmallDraw;
+}
+
+// Chernoff's bound on the chance of so many matches among so many pairs.
+bool beyond_chance(std::int64_t matches, double pairs, int bits, double tests) {
+  const auto count = static_cast<double>(matches);
+  const double log_expected = std::log(pairs) - bits * std::log(2.0);
+  return count * (1 + log_expected - std::log(count)) < std::log(kFalseAlarmsPerRun / tests);
+}
+
+}  // namespace
+
+void DrawIndex::see(Cursor& cursor, const trace::Event& event) {
+  if (const auto* draw = std::get_if<trace::Draw>(&event)) {
+    add(cursor, *draw);
+  } else if (const auto* influence = std::get_if<trace::Influence>(&event)) {
+    reaches_loss_[&cursor.place(influence->site)] |= influence->loss;
+  } else if (std::holds_alternative<trace::Trial>(event)) {
+    trials_.push_back(cursor.step());
+  } else if (const auto* checkpoint = std::get_if<trace::Checkpoint>(&event); checkpoint && checkpoint->restored) {
+    restores_.emplace(cursor.step(), &cursor.place(checkpoint->site));
+  }
+}
+
+void DrawIndex::add(Cursor& cursor, const trace::Draw& draw) {
+  // A frozen draw needs no index: its producer says that it is a repeat.
+  if (draw.recomputation || draw.frozen || draw.purpose == trace::Purpose::seeding ||
+      draw.purpose == trace::Purpose::synthesis) {
+    return;
+  }
+  DrawSource source{.place = &cursor.place(draw.site),
+                    .caller = &cursor.place(draw.caller),
+                    .global_seed = &cursor.global_seed(),
+                    .generator = &cursor.generator(draw.generator),
+                    .process = &processes_.back(),
+                    .purpose = draw.purpose,
+                    .evaluation = draw.evaluation,
+                    .sequential = draw.address.sequential,
+                    .small = is_small(draw.value.shape)};
+  Record record{.stream = draw.address.stream ^ source.generator->family_key,
+                .stream_high = draw.address.stream_high,
+                .begin = draw.address.begin,
+                .end = draw.address.end,
+                .digest = draw.value.digest,
+                .step = static_cast<std::int32_t>(cursor.step()),
+                .source = 0,
+                .order = static_cast<std::uint32_t>(records_.size()) | (source.process->helper ? kHelperOrder : 0),
+                .first_value = draw.preview.empty() ? std::numeric_limits<float>::quiet_NaN()
+                                                    : static_cast<float>(draw.preview.front())};
+  ++draws_at_[source.place];
+  if (record.begin >= record.end && !address_by_value(draw, source, record)) return;
+  record.source = intern(source);
+  records_.push_back(record);
+}
+
+// Makes the value stand in for the address. False when it says too little.
+bool DrawIndex::address_by_value(const trace::Draw& draw, DrawSource& source, Record& record) {
+  if (draw.value.digest == 0 || !(draw.collision_bits > 0)) return false;
+  record.stream = draw.value.digest;
+  record.stream_high = trace::digest_text(draw.value.dtype);
+  record.begin = 0;
+  record.end = 1;
+  source.sequential = false;
+  source.value_bits = static_cast<int>(std::min(draw.collision_bits, kWindowBits));
+  if (draw.collision_bits >= kBitsToMatchAlone) return true;
+
+  Window& window = windows_[hash_of(source.place->id, processes_.size(), draw.evaluation)];
+  if (!window.draws.empty()) window.oldest_weight *= kWindowBase;
+  window.draws.emplace_back(draw.value.digest, draw.collision_bits);
+  window.hash = window.hash * kWindowBase + draw.value.digest;
+  window.bits += draw.collision_bits;
+  while (window.bits - window.draws.front().second >= kWindowBits || window.draws.size() > kLongestWindow) {
+    window.hash -= window.draws.front().first * window.oldest_weight;
+    window.oldest_weight *= inverse(kWindowBase);
+    window.bits -= window.draws.front().second;
+    window.draws.pop_front();
+  }
+  record.stream = window.hash;
+  source.value_bits = static_cast<int>(kWindowBits);
+  return window.bits >= kWindowBits;
+}
+
+std::uint32_t DrawIndex::intern(const DrawSource& source) {
+  const std::uint64_t key =
+      hash_of(source.place->id, source.caller->id, source.global_seed->id, source.generator->key, processes_.size(),
+              source.purpose, source.evaluation, source.sequential, source.small, source.value_bits);
+  const auto [entry, added] = source_numbers_.try_emplace(key, static_cast<std::uint32_t>(sources_.size()));
+  if (added) sources_.push_back(source);
+  return entry->second;
+}
+
+class DrawIndex::Sweep {
+ public:
+  explicit Sweep(const DrawIndex& index) : index_(index) {}
+
+  // Takes the records of one stream, sorted.
+  void stream(const std::deque<Record>::const_iterator& first, const std::deque<Record>::const_iterator& last) {
+    open_.clear();
+    for (auto record = first; record != last; ++record) {
+      std::erase_if(open_, [&](const Record* other) { return other->end <= record->begin; });
+      if (reimported(*record)) continue;
+      for (const Record* other : open_) pair(*other, *record, static_cast<std::size_t>(last - first));
+      keep_open(*record);
+    }
+  }
+
+  std::vector<Overlap> result() {
+    const auto places = static_cast<double>(index_.draws_at_.size());
+    std::vector<const Group*> kept;
+    for (auto& entry : groups_) {
+      Group& group = entry.second;
+      Overlap& overlap = group.overlap;
+      overlap.draws = index_.draws_at_.at(overlap.second.source->place);
+      overlap.count = std::min(overlap.count, overlap.draws);
+      const double pairs =
+          static_cast<double>(overlap.draws) * static_cast<double>(index_.draws_at_.at(overlap.first.source->place));
+      if (group.value_bits > 0 && !beyond_chance(overlap.count, pairs, group.value_bits, 3 * places * places)) continue;
+      const auto restore = index_.restores_.upper_bound(overlap.first.step);
+      if (restore != index_.restores_.end() && restore->first <= overlap.second.step) {
+        overlap.restored_at = restore->second;
+      }
+      kept.push_back(&group);
+    }
+    std::stable_sort(kept.begin(), kept.end(), [](const Group* a, const Group* b) { return a->time < b->time; });
+    std::vector<Overlap> overlaps;
+    overlaps.reserve(kept.size());
+    for (const Group* group : kept) overlaps.push_back(group->overlap);
+    return overlaps;
+  }
+
+ private:
+  using Time = std::pair<std::int32_t, std::uint32_t>;
+  struct Group {
+    Overlap overlap;
+    Time time;
+    const Record* counted = nullptr;
+    int value_bits = 0;
+  };
+
+  static Time time(const Record& record) { return {record.step, record.order}; }
+  const DrawSource& source(const Record& record) const { return index_.sources_[record.source]; }
+
+  std::ptrdiff_t trial(const Record& record) const {
+    return std::upper_bound(index_.trials_.begin(), index_.trials_.end(), record.step) - index_.trials_.begin();
+  }
+
+  DrawnRange range(const Record& record) const {
+    const DrawSource& from = source(record);
+    return {.source = &from,
+            .step = record.step,
+            .address = {record.stream ^ from.generator->family_key, record.stream_high, record.begin, record.end,
+                        from.sequential},
+            .digest = record.digest,
+            .first_value = record.first_value};
+  }
+
+  // A spawned worker imports the main module again, and so repeats its draws.
+  bool reimported(const Record& record) const {
+    const DrawSource& again = source(record);
+    return again.process->helper && again.process->python &&
+           std::any_of(open_.begin(), open_.end(), [&](const Record* other) {
+             const DrawSource& original = source(*other);
+             return !original.process->helper && original.place->user_path == again.place->user_path;
+           });
+  }
+
+  void keep_open(const Record& record) {
+    const DrawSource& from = source(record);
+    const auto same = std::find_if(open_.begin(), open_.end(), [&](const Record* other) {
+      const DrawSource& known = source(*other);
+      return known.place == from.place && known.process == from.process && known.evaluation == from.evaluation;
+    });
+    if (same != open_.end()) {
+      if (record.end >= (*same)->end) *same = &record;
+    } else if (open_.size() < kMostOpenRanges) {
+      open_.push_back(&record);
+    } else {
+      open_.back() = &record;
+    }
+  }
+
+  void pair(const Record& one, const Record& other, std::size_t readers) {
+    if (trial(one) != trial(other)) return;
+    const bool in_order = time(one) < time(other);
+    const Record& later = in_order ? other : one;
+    const DrawnRange first = range(in_order ? one : other);
+    const DrawnRange second = range(later);
+    if (deliberate(first, second, readers)) return;
+
+    const Reach reach = reach_between(*first.source->process, *second.source->process);
+    const std::uint64_t a = first.source->place->id;
+    const std::uint64_t b = second.source->place->id;
+    const int bits = second.source->value_bits;
+    const bool twins = first.source->generator->variant != second.source->generator->variant;
+    Group& group = groups_[hash_of(std::min(a, b), std::max(a, b), reach, twins, bits)];
+    Overlap& overlap = group.overlap;
+    if (overlap.count > 0 && first.step != overlap.first.step && second.step != overlap.second.step) {
+      overlap.recurs = true;
+    }
+    if (overlap.count == 0 || time(later) < group.time) {
+      overlap.first = first;
+      overlap.second = second;
+      overlap.reach = reach;
+      group.time = time(later);
+      group.value_bits = bits;
+    }
+    if (std::exchange(group.counted, &other) != &other) ++overlap.count;
+  }
+
+  const DrawIndex& index_;
+  std::vector<const Record*> open_;
+  std::map<std::uint64_t, Group> groups_;
+};
+
+std::vector<Overlap> DrawIndex::overlaps() {
+  for (DrawSource& source : sources_) {
+    const auto known = reaches_loss_.find(source.place);
+    if (known != reaches_loss_.end()) source.evaluation = !known->second;
+  }
+  std::sort(trials_.begin(), trials_.end());
+  std::sort(records_.begin(), records_.end(), [](const Record& a, const Record& b) {
+    return std::tie(a.stream, a.stream_high, a.begin, a.order) < std::tie(b.stream, b.stream_high, b.begin, b.order);
+  });
+  Sweep sweep(*this);
+  for (auto first = records_.cbegin(); first != records_.cend();) {
+    const auto last = std::find_if(first, records_.cend(), [&](const Record& record) {
+      return record.stream != first->stream || record.stream_high != first->stream_high;
+    });
+    if (last - first > 1) sweep.stream(first, last);
+    first = last;
+  }
+  return sweep.result();
+}
+
+}  // namespace samebits::audit

@@ -1,0 +1,59 @@
+// Finds the overlaps among the draws of one run, in all its processes.
+//
+// A draw costs one 56-byte record. The records are sorted by stream and first block, and one sweep pairs each with
+// the latest record of every other place that still covers it.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <unordered_map>
+#include <vector>
+
+#include "audit/rules/overlap.h"
+
+namespace samebits::audit {
+
+class DrawIndex {
+ public:
+  void begin_trace(const Process& process) { processes_.push_back(process); }
+  void see(Cursor& cursor, const trace::Event& event);
+  // Earliest first. They point into the index.
+  std::vector<Overlap> overlaps();
+
+ private:
+  struct Record {
+    std::uint64_t stream;  // mixed with the family
+    std::uint64_t stream_high;
+    std::uint64_t begin;
+    std::uint64_t end;
+    trace::Digest digest;
+    std::int32_t step;
+    std::uint32_t source;
+    std::uint32_t order;
+    float first_value;
+  };
+  // The latest small draws without an address at one place. Together they have enough entropy to be matched.
+  struct Window {
+    std::deque<std::pair<trace::Digest, double>> draws;
+    double bits = 0;
+    std::uint64_t hash = 0;
+    std::uint64_t oldest_weight = 1;
+  };
+  class Sweep;
+
+  void add(Cursor& cursor, const trace::Draw& draw);
+  bool address_by_value(const trace::Draw& draw, DrawSource& source, Record& record);
+  std::uint32_t intern(const DrawSource& source);
+
+  std::deque<Record> records_;
+  std::deque<Process> processes_;
+  std::deque<DrawSource> sources_;
+  std::unordered_map<std::uint64_t, std::uint32_t> source_numbers_;
+  std::unordered_map<std::uint64_t, Window> windows_;
+  std::unordered_map<const Place*, std::int64_t> draws_at_;
+  std::unordered_map<const Place*, bool> reaches_loss_;
+  std::vector<std::int64_t> trials_;
+  std::map<std::int64_t, const Place*> restores_;
+};
+
+}  // namespace samebits::audit

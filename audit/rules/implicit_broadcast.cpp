@@ -1,0 +1,168 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "audit/rules/rule.h"
+#include "audit/rules/wording.h"
+
+namespace samebits::audit {
+namespace {
+
+using trace::BroadcastOperand;
+
+constexpr RuleManual kManual = {
+    .id = "implicit-broadcast",
+    .summary = "Broadcasting crosses or erases the batch axis on the way to a loss",
+    .severity = "warning",
+    .explanation = R"(Shapes are aligned from the right, so `[N]` against `[N, 1]` makes an N by N matrix that pairs
+every example with every other. The loss is still a number, and the model learns the mean. Likewise `[N]` weights
+against an `[N, T]` loss weight the time steps when N equals T, and weights applied to a loss that is already averaged
+over the batch only scale it.
+
+These raise nothing: pairwise terms whose operands have equal rank or come from one tensor, a bias or a constant whose
+length happens to be the batch size, and batch statistics that are applied back to the batch.)",
+    .faulty_example = R"(local w = sb.variable("w", sb.zeros({ 4, 1 }))
+for _ in sb.steps(3) do
+  local x = sb.random.normal({ 16, 4 })
+  local y = sb.sum(x, { axis = 1 })
+  local _, loss = sb.grad({ w }, function()
+    return sb.mean(sb.square(sb.matmul(x, w) - y))
+  end)
+  sb.metric("loss", loss)
+end
+)",
+    .repaired_example = R"(local w = sb.variable("w", sb.zeros({ 4, 1 }))
+for _ in sb.steps(3) do
+  local x = sb.random.normal({ 16, 4 })
+  local y = sb.sum(x, { axis = 1, keepdims = true })
+  local _, loss = sb.grad({ w }, function()
+    return sb.mean(sb.square(sb.matmul(x, w) - y))
+  end)
+  sb.metric("loss", loss)
+end
+)",
+};
+
+std::int64_t rank(const BroadcastOperand& operand) { return static_cast<std::int64_t>(operand.shape.size()); }
+
+bool has_batch(const BroadcastOperand& operand) {
+  return operand.batch_axis >= 0 && operand.batch_axis < rank(operand) && operand.shape[operand.batch_axis] > 1;
+}
+
+// Whether the batch axis of `low` lands beside that of `high`, which has the higher rank.
+bool crosses(const BroadcastOperand& high, const BroadcastOperand& low) {
+  if (rank(low) == 0 || rank(low) >= rank(high) || !has_batch(high)) return false;
+  if ((high.axis_inserted || low.axis_inserted) && high.trainable && low.trainable) return false;
+  if (high.axis_inserted && low.axis_inserted) return false;
+  const std::int64_t axis = has_batch(low) ? low.batch_axis : 0;
+  const std::int64_t lands_on = axis + rank(high) - rank(low);
+  if (lands_on == high.batch_axis || low.shape[axis] != high.shape[high.batch_axis]) return false;
+  const bool data = !low.trainable && !low.batch_reduced;
+  // Against a column, even a constant of the batch's length is one value per example: the targets of a full batch.
+  if (high.shape[lands_on] == 1) return has_batch(low) || (data && (low.per_step || high.trainable));
+  return low.trainable ? has_batch(low) : low.per_step && (has_batch(low) || data);
+}
+
+bool erases(const BroadcastOperand& reduced, const BroadcastOperand& weights) {
+  return reduced.trainable && reduced.batch_reduced && !has_batch(reduced) && !weights.trainable && has_batch(weights);
+}
+
+Finding describe(const Place& place, const trace::Broadcast& broadcast, const BroadcastOperand& first,
+                 const BroadcastOperand& second, bool crossing) {
+  Finding finding{.rule = std::string(kManual.id), .severity = Severity::warning, .location = place.location};
+  const std::string high = shape_text(first.shape);
+  const std::string low = shape_text(second.shape);
+  if (crossing) {
+    trace::Shape repaired = second.shape;
+    repaired.resize(first.shape.size(), 1);
+    finding.message = fmt::format("{} broadcasts {} against {} to {}, across the batch axis", place.op, low, high,
+                                  shape_text(broadcast.result));
+    finding.why = fmt::format(
+        "Shapes align from the right, so the examples of the {} operand run along another axis, "
+        "and each example is combined with the values of the others.",
+        low);
+    finding.fix = fmt::format("Reshape the {} operand to {}, so that both have the batch on one axis.", low,
+                              shape_text(repaired));
+  } else {
+    finding.message = fmt::format("{} applies per-example values {} to a {} that is already reduced over the batch",
+                                  place.op, low, first.shape.empty() ? "scalar" : "value " + high);
+    finding.why =
+        "Every example meets the same reduced value, so weights only scale the loss, and an example of "
+        "weight 0 still gets a gradient.";
+    finding.fix = "Keep one loss per example, apply the weights to that, and reduce last.";
+  }
+  finding.evidence = {{"kind", std::string(crossing ? "crossing" : "erasing")},
+                      {"operands", std::vector<std::string>{high, low}},
+                      {"result", shape_text(broadcast.result)}};
+  return finding;
+}
+
+class BroadcastCheck : public Check {
+ public:
+  using Check::Check;
+
+  void see(const RunInfo& /*run*/, Cursor& cursor, const trace::Event& event) override {
+    if (const auto* broadcast = std::get_if<trace::Broadcast>(&event)) {
+      check(cursor, *broadcast);
+    } else if (const auto* op = std::get_if<trace::Op>(&event)) {
+      // A digest covers the bytes alone, so a tensor and its reshaped twin have the same one.
+      if (op->inputs.size() != 2 || !op->replaces.empty() || op->output.shape.size() < 2) return;
+      same_operands_.try_emplace(&cursor.place(op->site), true).first->second &= op->inputs[0] == op->inputs[1];
+    }
+  }
+
+  void end_audit() override {
+    std::vector<const Suspect*> reported;
+    for (Suspect& suspect : suspects_) {
+      const auto same = same_operands_.find(suspect.place);
+      if (same != same_operands_.end() && same->second) continue;
+      // A matrix that should not exist crosses the batch again with whatever it meets.
+      const auto cause = std::find_if(reported.begin(), reported.end(), [&](const Suspect* earlier) {
+        return earlier->loss == suspect.loss && earlier->result == suspect.operand &&
+               earlier->result != earlier->operand;
+      });
+      const Place& origin = cause == reported.end() ? *suspect.place : *(*cause)->place;
+      ledger_.add(cause_at(kManual.id, origin.location), std::move(suspect.finding),
+                  "the result is broadcast again here");
+      if (cause == reported.end()) reported.push_back(&suspect);
+    }
+  }
+
+ private:
+  struct Suspect {
+    const Place* place;
+    const Place* loss;
+    trace::Shape operand;
+    trace::Shape result;
+    Finding finding;
+  };
+
+  void check(Cursor& cursor, const trace::Broadcast& broadcast) {
+    if (broadcast.same_source) return;
+    const Place& place = cursor.place(broadcast.site);
+    for (const BroadcastOperand& first : broadcast.operands) {
+      for (const BroadcastOperand& second : broadcast.operands) {
+        const bool crossing = crosses(first, second);
+        if (!crossing && (broadcast.rejoins_batch || !erases(first, second))) continue;
+        if (!seen_.insert(&place).second) return;
+        const Place& loss = cursor.place(broadcast.loss);
+        Finding finding = describe(place, broadcast, first, second, crossing);
+        finding.step = reported_step(cursor.step());
+        relate(finding, loss.location, "it reaches the loss that is differentiated here");
+        suspects_.push_back({&place, &loss, first.shape, broadcast.result, std::move(finding)});
+        return;
+      }
+    }
+  }
+
+  std::vector<Suspect> suspects_;
+  std::set<const Place*> seen_;
+  std::unordered_map<const Place*, bool> same_operands_;  // at every execution
+};
+
+}  // namespace
+
+Rule implicit_broadcast() { return {kManual, make_check<BroadcastCheck>}; }
+
+}  // namespace samebits::audit

@@ -1,0 +1,61 @@
+// What an audit has concluded so far. It keeps one finding per cause, and knows which differences those explain.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <set>
+#include <string>
+
+#include "audit/rules/analysis.h"
+#include "audit/rules/catalog.h"
+
+namespace samebits::audit {
+
+// A cause that is one rule's matter at one line.
+std::string cause_at(std::string_view rule, const Location& location);
+
+// Something seen in one run that is a fault only if it turns out to change the results.
+enum class Charge : std::uint8_t { stale_file, unseeded, shared_generator };
+
+class Ledger {
+ public:
+  // The first of the gravest findings stands for its cause. Others only add their location to it, with `also`.
+  void add(const std::string& cause, Finding finding, const std::string& also = "");
+  Finding* find(const std::string& cause);
+  void not_checked(std::string what, std::string why);
+  void request_probe(const ProbeRequest& request);
+
+  void suspect(Charge charge, std::string cause, Finding finding);
+  bool suspects(Charge charge) const { return suspects_.contains(charge); }
+  // Turns the suspects into findings; false when there are none.
+  bool convict(Charge charge);
+
+  // A difference between runs that starts at this op is the consequence of a finding.
+  void explain(const Place& place);
+  void explain_kernel(const std::string& op);
+  bool explains(const Place& place) const;
+
+  // From this step on the run's values are off because of a finding, in ways that cannot be followed.
+  void disturb(std::size_t run, std::int64_t step);
+  bool disturbed(std::size_t run, std::int64_t step) const;
+
+  // The run's script error is the consequence of a finding.
+  void explain_failure(std::size_t run);
+
+  Analysis close(bool cut_short);
+
+ private:
+  std::deque<Finding> findings_;
+  std::map<std::string, Finding*> causes_;
+  std::multimap<Charge, std::pair<std::string, Finding>> suspects_;
+  std::vector<NotChecked> not_checked_;
+  std::set<std::pair<std::string, std::string>> known_gaps_;
+  std::vector<ProbeRequest> requests_;
+  std::set<std::string> explained_places_;
+  std::set<std::string> explained_kernels_;
+  std::map<std::size_t, std::int64_t> disturbed_;
+  std::set<std::size_t> explained_failures_;
+};
+
+}  // namespace samebits::audit

@@ -1,0 +1,87 @@
+#include <fmt/core.h>
+
+#include "audit/rules/difference.h"
+#include "audit/rules/wording.h"
+
+namespace samebits::audit {
+namespace {
+
+constexpr RuleManual kManual = {
+    .id = "mode-divergence",
+    .summary = "Eager and graph execution disagree",
+    .severity = "error beyond rounding; note within it; warning if only the framework's seeding differs",
+    .explanation = R"(A graph function's host code runs once, while it is traced. Numbers that it reads from outside
+become constants, and an `if` keeps the arm that it took then. Eager mode runs that code at every call, so what you
+debug is not what you train. The finding is at the first op, write or metric that differs although nothing before it
+did. A frozen host draw is reported as `repeated-sample` instead.
+
+Some frameworks seed traced and eager draws differently by design: that is a warning. Fusing ops may change their
+rounding: that is one note. Under reproducible numerics any difference is an error.)",
+    .faulty_example = R"(local rate = 1
+local scaled = sb.graph(function(x)
+  return x * rate
+end)
+for _ in sb.steps(3) do
+  sb.metric("scaled", scaled(sb.ones({ 2 })))
+  rate = rate / 2
+end
+)",
+    .repaired_example = R"(local rate = 1
+local scaled = sb.graph(function(x, factor)
+  return x * factor
+end)
+for _ in sb.steps(3) do
+  sb.metric("scaled", scaled(sb.ones({ 2 }), sb.tensor(rate, { dtype = "float32" })))
+  rate = rate / 2
+end
+)",
+};
+
+// Under stateless seeding a draw's stream is the same in every mode, unless its key was frozen.
+bool seeding_differs(const Dispute& dispute, const Difference& difference) {
+  if (difference.kind != Difference::Kind::draw || difference.arithmetic()) return false;
+  return dispute.python() || difference.sides[kReference].generator->owner.ends_with("kernel");
+}
+
+bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
+  if (dispute.factor != "mode") return false;
+  const bool opaque = !difference.inputs_compared || difference.op_kind == trace::OpKind::compiled;
+  const bool other_work =
+      (opaque || difference.kind == Difference::Kind::draw) && closeness(difference) == Closeness::beyond_rounding;
+  if (difference.arithmetic() && !other_work) {
+    report_other_bits(kManual.id, dispute, difference, ledger);
+    return true;
+  }
+
+  Finding finding = start_finding(kManual.id, dispute, difference);
+  std::string cause = cause_at(kManual.id, finding.location);
+  if (seeding_differs(dispute, difference)) {
+    if (!dispute.reproducible()) finding.severity = Severity::warning;
+    finding.why =
+        "The framework gives traced and eager draws different streams, so the two modes train on other noise.";
+    finding.fix = dispute.python() ? "Draw outside the compiled function, or from a stateless op or explicit generator."
+                                   : "Draw with a key, as in { key = sb.key(0):fold(step) }, or use stateless seeding.";
+    cause = "mode seeding";
+  } else if (dispute.python()) {
+    finding.why = "The compiled code draws from a generator of its own, or kept a Python value or branch from tracing.";
+    finding.fix = "Make random numbers outside the compiled function, and pass in as tensors all values that change.";
+  } else {
+    finding.message = difference.kind == Difference::Kind::op
+                          ? fmt::format("the result of {} differs between {} and {} {}", difference.subject,
+                                        dispute.label(kReference), dispute.label(kVaried), at_step(difference.step))
+                          : finding.message;
+    finding.message += ": a Lua value or branch was frozen while tracing";
+    finding.why =
+        "A graph function's Lua runs once. Numbers that it read then are constants of the graph, and an if "
+        "keeps the arm that it took, while eager mode reads them anew at each call.";
+    finding.fix = "Pass what changes as a tensor argument or keep it in an sb.variable, and branch with sb.cond.";
+  }
+  ledger.add(cause, std::move(finding));
+  return true;
+}
+
+}  // namespace
+
+Rule mode_divergence() { return {kManual, nullptr, judge}; }
+
+}  // namespace samebits::audit

@@ -1,0 +1,162 @@
+#include <fmt/core.h>
+
+#include <map>
+
+#include "audit/rules/difference.h"
+#include "audit/rules/wording.h"
+
+namespace samebits::audit {
+namespace {
+
+constexpr RuleManual kManual = {
+    .id = "nondeterministic-reduction",
+    .summary = "An op gives other bits for the same inputs",
+    .severity = "error across reruns; warning across thread counts",
+    .explanation = R"(Float addition is not associative. A kernel that adds with atomics, or splits a sum among
+threads, gives a result that depends on who comes first or on how many there are, and training amplifies the last bit.
+
+Nearly every sum could depend on its order, so that alone raises nothing. An error needs a witness: two results from
+the same inputs and settings, either in two runs or by repeating the kernel in place. A kernel that uses atomics and
+gave no witness is a note. A result that changes only with the thread count is a warning. The op may be part of a
+gradient; the finding is then at the line of the forward op.)",
+    .faulty_example = R"(for _ in sb.steps(3) do
+  sb.metric("total", sb.sum(sb.random.normal({ 1 << 20 })))
+end
+)",
+    .repaired_example = R"(sb.scenario { numerics = "reproducible" }
+for _ in sb.steps(3) do
+  sb.metric("total", sb.sum(sb.random.normal({ 1 << 20 })))
+end
+)",
+};
+
+constexpr const char* kUseReproducible =
+    R"(Use --numerics reproducible, or sb.scenario { numerics = "reproducible" }, which adds in one fixed order.)";
+constexpr const char* kRepairKernel = "Give each output element one owner, and put a barrier between dependent stages.";
+
+Finding start(const trace::Probe& probe, const Place& place, std::int64_t step) {
+  Finding finding{.rule = std::string(kManual.id), .location = place.location, .step = reported_step(step)};
+  finding.fix = probe.custom_kernel ? kRepairKernel : kUseReproducible;
+  finding.evidence = {{"op", place.op}, {"device", probe.device}, {"repeats", std::int64_t{probe.repeats}}};
+  if (!place.forward_op.empty()) finding.evidence.push_back({"forward_op", place.forward_op});
+  return finding;
+}
+
+Finding describe_witness(const trace::Probe& probe, const Place& place, std::int64_t step) {
+  Finding finding = start(probe, place, step);
+  finding.factor = "rerun";
+  finding.message = fmt::format("{} gave two different results for the same inputs on {} {}", op_name(place),
+                                probe.device, at_step(step));
+  finding.why = probe.custom_kernel ? "The supplied kernel's result depends on the order in which its work-items run."
+                                    : "The kernel adds floats with atomics, in whatever order its threads arrive, and "
+                                      "float addition is not associative.";
+  const std::string& dtype = probe.output.dtype;
+  finding.evidence_lines = {
+      fmt::format("first: element {} is {}", probe.witness_index, number_text(probe.witness_first, dtype)),
+      fmt::format("again: element {} is {}", probe.witness_index, number_text(probe.witness_second, dtype)),
+      fmt::format("{} apart; {} of the {} result {}", ulps_text(probe.witness_ulps),
+                  counted(probe.witness_count, "element"), type_text(probe.output),
+                  probe.witness_count == 1 ? "differs" : "differ")};
+  finding.evidence.insert(
+      finding.evidence.end(),
+      {{"digests", std::vector<std::string>{digest_hex(probe.output.digest), digest_hex(probe.witness)}},
+       {"index", probe.witness_index},
+       {"values", std::vector<double>{probe.witness_first, probe.witness_second}},
+       {"ulps", probe.witness_ulps},
+       {"differing_elements", probe.witness_count}});
+  return finding;
+}
+
+Finding describe_unordered(const trace::Probe& probe, const Place& place, std::int64_t step) {
+  Finding finding = start(probe, place, step);
+  finding.severity = Severity::note;
+  finding.message = fmt::format("{} may depend on scheduling on {}, but {} gave the same bits", op_name(place),
+                                probe.device, counted(probe.repeats, "repeat"));
+  finding.why = probe.custom_kernel
+                    ? "The kernel is a supplied one, so repeating it is the only evidence of its order."
+                    : "The kernel adds floats with atomics. Larger inputs or more threads may expose that.";
+  if (probe.custom_kernel)
+    finding.fix = "Nothing is known to be wrong. Audit it on larger inputs and on a real GPU too.";
+  return finding;
+}
+
+class WitnessCheck : public Check {
+ public:
+  using Check::Check;
+
+  void see(const RunInfo& run, Cursor& cursor, const trace::Event& event) override {
+    const auto* probe = std::get_if<trace::Probe>(&event);
+    if (probe == nullptr || (probe->witness == 0 && !probe->unordered)) return;
+    const Place& place = cursor.place(probe->site);
+    if (probe->witness != 0) ledger_.disturb(run.index, cursor.step());
+    if (!seen_.emplace(&place, probe->witness != 0).second) return;
+    (probe->witness != 0 ? witnesses_ : unordered_)
+        .push_back({&place, probe->custom_kernel,
+                    (probe->witness != 0 ? describe_witness : describe_unordered)(*probe, place, cursor.step())});
+  }
+
+  // A kernel that is wrong as well has been reported by now, and stays one finding.
+  void end_audit() override {
+    for (std::vector<Observed>* list : {&witnesses_, &unordered_}) {
+      std::map<std::string, std::string> kernels;
+      for (Observed& observed : *list) {
+        const Place& place = *observed.place;
+        if (ledger_.explains(place)) continue;
+        std::string cause = cause_at(kManual.id, place.location);
+        if (observed.custom || list == &unordered_) cause = kernels.try_emplace(place.op, cause).first->second;
+        ledger_.add(cause, std::move(observed.finding), "the same kernel runs here");
+        if (list != &witnesses_) continue;
+        ledger_.explain(place);
+        if (observed.custom) ledger_.explain_kernel(place.op);
+      }
+    }
+  }
+
+ private:
+  struct Observed {
+    const Place* place;
+    bool custom;
+    Finding finding;
+  };
+
+  std::set<std::pair<const Place*, bool>> seen_;
+  std::vector<Observed> witnesses_;
+  std::vector<Observed> unordered_;
+};
+
+bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
+  const bool threads = dispute.factor == "threads";
+  // Under `threads`, unobserved arithmetic such as NumPy's first shows in the data that it made.
+  if (!threads && (difference.kind != Difference::Kind::op || !difference.arithmetic())) return false;
+  if (dispute.factor == "hash-seed" && difference.op_kind != trace::OpKind::kernel) return false;
+  Finding finding = start_finding(kManual.id, dispute, difference);
+  if (threads) {
+    if (!dispute.reproducible()) finding.severity = Severity::warning;
+    finding.why = fmt::format(
+        "{} is split among the threads, and float addition is not associative, so the bits "
+        "depend on the machine's core count.",
+        difference.arithmetic() ? "The work" : "Some sum at or before this line");
+    finding.fix =
+        dispute.python() ? "Pin the thread count in the program, or accumulate in float64." : kUseReproducible;
+  } else {
+    finding.why = "It adds floats in whatever order its threads arrive, and float addition is not associative.";
+    finding.fix = !dispute.python() ? kUseReproducible
+                  : difference.op_kind == trace::OpKind::estimator
+                      ? "Run this call with n_jobs=1."
+                      : "Turn on deterministic kernels: torch.use_deterministic_algorithms(True), or "
+                        "tf.config.experimental.enable_op_determinism().";
+  }
+  if (dispute.reproducible()) {
+    finding.fix =
+        "Reproducible numerics promise the same bits here. Keep a reproducer with --capsules DIR, and "
+        "report it.";
+  }
+  ledger.add(cause_at(kManual.id, difference.place->location), std::move(finding));
+  return true;
+}
+
+}  // namespace
+
+Rule nondeterministic_reduction() { return {kManual, make_check<WitnessCheck>, judge}; }
+
+}  // namespace samebits::audit

@@ -1,0 +1,110 @@
+#include "audit/rules/overlap.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "audit/rules/wording.h"
+
+namespace samebits::audit {
+namespace {
+
+using trace::Purpose;
+
+// An image and its mask flipped together, or inputs and labels shuffled alike.
+bool paired(const DrawnRange& first, const DrawnRange& second, std::size_t readers) {
+  const DrawSource& a = *first.source;
+  const DrawSource& b = *second.source;
+  if (a.place->op != b.place->op) return false;
+  if (a.purpose == Purpose::order && b.purpose == Purpose::order && a.process->python) {
+    return a.place != b.place && first.step == second.step;
+  }
+  if (!a.small || !b.small) return false;
+  if (a.sequential && a.process->python) return first.step == second.step && (a.place != b.place || readers == 2);
+  return a.place != b.place && a.place->callee == b.place->callee && first.digest == second.digest &&
+         a.generator->variant == b.generator->variant && !a.generator->owner.ends_with("kernel");
+}
+
+std::string stream_text(const DrawnRange& range) {
+  const trace::Address& address = range.address;
+  if (range.source->value_bits > 0) return "values " + digest_hex(range.digest);
+  if (address.sequential) return "generator state " + digest_hex(address.stream);
+  return fmt::format("stream {:x}:{:x}, blocks [{}, {})", address.stream, address.stream_high, address.begin,
+                     address.end);
+}
+
+std::string range_text(const DrawnRange& range, const Overlap& overlap) {
+  const DrawSource& source = *range.source;
+  std::string who = fmt::format("{} at {}, {}", source.place->op,
+                                line_of(source.place->location, overlap.second.source->place->location),
+                                range.step < 0 ? "set-up" : fmt::format("step {}", range.step));
+  if (overlap.reach != Reach::one_process) who += ", " + process_name(*source.process);
+  if (overlap.twin_kernels() && !source.generator->variant.empty()) who += ", " + source.generator->variant + " call";
+  const std::string value = std::isnan(range.first_value) ? "" : fmt::format(", first value {}", range.first_value);
+  return fmt::format("{}: {}{}", who, stream_text(range), value);
+}
+
+}  // namespace
+
+bool Overlap::same_place() const {
+  const DrawSource& a = *first.source;
+  const DrawSource& b = *second.source;
+  // Two layers built on one line are two places, although their initialisers share a call path.
+  if (a.purpose == Purpose::initialization && b.purpose == Purpose::initialization) return false;
+  return a.place == b.place || (a.generator->variant != b.generator->variant && a.place->op == b.place->op &&
+                                a.place->location == b.place->location);
+}
+
+bool Overlap::twin_kernels() const {
+  const Generator& a = *first.source->generator;
+  const Generator& b = *second.source->generator;
+  return same_place() && (a.variant != b.variant || (a.id != b.id && a.owner.ends_with("kernel") &&
+                                                     first.source->global_seed == second.source->global_seed));
+}
+
+const Place& Overlap::seeded_at() const {
+  const DrawSource& source = *second.source;
+  const bool follows_global_seed = source.generator->owner.ends_with("kernel");
+  return follows_global_seed ? *source.global_seed : *source.generator->seeded_at;
+}
+
+Reach reach_between(const Process& first, const Process& second) {
+  if (&first == &second) return Reach::one_process;
+  return first.rank != second.rank ? Reach::ranks : Reach::workers;
+}
+
+bool deliberate(const DrawnRange& first, const DrawnRange& second, std::size_t readers) {
+  const DrawSource& a = *first.source;
+  const DrawSource& b = *second.source;
+  const Reach reach = reach_between(*a.process, *b.process);
+  if (a.evaluation && b.evaluation) return true;
+  // Evaluation under a fixed seed often borrows the seed that the program began with.
+  if ((a.evaluation || b.evaluation) && a.sequential && a.process->python) return true;
+  if (a.purpose == Purpose::initialization || b.purpose == Purpose::initialization) {
+    return a.purpose != b.purpose || reach != Reach::one_process || first.step != second.step;
+  }
+  if (reach == Reach::ranks) {
+    // Ranks build one model and one dataset, and share a shuffle of which each takes a part.
+    const bool before_training = second.step < 1 && !b.process->helper;
+    return before_training || a.purpose == Purpose::order || b.purpose == Purpose::order;
+  }
+  return reach == Reach::one_process && paired(first, second, readers);
+}
+
+Finding start_finding(std::string_view rule, const Overlap& overlap) {
+  const DrawSource& source = *overlap.second.source;
+  Finding finding{
+      .rule = std::string(rule), .location = source.place->location, .step = reported_step(overlap.second.step)};
+  finding.evidence_lines = {range_text(overlap.first, overlap), range_text(overlap.second, overlap)};
+  finding.evidence = {{"first_range", stream_text(overlap.first)},   {"first_step", overlap.first.step},
+                      {"second_range", stream_text(overlap.second)}, {"second_step", overlap.second.step},
+                      {"overlapping_draws", overlap.count},          {"draws", overlap.draws}};
+  if (!source.generator->seed.empty()) finding.evidence.push_back({"seed", source.generator->seed});
+  if (overlap.reach != Reach::one_process) {
+    finding.evidence.push_back({"processes", std::vector<std::string>{process_name(*overlap.first.source->process),
+                                                                      process_name(*source.process)}});
+  }
+  return finding;
+}
+
+}  // namespace samebits::audit

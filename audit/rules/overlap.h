@@ -1,0 +1,61 @@
+// Draws of one run that read the same part of a stream, or whose values agree beyond chance.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "audit/rules/cursor.h"
+
+namespace samebits::audit {
+
+// What many draws have in common.
+struct DrawSource {
+  const Place* place = nullptr;
+  const Place* caller = nullptr;
+  const Place* global_seed = nullptr;
+  const Generator* generator = nullptr;
+  const Process* process = nullptr;
+  trace::Purpose purpose = trace::Purpose::general;
+  bool evaluation = false;
+  bool sequential = false;
+  bool small = false;  // a flip or an offset rather than noise
+  // For draws without an address, which are matched by value: their collision bits. Otherwise 0.
+  int value_bits = 0;
+};
+
+struct DrawnRange {
+  const DrawSource* source = nullptr;
+  std::int64_t step = 0;
+  trace::Address address;
+  trace::Digest digest = 0;
+  float first_value = 0;  // NaN when unknown
+};
+
+enum class Reach : std::uint8_t { one_process, workers, ranks };
+
+// All the overlaps between two places, which may be one, and the earliest of them.
+struct Overlap {
+  DrawnRange first;
+  DrawnRange second;
+  Reach reach = Reach::one_process;
+  std::int64_t count = 0;              // draws that overlap an earlier one
+  std::int64_t draws = 0;              // all draws at the second's place
+  bool recurs = false;                 // both sides move on through the steps
+  const Place* restored_at = nullptr;  // a checkpoint was restored between the two
+
+  bool same_place() const;
+  // Two kernels that one traced op turned into.
+  bool twin_kernels() const;
+  // The place that set or reset the generator, as far as the trace knows.
+  const Place& seeded_at() const;
+};
+
+Reach reach_between(const Process& first, const Process& second);
+
+// Whether programs share this randomness on purpose. `readers` is the number of draws from that stream.
+bool deliberate(const DrawnRange& first, const DrawnRange& second, std::size_t readers);
+
+// A finding at the second draw, with both ranges as its evidence.
+Finding start_finding(std::string_view rule, const Overlap& overlap);
+
+}  // namespace samebits::audit

@@ -1,0 +1,327 @@
+#include <fmt/core.h>
+
+#include <map>
+#include <unordered_set>
+
+#include "audit/rules/batch_repeats.h"
+#include "audit/rules/overlap.h"
+#include "audit/rules/rule.h"
+#include "audit/rules/wording.h"
+
+namespace samebits::audit {
+namespace {
+
+constexpr RuleManual kManual = {
+    .id = "repeated-sample",
+    .summary = "One place yields the same draw or data again: across steps, epochs, workers or ranks",
+    .severity = "error",
+    .explanation = R"(Noise that repeats is no noise: the model sees one dropout mask, one augmentation or one order
+again and again, and nothing fails. The usual causes are:
+
+- a key that never advances, or a seed that is set inside the loop;
+- a generator whose state every worker or rank starts from;
+- under TensorFlow's seeding, a graph function called with and without a tape, whose two kernels have one seed;
+- a host draw made while a graph was traced, which the graph keeps as a constant;
+- a loader that shuffles alike in every epoch, gives every worker the same shard, or caches after its augmentation.
+
+Draws are compared by the part of the stream that they read, so coin flips that agree by chance raise nothing. Data is
+compared by the digests of its rows.
+
+These are deliberate: repeats during evaluation, recomputation for a gradient, one initialisation on every rank, a
+shuffle that ranks share and then split, a loader that was not asked to shuffle, and a host value that an eager run
+also draws only once.)",
+    .faulty_example = R"(local key = sb.key(3)
+for _ in sb.steps(5) do
+  local kept = sb.random.dropout(sb.ones({ 64 }), 0.5, { key = key })
+  sb.metric("kept", sb.sum(kept))
+end
+)",
+    .repaired_example = R"(local key = sb.key(3)
+for step in sb.steps(5) do
+  local kept = sb.random.dropout(sb.ones({ 64 }), 0.5, { key = key:fold(step) })
+  sb.metric("kept", sb.sum(kept))
+end
+)",
+};
+
+void explain_twin_kernels(const Overlap& overlap, Finding& finding) {
+  const DrawSource& a = *overlap.first.source;
+  const DrawSource& b = *overlap.second.source;
+  const std::string seed = b.generator->seed.empty() ? "one seed" : "one seed, " + b.generator->seed;
+  const bool variants = a.generator->variant != b.generator->variant;
+  finding.why = variants
+                    ? fmt::format(
+                          "The {} and the {} call of this graph function own separate kernels with {}. A gradient "
+                          "tape runs its own copy of the graph, seeds included, and each copy starts at the "
+                          "beginning of the stream.",
+                          a.generator->variant, b.generator->variant, seed)
+                    : fmt::format(
+                          "Each trace and each inlined call of this graph function owns a separate kernel with {}, "
+                          "and each kernel starts at the beginning of the stream.",
+                          seed);
+  finding.fix = b.process->python
+                    ? "Draw from a tf.random.Generator made outside the function, or pass a new stateless seed to "
+                      "each call."
+                    : "Pass the function a new key for each call, such as sb.key(0):fold(step), and draw with "
+                      "{ key = key }.";
+  for (const DrawSource* source : {&a, &b}) {
+    relate(finding, source->caller->location,
+           variants ? fmt::format("the {} call", source->generator->variant) : "called here");
+  }
+}
+
+void explain_processes(const Overlap& overlap, Finding& finding) {
+  if (overlap.reach == Reach::ranks) {
+    finding.why = "The ranks seed this generator alike, so they add the same randomness to different data.";
+    finding.fix = "Seed each rank differently once the model is built, for instance with seed + rank.";
+  } else {
+    finding.why = "Each worker starts from a copy of one generator state, and the parent's copy never advances.";
+    finding.fix = overlap.second.source->process->worker >= 0
+                      ? "Seed the generator in each worker from a seed that changes with worker and epoch, such as "
+                        "torch.utils.data.get_worker_info().seed."
+                      : "Give each task its own generator, for instance from numpy.random.SeedSequence(seed).spawn(n).";
+  }
+}
+
+void explain_one_process(const Overlap& overlap, Finding& finding) {
+  const DrawSource& source = *overlap.second.source;
+  const bool python = source.process->python;
+  const std::string seed = source.generator->seed.empty() ? "the same seed" : "the seed " + source.generator->seed;
+  if (source.value_bits > 0) {
+    finding.why = "The values agree more often than chance allows, so the generator restarts or is not advanced.";
+    finding.fix = "Seed once, before the loop, and give each stateless draw a seed that includes the step.";
+  } else if (source.generator->owner == "key" || (python && !source.sequential && source.generator->owner.empty())) {
+    finding.why = "A draw is a pure function of its key, and this place was given the same key again.";
+    finding.fix = python ? "Derive a new key for every draw, by splitting it or by folding in the step and the example."
+                         : "Derive a new key for every draw, for instance key:fold(step).";
+  } else if (python && source.purpose == trace::Purpose::order && !overlap.seeded_at().direct) {
+    finding.why = fmt::format("The shuffle starts from {} every time.", seed);
+    finding.fix = "Make its seed depend on the epoch: for a DistributedSampler, call set_epoch(epoch) in each epoch.";
+  } else {
+    finding.why = fmt::format("The generator was put back to an earlier state, by {} or by a copy.", seed);
+    finding.fix = "Set the seed once, before the loop, or make it depend on the epoch or the step.";
+  }
+  relate(finding, source.caller->location, "called here");
+}
+
+Finding describe(const Overlap& overlap) {
+  const DrawSource& a = *overlap.first.source;
+  const DrawSource& b = *overlap.second.source;
+  Finding finding = start_finding(kManual.id, overlap);
+  if (overlap.reach != Reach::one_process) {
+    finding.message = fmt::format("{} draws the same random values in {} as in {}", b.place->op,
+                                  process_name(*b.process), process_name(*a.process));
+  } else if (overlap.first.step == overlap.second.step) {
+    finding.message = fmt::format("{} draws the same random values twice {}", b.place->op, at_step(overlap.first.step));
+  } else {
+    finding.message = fmt::format("{} draws the same random values {} as {}", b.place->op, at_step(overlap.second.step),
+                                  at_step(overlap.first.step));
+  }
+  finding.message += fmt::format(" ({} of its {} {})", overlap.count, counted(overlap.draws, "draw"),
+                                 overlap.count == 1 ? "is a repeat" : "are repeats");
+  if (overlap.twin_kernels()) {
+    explain_twin_kernels(overlap, finding);
+    return finding;
+  }
+  if (b.generator->owner != "key") relate(finding, overlap.seeded_at().location, "the generator is seeded here");
+  if (overlap.reach == Reach::one_process) {
+    explain_one_process(overlap, finding);
+  } else {
+    explain_processes(overlap, finding);
+  }
+  return finding;
+}
+
+Finding describe(const BatchRepeat& repeat, bool python) {
+  Finding finding{
+      .rule = std::string(kManual.id), .location = repeat.consumed_at->location, .step = reported_step(repeat.step)};
+  switch (repeat.kind) {
+    case BatchRepeat::Kind::same_order:
+      finding.message = fmt::format("this shuffled loader yields the same order in {} as in {} ({} of its {} repeat)",
+                                    repeat.second, repeat.first, repeat.repeated, counted(repeat.total, "epoch"));
+      finding.why =
+          "Its shuffle starts from the same seed in every epoch, or a cache after it replays the first order.";
+      finding.fix = python ? "Reshuffle in each epoch: call set_epoch(epoch) on a DistributedSampler, seed only once, "
+                             "or use Dataset.shuffle after any cache."
+                           : "Shuffle after any cache, and with a seed or key that changes in each epoch.";
+      break;
+    case BatchRepeat::Kind::same_shard:
+      finding.message = fmt::format("{} yields the same data as {} ({} of its {})", repeat.second, repeat.first,
+                                    repeat.repeated, counted(repeat.total, "row"));
+      finding.why = fmt::format("The data is not split among the {}, so every epoch holds each row several times.",
+                                repeat.across_ranks ? "ranks" : "workers");
+      finding.fix = !python               ? "Shard the dataset, so that each worker reads a part of its own."
+                    : repeat.across_ranks ? "Give each rank its own part, with a DistributedSampler or Dataset.shard."
+                                          : "In __iter__, keep only this worker's part: see get_worker_info().";
+      break;
+    case BatchRepeat::Kind::cached_augmentation:
+      finding.location = repeat.drawn_at->location;
+      finding.message = fmt::format("{} augments only the first epoch: {} of the {} in the second are the same again",
+                                    repeat.drawn_at->op, repeat.repeated, counted(repeat.total, "row"));
+      finding.why = "A cache comes after the random map, and replays the rows that were augmented once.";
+      finding.fix = "Put the cache before the random map.";
+      break;
+  }
+  relate(finding, repeat.made_at->location, "the loader is made here");
+  finding.evidence = {
+      {"first", repeat.first}, {"second", repeat.second}, {"repeated", repeat.repeated}, {"total", repeat.total}};
+  return finding;
+}
+
+// The host draws at one line.
+struct HostDraws {
+  const Place* place = nullptr;
+  const Place* caller = nullptr;
+  std::int64_t count = 0;
+  std::unordered_set<std::uint64_t> frozen;  // the distinct ones
+  std::int64_t first_step = 0;
+  std::optional<std::int64_t> repeat_step;
+  std::vector<double> preview;
+  bool python = false;
+};
+
+Finding describe(const HostDraws& draws) {
+  Finding finding{
+      .rule = std::string(kManual.id), .location = draws.place->location, .step = reported_step(*draws.repeat_step)};
+  finding.message =
+      fmt::format("{} ran only while the graph was traced, and its value is frozen: {} reuse {}", draws.place->op,
+                  counted(draws.count, "execution"), counted(static_cast<std::int64_t>(draws.frozen.size()), "draw"));
+  finding.why = fmt::format("{} runs only during tracing, so a host draw becomes a constant of the graph.",
+                            draws.python ? "A compiled function's Python" : "A graph function's Lua");
+  finding.fix = fmt::format("Draw with {}, or draw outside the function and pass the value in as a tensor.",
+                            draws.python ? "the framework's own random ops" : "sb.random inside the graph");
+  relate(finding, draws.caller->location, "each call here gets the same value");
+  if (!draws.preview.empty()) {
+    finding.evidence_lines = {fmt::format("drawn {}: {}", at_step(draws.first_step), draws.preview.front()),
+                              fmt::format("used again {}", at_step(*draws.repeat_step))};
+  }
+  finding.evidence = {{"frozen", true}, {"executions", draws.count}, {"values", draws.preview}};
+  return finding;
+}
+
+// Keys that are split from one key which does not advance repeat at the same steps, under the same call.
+bool repeat_together(const Overlap& one, const Overlap& other) {
+  const DrawSource& a = *one.second.source;
+  const DrawSource& b = *other.second.source;
+  const bool one_call =
+      a.caller->location.file.empty() ? a.place->outermost == b.place->outermost : a.caller == b.caller;
+  return one_call && !a.sequential && a.generator->owner == b.generator->owner && one.first.step == other.first.step &&
+         one.second.step == other.second.step;
+}
+
+class RepeatCheck : public Check {
+ public:
+  using Check::Check;
+
+  void see(const RunInfo& run, Cursor& cursor, const trace::Event& event) override {
+    batches_.see(cursor, event);
+    const auto* draw = std::get_if<trace::Draw>(&event);
+    if (draw != nullptr && (draw->host || draw->frozen) && !draw->evaluation && !draw->recomputation) {
+      count_host_draw(run, cursor, *draw);
+    }
+  }
+
+  void end_trace(const RunInfo& /*run*/, Cursor& /*cursor*/) override { batches_.end_trace(); }
+
+  void end_run(const RunInfo& run, std::span<const Overlap> overlaps) override {
+    if (setting(run.settings, "mode") == "eager" && run.factor != "resume") eager_runs_.push_back(run.index);
+    bool shuffle_repeats = false;
+    bool workers_repeat = false;
+    for (const Overlap& overlap : overlaps) {
+      if (!overlap.same_place()) continue;
+      const DrawSource& source = *overlap.second.source;
+      shuffle_repeats |= source.purpose == trace::Purpose::order || source.place->op == "permutation";
+      workers_repeat |= overlap.reach == Reach::workers;
+      if (overlap.restored_at == nullptr) report(overlap, overlaps);
+    }
+    for (const BatchRepeat& repeat : batches_.end_run()) {
+      if (repeat.kind == BatchRepeat::Kind::same_order && shuffle_repeats) continue;
+      if (repeat.kind == BatchRepeat::Kind::same_shard && workers_repeat && !repeat.across_ranks) continue;
+      ledger_.add(cause_at("loader", repeat.made_at->location), describe(repeat, run.python));
+    }
+  }
+
+  void end_audit() override {
+    for (const auto& [key, draws] : host_draws_) {
+      if (!draws.repeat_step || drawn_once_anyway(key.second, draws)) continue;
+      ledger_.add(cause_at("frozen", draws.place->location), describe(draws));
+      ledger_.explain(*draws.place);
+      ledger_.disturb(key.first, draws.first_step);
+    }
+  }
+
+ private:
+  using Line = std::pair<std::string, std::uint32_t>;
+
+  void count_host_draw(const RunInfo& run, Cursor& cursor, const trace::Draw& draw) {
+    const Place& place = cursor.place(draw.site);
+    HostDraws*& known = by_place_[{run.index, &place}];
+    if (known == nullptr) known = &host_draws_[{run.index, {place.location.file, place.location.line}}];
+    HostDraws& draws = *known;
+    if (draw.frozen && draws.frozen.empty()) {
+      draws = {.place = &place, .first_step = cursor.step(), .preview = draw.preview, .python = run.python};
+    }
+    if (draw.frozen || draws.frozen.empty()) ++draws.count;
+    if (!draw.frozen) return;
+    const std::uint64_t key = hash_of(draw.address.stream, draw.address.stream_high, draw.address.begin,
+                                      draw.value.digest, std::hash<std::string>()(cursor.process().name));
+    if (!draws.frozen.insert(key).second && !draws.repeat_step) {
+      draws.repeat_step = cursor.step();
+      draws.caller = &cursor.place(draw.caller);
+    }
+  }
+
+  // A value that the program caches on first use is as constant without a graph.
+  bool drawn_once_anyway(const Line& line, const HostDraws& frozen) const {
+    for (const std::size_t run : eager_runs_) {
+      const auto eager = host_draws_.find({run, line});
+      if (eager == host_draws_.end() || !eager->second.frozen.empty()) continue;
+      if (eager->second.count <= static_cast<std::int64_t>(frozen.frozen.size())) return true;
+    }
+    return false;
+  }
+
+  // One seeding, one key or one graph function is one cause, however many places draw from it.
+  std::string cause_of(const Overlap& overlap, std::span<const Overlap> overlaps) const {
+    const DrawSource& source = *overlap.second.source;
+    if (const auto known = causes_.find(source.place); known != causes_.end()) return known->second;
+    if (overlap.twin_kernels() && !source.caller->location.file.empty()) {
+      return cause_at("kernels", source.caller->location);
+    }
+    if (source.sequential && source.generator->source == trace::SeedSource::derived && !causes_.empty()) {
+      return first_cause_;
+    }
+    for (const Overlap& link : overlaps) {
+      const Place* other = link.second.source->place == source.place  ? link.first.source->place
+                           : link.first.source->place == source.place ? link.second.source->place
+                                                                      : nullptr;
+      if (link.same_place() && repeat_together(link, overlap)) other = link.second.source->place;
+      if (const auto known = causes_.find(other); known != causes_.end()) return known->second;
+    }
+    const Location& seeded = overlap.seeded_at().location;
+    return cause_at(kManual.id, seeded.file.empty() || overlap.twin_kernels() ? source.place->location : seeded);
+  }
+
+  void report(const Overlap& overlap, std::span<const Overlap> overlaps) {
+    const Place& place = *overlap.second.source->place;
+    const std::string cause = cause_of(overlap, overlaps);
+    if (ledger_.explains(place) && ledger_.find(cause) == nullptr) return;
+    if (causes_.empty()) first_cause_ = cause;
+    causes_.emplace(&place, cause);
+    ledger_.add(cause, describe(overlap), fmt::format("{} repeats for the same reason", place.op));
+    ledger_.explain(place);
+  }
+
+  BatchRepeats batches_;
+  std::map<const Place*, std::string> causes_;
+  std::string first_cause_;
+  std::map<std::pair<std::size_t, Line>, HostDraws> host_draws_;
+  std::map<std::pair<std::size_t, const Place*>, HostDraws*> by_place_;
+  std::vector<std::size_t> eager_runs_;
+};
+
+}  // namespace
+
+Rule repeated_sample() { return {kManual, make_check<RepeatCheck>}; }
+
+}  // namespace samebits::audit

@@ -1,0 +1,146 @@
+#include <fmt/core.h>
+
+#include <map>
+
+#include "audit/rules/overlap.h"
+#include "audit/rules/rule.h"
+#include "audit/rules/wording.h"
+
+namespace samebits::audit {
+namespace {
+
+constexpr RuleManual kManual = {
+    .id = "seed-reuse",
+    .summary = "Two different places read overlapping parts of one stream",
+    .severity = "error",
+    .explanation = R"(Two draws that should be independent are made from the same random bits. Their values need not
+look alike, since one may be uniform and the other normal, but they are correlated, and a model can learn that.
+
+The proof is in one run: each draw records its key and the blocks that it read, or the state of its generator. Draws
+without an address count only when their values agree so often that chance gives it less than once in a million audits.
+
+These are deliberate, and raise nothing above a note: draws made during evaluation, among themselves; recomputation
+for a gradient; an image and its mask flipped or cropped together by one function; one seed given to several libraries.)",
+    .faulty_example = R"(for step in sb.steps(5) do
+  local key = sb.key(7):fold(step)
+  local x = sb.random.uniform({ 32 }, { key = key })
+  local noise = sb.random.normal({ 32 }, { key = key })
+  sb.metric("y", sb.mean(x + noise))
+end
+)",
+    .repaired_example = R"(for step in sb.steps(5) do
+  local x_key, noise_key = sb.key(7):fold(step):split(2)
+  local x = sb.random.uniform({ 32 }, { key = x_key })
+  local noise = sb.random.normal({ 32 }, { key = noise_key })
+  sb.metric("y", sb.mean(x + noise))
+end
+)",
+};
+
+// Libraries given one seed start from one state, and a program that seeds twice before training meets it again.
+bool harmless(const Overlap& overlap) {
+  const DrawSource& a = *overlap.first.source;
+  const DrawSource& b = *overlap.second.source;
+  if (!b.sequential || !b.process->python || overlap.recurs || overlap.reach != Reach::one_process) return false;
+  if (b.purpose == trace::Purpose::initialization) return false;
+  return !a.place->direct || !b.place->direct;
+}
+
+void explain(const Overlap& overlap, Finding& finding) {
+  const DrawSource& source = *overlap.second.source;
+  const Generator& generator = *source.generator;
+  const bool python = source.process->python;
+  const std::string seed = generator.seed.empty() ? "one seed" : "the seed " + generator.seed;
+  if (generator.owner.ends_with("kernel")) {
+    finding.why = fmt::format(
+        "Each op has a kernel of its own, and both kernels start from {}. Equal op seeds do that, and so do automatic "
+        "ones, which count from 0 again in every graph function, branch and loop body.",
+        seed);
+    finding.fix = python ? "Give each op its own seed=, or draw both from one tf.random.Generator."
+                         : "Give each draw its own op seed, as in { seed = 1 } and { seed = 2 }, or its own key.";
+  } else if (overlap.reach != Reach::one_process) {
+    finding.why = "Both processes start from the same generator state.";
+    finding.fix = "Seed each process differently, from the base seed and its rank or worker number.";
+  } else if (source.sequential || source.value_bits > 0 || (!python && generator.owner != "key")) {
+    finding.why = fmt::format("Both draws start from one generator state: {} was set or copied twice.", seed);
+    finding.fix = "Seed once and let both places draw from that generator, or give each a seed of its own.";
+  } else {
+    finding.why = "Both draws were given the same key, so they are made from the same bits and are correlated.";
+    finding.fix = python ? "Split the key and use each part once. A key that was split or drawn from is spent."
+                         : "Give each draw its own key: local a, b = key:split(2).";
+  }
+}
+
+Finding describe(const Overlap& overlap) {
+  const Place& first = *overlap.first.source->place;
+  const Place& second = *overlap.second.source->place;
+  Finding finding = start_finding(kManual.id, overlap);
+  // One helper that is called from two lines draws at one line: the calls tell the two apart.
+  const bool one_line = first.location == second.location && first.outermost != second.outermost;
+  finding.message =
+      one_line
+          ? fmt::format("{} here reads the same random stream for the calls at {} and {}", second.op,
+                        line_of(first.outermost, second.location), line_of(second.outermost, second.location))
+          : fmt::format("{} at {} reads the same random stream as {} at {}", second.op,
+                        line_of(second.location, second.location), first.op, line_of(first.location, second.location));
+  finding.message += overlap.count > 1
+                         ? fmt::format(", {} times, first {}", overlap.count, at_step(overlap.second.step))
+                         : ", " + at_step(overlap.second.step);
+  relate(finding, one_line ? first.outermost : first.location, fmt::format("{} reads the stream first", first.op));
+  if (one_line) relate(finding, second.outermost, "and this call reads it again");
+  if (overlap.second.source->sequential) relate(finding, overlap.seeded_at().location, "the generator is seeded here");
+  explain(overlap, finding);
+  if (harmless(overlap)) {
+    finding.severity = Severity::note;
+    finding.why += " It happens only once and inside a library, which is usual when one seed is given to several.";
+  }
+  return finding;
+}
+
+class ReuseCheck : public Check {
+ public:
+  using Check::Check;
+
+  void end_run(const RunInfo& /*run*/, std::span<const Overlap> overlaps) override {
+    for (const Overlap& overlap : overlaps) {
+      if (overlap.same_place() || overlap.restored_at != nullptr) continue;
+      const Place& first = *overlap.first.source->place;
+      const Place& second = *overlap.second.source->place;
+      // A generator that restarts replays its stream to whichever place draws next.
+      const bool restarts = overlap.second.source->sequential || overlap.reach != Reach::one_process;
+      if (restarts && !causes_.contains(&first) && !causes_.contains(&second) &&
+          (ledger_.explains(first) || ledger_.explains(second))) {
+        continue;
+      }
+      const std::string cause = cause_of(overlap);
+      Finding finding = describe(overlap);
+      if (finding.severity == Severity::error) {
+        ledger_.explain(first);
+        ledger_.explain(second);
+      }
+      ledger_.add(cause, std::move(finding), fmt::format("{} reads it too", second.op));
+    }
+  }
+
+ private:
+  // All the places that share a stream, or a generator's seeding, have one cause.
+  std::string cause_of(const Overlap& overlap) {
+    const Place* first = overlap.first.source->place;
+    const Place* second = overlap.second.source->place;
+    std::string cause =
+        cause_at(kManual.id, (overlap.second.source->sequential ? overlap.seeded_at() : *second).location);
+    if (causes_.contains(second)) cause = causes_[second];
+    if (causes_.contains(first)) cause = causes_[first];
+    causes_.emplace(first, cause);
+    causes_.emplace(second, cause);
+    return cause;
+  }
+
+  std::map<const Place*, std::string> causes_;
+};
+
+}  // namespace
+
+Rule seed_reuse() { return {kManual, make_check<ReuseCheck>}; }
+
+}  // namespace samebits::audit

@@ -1,0 +1,196 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "audit/rules/difference.h"
+#include "audit/rules/wording.h"
+
+namespace samebits::audit {
+namespace {
+
+constexpr RuleManual kManual = {
+    .id = "uninitialized-read",
+    .summary = "A value is read before it was written, or would be on a branch not taken",
+    .severity = "error",
+    .explanation = R"(A variable that is created inside one arm of a conditional gets its first value only when that
+arm runs. If another path reads it, the run fails on the day that path comes first, as when a loss scaler's first step
+overflows. The rule checks every path through the traced graph, so it fires even if this run never took the bad one.
+
+In a Python program, memory from `torch.empty` or `numpy.empty` usually holds something harmless. The audit runs the
+program again with fresh memory filled with a pattern; if the results change, something read it. A buffer that is
+written completely before it is read raises nothing.)",
+    .faulty_example = R"(local count
+local update = sb.graph(function(finite)
+  return sb.cond(finite, function()
+    count = count or sb.variable("count", sb.zeros({}))
+    return count + 1
+  end, function()
+    return count + 0
+  end)
+end)
+for _ in sb.steps(3) do
+  sb.metric("count", update(sb.isfinite(sb.ones({}))))
+end
+)",
+    .repaired_example = R"(local count = sb.variable("count", sb.zeros({}))
+local update = sb.graph(function(finite)
+  return sb.cond(finite, function()
+    return count + 1
+  end, function()
+    return count + 0
+  end)
+end)
+for _ in sb.steps(3) do
+  sb.metric("count", update(sb.isfinite(sb.ones({}))))
+end
+)",
+};
+
+using Path = std::map<std::uint64_t, bool>;  // the value of each predicate so far
+using Arms = std::vector<trace::Arm>;
+
+// Each undecided predicate doubles the paths.
+constexpr int kMostPaths = 1 << 16;
+
+// Whether one of the writes happens on every path that goes on from `path`. Empty when there are too many to tell.
+std::optional<bool> covered(Path& path, const std::vector<Arms>& writes, int& budget) {
+  if (--budget < 0) return std::nullopt;
+  std::optional<std::uint64_t> undecided;
+  for (const Arms& arms : writes) {
+    const auto contradicts = [&](const trace::Arm& arm) {
+      return path.contains(arm.predicate) && path.at(arm.predicate) != arm.when;
+    };
+    if (std::any_of(arms.begin(), arms.end(), contradicts)) continue;
+    const auto open =
+        std::find_if(arms.begin(), arms.end(), [&](const trace::Arm& arm) { return !path.contains(arm.predicate); });
+    if (open == arms.end()) return true;
+    if (!undecided) undecided = open->predicate;
+  }
+  if (!undecided) return false;
+  std::optional<bool> result = true;
+  for (const bool when : {false, true}) {
+    path[*undecided] = when;
+    if (result.value_or(false)) result = covered(path, writes, budget);
+  }
+  path.erase(*undecided);
+  return result;
+}
+
+class AssignmentCheck : public Check {
+ public:
+  using Check::Check;
+
+  void see(const RunInfo& run, Cursor& cursor, const trace::Event& event) override {
+    const auto* access = std::get_if<trace::Access>(&event);
+    if (access == nullptr) return;
+    if (access->write) {
+      writes_[{access->graph, access->variable}].push_back(access->arms);
+      initialisers_.try_emplace(access->variable,
+                                Initialiser{&cursor.place(access->site),
+                                            access->arms.empty() ? nullptr : &cursor.place(access->arms.back().site),
+                                            !access->arms.empty() && access->arms.back().when});
+    } else if (access->graph == 0) {
+      report(cursor, *access);
+      read_happened_ = true;
+      ledger_.disturb(run.index, cursor.step());
+    } else if (!surely_written(*access)) {
+      report(cursor, *access);
+    }
+  }
+
+  void end_trace(const RunInfo& run, Cursor& cursor) override {
+    if (read_happened_ && cursor.end() && cursor.end()->outcome == trace::Outcome::script_error) {
+      ledger_.explain_failure(run.index);
+    }
+    writes_.clear();
+    initialisers_.clear();
+    read_happened_ = false;
+  }
+
+ private:
+  struct Initialiser {
+    const Place* place = nullptr;
+    const Place* conditional = nullptr;
+    bool when = false;
+  };
+
+  bool surely_written(const trace::Access& read) {
+    Path path;
+    for (const trace::Arm& arm : read.arms) {
+      if (path.try_emplace(arm.predicate, arm.when).first->second != arm.when) return true;  // no path leads here
+    }
+    int budget = kMostPaths;
+    const std::optional<bool> result = covered(path, writes_[{read.graph, read.variable}], budget);
+    if (!result) ledger_.not_checked(fmt::format("reads of '{}'", read.variable), "too many branches lead to them");
+    return result.value_or(true);
+  }
+
+  void report(Cursor& cursor, const trace::Access& read) {
+    const bool happened = read.graph == 0;
+    const Initialiser first = initialisers_.contains(read.variable) ? initialisers_.at(read.variable) : Initialiser();
+    Finding finding{.rule = std::string(kManual.id),
+                    .location = cursor.place(read.site).location,
+                    .step = reported_step(cursor.step())};
+    // Everything that one arm creates has one cause.
+    const std::string cause =
+        causes_
+            .try_emplace(read.variable,
+                         cause_at(kManual.id, first.conditional ? first.conditional->location : finding.location))
+            .first->second;
+    const std::string failure = fmt::format("this run reads it {}, and stops", at_step(cursor.step()));
+    if (Finding* known = ledger_.find(cause)) {
+      if (happened && known->evidence_lines.empty()) known->evidence_lines.push_back(failure);
+      relate(*known, finding.location, fmt::format("'{}' is read here too", read.variable));
+      return;
+    }
+    if (first.conditional != nullptr) {
+      finding.message = fmt::format("'{}' is read on a path on which it has no value yet", read.variable);
+      finding.why = fmt::format(
+          "It is created inside the {} arm of the conditional at {}, so its initialiser runs only when that arm does. "
+          "The graph fails if its first call goes the other way, whether or not this run's did.",
+          first.when, line_of(first.conditional->location, finding.location));
+      finding.fix = fmt::format(
+          "Create '{}' before the conditional, for instance by building the optimizer's state "
+          "ahead of the first step.",
+          read.variable);
+    } else {
+      finding.message = fmt::format("'{}' is read before it has a value", read.variable);
+      finding.why = "Its initialiser lives in a graph or a branch that has not run yet.";
+      finding.fix = fmt::format("Give '{}' its first value in the set-up, outside any graph or branch.", read.variable);
+    }
+    if (first.place != nullptr) relate(finding, first.place->location, "it gets its first value here");
+    if (first.conditional != nullptr)
+      relate(finding, first.conditional->location, "only in one arm of this conditional");
+    if (happened) finding.evidence_lines.push_back(failure);
+    finding.evidence = {{"variable", read.variable}};
+    ledger_.add(cause, std::move(finding));
+  }
+
+  std::map<std::pair<std::uint64_t, std::string>, std::vector<Arms>> writes_;
+  std::map<std::string, Initialiser> initialisers_;
+  std::map<std::string, std::string> causes_;
+  bool read_happened_ = false;
+};
+
+bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
+  const bool allocation = difference.kind == Difference::Kind::op && difference.op_kind == trace::OpKind::allocation;
+  if (!allocation && dispute.factor != "memory-fill") return false;
+  Finding finding = start_finding(kManual.id, dispute, difference);
+  finding.message =
+      allocation ? fmt::format("the memory from {} reaches the results without being written", difference.subject)
+                 : finding.message + ", so something at or before this line reads unwritten memory";
+  finding.why = "Fresh memory holds whatever the allocator left there, and the results change when that does.";
+  finding.fix = "Initialise it: use zeros or an init function in place of empty, or write every element first.";
+  if (difference.first_reader != nullptr) {
+    relate(finding, difference.first_reader->location, fmt::format("{} reads it", op_name(*difference.first_reader)));
+  }
+  ledger.add(cause_at(kManual.id, difference.place->location), std::move(finding));
+  return true;
+}
+
+}  // namespace
+
+Rule uninitialized_read() { return {kManual, make_check<AssignmentCheck>, judge}; }
+
+}  // namespace samebits::audit

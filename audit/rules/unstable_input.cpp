@@ -1,0 +1,169 @@
+#include <fmt/core.h>
+
+#include <map>
+#include <unordered_map>
+
+#include "audit/rules/difference.h"
+#include "audit/rules/wording.h"
+
+namespace samebits::audit {
+namespace {
+
+constexpr RuleManual kManual = {
+    .id = "unstable-input",
+    .summary = "Data differs before any arithmetic: hash order, listing order, completion order",
+    .severity = "error",
+    .explanation = R"(Every seed is set, and yet two runs train on different data, or on the same data in another
+order. The usual sources are the iteration order of a set of strings, a directory listing, results gathered as workers
+finish, threads that share one generator, and a file that an earlier run left behind.
+
+The audit reruns the program, also with another hash seed, and follows the differing results back to the first value
+that differs. Differences that never reach the results, such as timings, raise nothing.)",
+    .faulty_example = R"(import numpy as np
+
+words = list({"warm", "funny", "clever", "dull", "slow", "long"})
+ids = np.array([words.index(word) for word in ("dull", "slow", "warm")])
+print(ids @ np.array([0.5, 0.25, 0.125]))
+)",
+    .repaired_example = R"(import numpy as np
+
+words = sorted({"warm", "funny", "clever", "dull", "slow", "long"})
+ids = np.array([words.index(word) for word in ("dull", "slow", "warm")])
+print(ids @ np.array([0.5, 0.25, 0.125]))
+)",
+};
+
+// Watches for the two causes that show within a run: shared generators and files left behind.
+class SharingCheck : public Check {
+ public:
+  using Check::Check;
+
+  void see(const RunInfo& run, Cursor& cursor, const trace::Event& event) override {
+    if (!run.python) return;
+    if (const auto* draw = std::get_if<trace::Draw>(&event)) {
+      if (draw->address.sequential) see_draw(run, cursor, *draw);
+    } else if (const auto* seed = std::get_if<trace::Seed>(&event)) {
+      if (seed->thread == 0 && !generators_.contains(seed->generator)) return;
+      Turns& turns = generators_[seed->generator];
+      turns.seeders.insert(seed->thread);
+      turns.seeder = seed->thread;
+    } else if (const auto* file = std::get_if<trace::File>(&event)) {
+      if (file->written) written_now_.insert(file->path);
+      if (!file->written && written_before_.contains(file->path) && !written_now_.contains(file->path)) {
+        stale_.try_emplace(file->path, &cursor.place(file->site));
+      }
+    }
+  }
+
+  void end_trace(const RunInfo& /*run*/, Cursor& /*cursor*/) override { generators_.clear(); }
+
+  void end_run(const RunInfo& run, std::span<const Overlap> /*overlaps*/) override {
+    for (const auto& [path, place] : stale_) {
+      if (run.factor == "resume") break;
+      ledger_.suspect(
+          Charge::stale_file, cause_at("stale file", place->location),
+          {.rule = std::string(kManual.id),
+           .message = fmt::format("this run read {}, which an earlier run wrote", path),
+           .why = "An audit runs the program several times, and each run finds what the others left behind.",
+           .fix = "Keep outputs under {run_dir}, a placeholder in the command, or under $SAMEBITS_RUN_DIR.",
+           .location = place->location,
+           .factor = run.factor,
+           .evidence = {{"path", path}}});
+    }
+    stale_.clear();
+    written_before_.merge(written_now_);
+    written_now_.clear();
+  }
+
+ private:
+  // Which threads have used one generator.
+  struct Turns {
+    std::set<std::uint32_t> drawers;
+    std::uint32_t drawer = 0;
+    std::set<std::uint32_t> seeders;
+    std::uint32_t seeder = 0;
+  };
+
+  void see_draw(const RunInfo& run, Cursor& cursor, const trace::Draw& draw) {
+    if (draw.thread == 0 && !generators_.contains(draw.generator)) return;
+    Turns& turns = generators_[draw.generator];
+    const bool returns = !turns.drawers.insert(draw.thread).second && turns.drawer != draw.thread;
+    // The main thread may hand a generator to one other thread and wait for it.
+    const bool interleaved = returns && (draw.thread != 0 && turns.drawer != 0);
+    const bool seed_lost =
+        turns.seeder != draw.thread && turns.seeder != 0 && draw.thread != 0 && turns.seeders.contains(draw.thread);
+    turns.drawer = draw.thread;
+    if (!interleaved && !seed_lost) return;
+    const Place& place = cursor.place(draw.site);
+    if (seed_lost) ledger_.disturb(run.index, trace::kSetupStep);
+    if (!reported_.emplace(&place, seed_lost).second) return;
+
+    const Generator& generator = cursor.generator(draw.generator);
+    Finding finding{.rule = std::string(kManual.id),
+                    .message = fmt::format("{} draws from a generator that several threads share", place.op),
+                    .why = seed_lost
+                               ? "One thread's seed replaces another's, so what each draws is up to the scheduler."
+                               : "Which thread gets which values is up to the scheduler.",
+                    .fix = "Give each task a generator of its own, such as numpy.random.default_rng(seed).",
+                    .location = place.location,
+                    .step = reported_step(cursor.step())};
+    relate(finding, generator.seeded_at->location, "the generator is seeded here");
+    const std::string cause = "shared " + generator.family;
+    if (seed_lost) {
+      ledger_.add(cause, std::move(finding), "this draw shares it too");
+      ledger_.explain(place);
+    } else {
+      finding.factor = "rerun";
+      ledger_.suspect(Charge::shared_generator, cause, std::move(finding));
+    }
+  }
+
+  std::unordered_map<std::uint64_t, Turns> generators_;
+  std::set<std::pair<const Place*, bool>> reported_;
+  std::set<std::string> written_before_;
+  std::set<std::string> written_now_;
+  std::map<std::string, const Place*> stale_;
+};
+
+// Data that differs often comes from a collection that was merely in another order.
+const Difference& source_of(const Dispute& dispute, const Difference& difference) {
+  for (const Difference& earlier : dispute.differences) {
+    if (&earlier == &difference) break;
+    if (earlier.reordered && earlier.kind != Difference::Kind::batch) return earlier;
+  }
+  return difference;
+}
+
+bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
+  if (ledger.convict(Charge::stale_file)) return true;
+  if (dispute.factor == "rerun" && ledger.convict(Charge::shared_generator)) return true;
+  const Difference& source = source_of(dispute, difference);
+  Finding finding = start_finding(kManual.id, dispute, source);
+  if (source.reordered) finding.message += ": it has the same items in another order";
+  relate(finding, difference.place->location, "the data reaches the model here");
+  if (!dispute.python()) {
+    finding.why =
+        "A scenario is deterministic by construction, so the runs had different parameters, files or scripts.";
+    finding.fix = "Give both runs the same inputs.";
+  } else if (dispute.factor == "hash-seed") {
+    finding.why = "It depends on the hash of strings, as the order of a set does, and that changes with every process.";
+    finding.fix = "Iterate over sorted(...) or over a dict, and derive no seed or id from hash().";
+  } else if (source.op_kind == trace::OpKind::arrival) {
+    finding.why = "The items come in the order in which workers finish, or in which the file system lists them.";
+    finding.fix = "Gather results in the order of their tasks (map, imap), and sort listings.";
+  } else if (source.kind == Difference::Kind::draw || source.kind == Difference::Kind::batch) {
+    finding.why = "Parallel calls race for one generator, or hand in their results in the order in which they finish.";
+    finding.fix = "Seed each element's draws from its index with stateless ops, and keep the pipeline's order fixed.";
+  } else {
+    finding.why = "No recorded op made the difference, so it came in with the data, at or before this line.";
+    finding.fix = "Look for a clock, an unordered listing, a set, or work gathered as it finishes.";
+  }
+  ledger.add(cause_at(kManual.id, source.place->location), std::move(finding));
+  return true;
+}
+
+}  // namespace
+
+Rule unstable_input() { return {kManual, make_check<SharingCheck>, judge}; }
+
+}  // namespace samebits::audit
