@@ -62,8 +62,7 @@ class Survey {
       return first_row([&](const Row& row) { return !row.comment && spans_table(row) && !is_category_row(row); });
     }
     for (std::size_t i = first_row([&](const Row& row) { return is_data(row); }).value_or(0); i-- > 0;) {
-      // A comment that happens to fit must not displace a real header above it.
-      if (is_header(rows_[i]) && !(rows_[i].comment && header_above(i))) return i;
+      if (is_header(rows_[i]) && !yields_to_row_above(i)) return i;
     }
     return std::nullopt;
   }
@@ -130,17 +129,25 @@ class Survey {
            std::ranges::all_of(numeric_, holds_value);
   }
 
-  bool is_header(const Row& row) const {
-    const auto holds_name = [&](std::size_t column) {
+  std::ptrdiff_t name_count(const Row& row) const {
+    return std::ranges::count_if(numeric_, [&](std::size_t column) {
       return !is_missing(row.cell(column)) && !looks_like_value(row.cell(column));
-    };
-    const auto holds_number = [&](std::size_t column) { return is_number(row.cell(column)); };
-    return spans_table(row) && !(row.comment && row.cells.size() != width_) &&
-           std::ranges::any_of(numeric_, holds_name) && std::ranges::none_of(numeric_, holds_number);
+    });
   }
 
-  bool header_above(std::size_t index) const {
-    return std::ranges::any_of(rows_.first(index), [&](const Row& row) { return !row.comment && is_header(row); });
+  bool is_header(const Row& row) const {
+    const auto holds_number = [&](std::size_t column) { return is_number(row.cell(column)); };
+    return spans_table(row) && !(row.comment && row.cells.size() != width_) && name_count(row) > 0 &&
+           std::ranges::none_of(numeric_, holds_number);
+  }
+
+  // A comment that happens to fit displaces no real header. Nor does a single word right below one: it may be a faulty
+  // value, whose row must not vanish.
+  bool yields_to_row_above(std::size_t index) const {
+    const Row& row = rows_[index];
+    return std::ranges::any_of(rows_.first(index), [&](const Row& above) {
+      return !above.comment && is_header(above) && (row.comment || (above.line + 1 == row.line && name_count(row) < 2));
+    });
   }
 
   std::span<const Row> rows_;

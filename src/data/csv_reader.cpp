@@ -222,8 +222,9 @@ class TableReader {
     if (std::ranges::none_of(layout_.rows, holds_number)) {
       throw fault(row, column, "is not a number; leave the column out with columns, or list its words in categories");
     }
-    const bool may_be_header = !layout_.header && &row == &layout_.rows.front();
-    throw fault(row, column, may_be_header ? "is not a number; give header = true if it is a name" : "is not a number");
+    const char* hint = layout_.header ? "; if it is a name, give skip to pass the lines above it"
+                                      : "; if it is a name, give header = true";
+    throw fault(row, column, fmt::format("is not a number{}", &row == &layout_.rows.front() ? hint : ""));
   }
 
   Layout layout_;
