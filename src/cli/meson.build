@@ -6,7 +6,6 @@ cli_lib = static_library('cli',
   'diff.cpp',
   'event_json.cpp',
   'explain.cpp',
-  'main.cpp',
   'options.cpp',
   'output.cpp',
   'parser.cpp',
@@ -16,3 +15,4 @@ cli_lib = static_library('cli',
   'spelling.cpp',
   dependencies: [fmt_dep, program_options_dep, runner_dep],
 )
+cli_dep = declare_dependency(link_with: cli_lib, dependencies: [fmt_dep, runner_dep])

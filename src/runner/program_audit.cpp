@@ -8,8 +8,8 @@
 #include "audit/trace/reader.h"
 #include "src/runner/audit.h"
 #include "src/runner/console.h"
-#include "src/runner/ledger.h"
 #include "src/runner/program_run.h"
+#include "src/runner/run_log.h"
 #include "src/runner/workspace.h"
 
 namespace samebits::runner {
@@ -22,7 +22,7 @@ constexpr std::chrono::milliseconds kClockTick(1100);
 class ProgramAudit {
  public:
   ProgramAudit(const Target& target, const AuditOptions& options)
-      : target_(target), options_(options), ledger_(target.name) {}
+      : target_(target), options_(options), log_(target.name) {}
 
   report::TargetReport perform() {
     check_usage();
@@ -32,26 +32,26 @@ class ProgramAudit {
                       "output: {{run_dir}} in the command, or $SAMEBITS_RUN_DIR.",
                       target_.name));
     }
-    ledger_.note_unvaried(options_, &Factor::for_programs);
+    log_.note_unvaried(options_, &Factor::for_programs);
 
     const auto started = std::chrono::steady_clock::now();
     ProgramRun first = new_run("baseline", {});
     first.echo = Echo::to_stderr;
     baseline_ = execute("baseline", first);
     if (!baseline_.record.succeeded()) {
-      ledger_.leave_out("the other runs", "the baseline did not finish");
-      return ledger_.finish();
+      log_.leave_out("the other runs", "the baseline did not finish");
+      return log_.finish();
     }
     if (options_.varies("rerun")) std::this_thread::sleep_until(started + kClockTick);
     vary("rerun", {});
     if (rerun_differs()) {
       vary_memory_fill();
-      ledger_.leave_out("threads, hash-seed, mode, recording, resume",
-                        "the results already differ on a plain rerun; repair that first");
+      log_.leave_out("threads, hash-seed, mode, recording, resume",
+                     "the results already differ on a plain rerun; repair that first");
     } else {
       vary_other_factors();
     }
-    return ledger_.finish();
+    return log_.finish();
   }
 
  private:
@@ -70,10 +70,10 @@ class ProgramAudit {
   }
 
   RunSummary execute(const std::string& factor, const ProgramRun& run) {
-    show_progress(fmt::format("{}: run {} ({})", target_.name, ledger_.rows().size(), factor));
+    show_progress(fmt::format("{}: run {} ({})", target_.name, log_.rows().size(), factor));
     RunSummary summary = run_program(target_, options_.settings, run);
-    ledger_.add(factor, ledger_.rows().empty() ? std::nullopt : std::optional(kBaseline), summary.record,
-                trace::trace_files(run.trace_dir));
+    log_.add(factor, log_.rows().empty() ? std::nullopt : std::optional(kBaseline), summary.record,
+             trace::trace_files(run.trace_dir));
     return summary;
   }
 
@@ -83,9 +83,9 @@ class ProgramAudit {
 
   // Then every other factor would differ too, and a run of each would only cost time.
   bool rerun_differs() {
-    const report::RunRecord& last = ledger_.rows().back();
+    const report::RunRecord& last = log_.rows().back();
     if (!last.succeeded() || last.digest == baseline_.record.digest) return false;
-    const std::vector<audit::Finding>& findings = ledger_.analysis().findings;
+    const std::vector<audit::Finding>& findings = log_.analysis().findings;
     return !findings.empty() && findings.front().severity == audit::Severity::error;
   }
 
@@ -98,7 +98,7 @@ class ProgramAudit {
     if (baseline_.compiled) {
       vary("mode", cell_environment({.mode = "eager"}));
     } else if (options_.names("mode")) {
-      ledger_.leave_out("mode", "the program compiles and traces nothing");
+      log_.leave_out("mode", "the program compiles and traces nothing");
     }
     if (options_.settings.record != "results") vary("recording", {{"SAMEBITS_RECORD", "results"}});
     if (options_.varies("resume")) audit_resume();
@@ -106,7 +106,7 @@ class ProgramAudit {
 
   void audit_resume() {
     if (!options_.resume_at) {
-      ledger_.leave_out("resume", "--resume-at STEP stops the program there and starts it again");
+      log_.leave_out("resume", "--resume-at STEP stops the program there and starts it again");
       return;
     }
     const std::int64_t steps = *options_.resume_at;
@@ -114,9 +114,9 @@ class ProgramAudit {
     const ProgramRun first_part = new_run("stop", {{"SAMEBITS_MAX_STEPS", std::to_string(steps)}});
     const report::RunRecord stopped = run_program(target_, options_.settings, first_part).record;
     if (!stopped.succeeded()) {
-      ledger_.add("resume", kBaseline, stopped, {});
+      log_.add("resume", kBaseline, stopped, {});
     } else if (stopped.ending == report::Ending::completed) {
-      ledger_.leave_out("resume", fmt::format("the program ends before step {}", steps));
+      log_.leave_out("resume", fmt::format("the program ends before step {}", steps));
     } else {
       execute("resume", {workspace_.new_folder("resume"), first_part.run_dir, {}, options_.resume_command});
     }
@@ -125,7 +125,7 @@ class ProgramAudit {
   const Target& target_;
   const AuditOptions& options_;
   Workspace workspace_;
-  Ledger ledger_;
+  RunLog log_;
   RunSummary baseline_;
 };
 

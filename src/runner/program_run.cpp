@@ -6,7 +6,7 @@
 #include <cstdlib>
 
 #include "audit/trace/reader.h"
-#include "src/runner/ledger.h"
+#include "src/runner/run_log.h"
 
 namespace samebits::runner {
 namespace {
@@ -102,10 +102,13 @@ RunSummary run_program(const Target& target, const RunSettings& settings, const 
   const std::vector<fs::path> traces = trace::trace_files(run.trace_dir);
   RunSummary summary = summarize(traces, run.metrics);
   report::RunRecord& record = summary.record;
-  if (record.ending == report::Ending::script_error && exit.kind != Exit::Kind::timed_out) {
-    record.ending = report::Ending::crashed;  // the exception says more than the exit status
-  } else if (!exit.succeeded()) {
+  const bool failed_inside = record.ending == report::Ending::script_error;
+  const bool raised = failed_inside && !record.failure.message.empty();  // which says more than an exit status
+  if (exit.kind == Exit::Kind::timed_out || (!exit.succeeded() && !raised)) {
     record_abnormal_exit(exit, record);
+  } else if (failed_inside) {
+    record.ending = report::Ending::crashed;
+    if (!raised) record.failure.message = "one of its Python processes exited with an error status";
   } else if (traces.empty()) {
     record = {.ending = report::Ending::cut_short,
               .failure = {"nothing was recorded: the command started no Python, or ran it with -I, -E or -S"}};

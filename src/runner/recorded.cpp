@@ -4,7 +4,7 @@
 
 #include "audit/trace/reader.h"
 #include "src/runner/audit.h"
-#include "src/runner/ledger.h"
+#include "src/runner/run_log.h"
 #include "src/runner/summary.h"
 
 namespace samebits::runner {
@@ -40,10 +40,13 @@ bool disjoint(const std::set<std::string>& a, const std::set<std::string>& b) {
   return std::none_of(a.begin(), a.end(), [&](const std::string& name) { return b.contains(name); });
 }
 
-bool same_script(const trace::Header& a, const trace::Header& b) {
-  return a.producer == b.producer &&
-         std::filesystem::path(a.target).filename() == std::filesystem::path(b.target).filename();
+// Another machine keeps the same script in another folder.
+std::string script_name(const trace::Header& header) {
+  const bool ends_in_script = header.producer == "scenario" || header.target.ends_with(".py");
+  return ends_in_script ? std::filesystem::path(header.target).filename().string() : header.target;
 }
+
+bool same_script(const trace::Header& a, const trace::Header& b) { return script_name(a) == script_name(b); }
 
 bool complements(const Outline& a, const Outline& b) {
   // Each node has a launcher, and a command line of its own.
@@ -96,7 +99,7 @@ void add_recording(std::vector<Target>& targets, const std::string& path, const 
 }
 
 report::TargetReport audit_recorded(const Target& target) {
-  Ledger ledger(target.name);
+  RunLog log(target.name);
   std::vector<trace::Header> leaders;
   for (const Traces& traces : target.runs) {
     const trace::Header leader = outline(traces).leader;
@@ -104,19 +107,18 @@ report::TargetReport audit_recorded(const Target& target) {
       return differing_factors(a, leader).size() < differing_factors(b, leader).size();
     });
     if (nearest == leaders.end()) {
-      ledger.add("baseline", std::nullopt, summarize(traces).record, traces);
+      log.add("baseline", std::nullopt, summarize(traces).record, traces);
     } else {
       const std::vector<std::string> factors = differing_factors(*nearest, leader);
-      ledger.add(factors.empty() ? "rerun" : factors.front(), nearest - leaders.begin(), summarize(traces).record,
-                 traces);
+      log.add(factors.empty() ? "rerun" : factors.front(), nearest - leaders.begin(), summarize(traces).record, traces);
     }
     leaders.push_back(leader);
   }
-  ledger.leave_out(target.runs.size() == 1 ? "differences between runs" : "factors that these runs do not vary",
-                   target.runs.size() == 1
-                       ? "there is one recorded run, and no other of the same script, seed and parameters"
-                       : "recorded traces are not run again");
-  return ledger.finish();
+  log.leave_out(target.runs.size() == 1 ? "differences between runs" : "factors that these runs do not vary",
+                target.runs.size() == 1
+                    ? "there is one recorded run, and no other of the same script, seed and parameters"
+                    : "recorded traces are not run again");
+  return log.finish();
 }
 
 }  // namespace samebits::runner

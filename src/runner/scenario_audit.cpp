@@ -6,7 +6,7 @@
 #include "src/runner/audit.h"
 #include "src/runner/console.h"
 #include "src/runner/devices.h"
-#include "src/runner/ledger.h"
+#include "src/runner/run_log.h"
 #include "src/runner/scenario_run.h"
 #include "src/runner/workspace.h"
 
@@ -31,31 +31,31 @@ struct Planned {
   std::optional<fs::path> restore_from;
   bool skipped = false;
   std::optional<report::RunRecord> record;
-  std::optional<std::size_t> row;  // in the ledger
+  std::optional<std::size_t> row;  // in the log
 };
 
 class ScenarioAudit {
  public:
   ScenarioAudit(const Target& target, const AuditOptions& options)
-      : file_(target.name), options_(options), ledger_(target.name) {}
+      : file_(target.name), options_(options), log_(target.name) {}
 
   report::TargetReport perform() {
     plan_.push_back({"baseline", std::nullopt, {.echo = Echo::to_stderr}});
     if (options_.varies("threads")) vary(kBaseline, "threads").threads = 1;
     plan_reruns_and_eager(kBaseline);
     execute_pending();
-    if (reject_script_errors()) return ledger_.finish();
+    if (reject_script_errors()) return log_.finish();
 
-    ledger_.note_unvaried(options_, &Factor::for_scenarios);
+    log_.note_unvaried(options_, &Factor::for_scenarios);
     if (can_build_on(*plan_[kBaseline].record)) {
       audit_devices();
       if (options_.varies("resume")) audit_resume();
       answer_probe_requests();
       reject_script_errors();
     } else {
-      ledger_.leave_out("the other runs", "the baseline did not finish");
+      log_.leave_out("the other runs", "the baseline did not finish");
     }
-    return ledger_.finish();
+    return log_.finish();
   }
 
  private:
@@ -99,10 +99,10 @@ class ScenarioAudit {
   void enter(Planned& planned) {
     const std::optional<std::size_t> reference = planned.reference ? plan_[*planned.reference].row : std::nullopt;
     // A run that started before its reference failed has nothing to be compared with.
-    if (planned.reference && (!reference || !can_build_on(ledger_.rows()[*reference]))) return;
+    if (planned.reference && (!reference || !can_build_on(log_.rows()[*reference]))) return;
     std::vector<fs::path> traces;
     if (fs::exists(*planned.run.trace_file)) traces.push_back(*planned.run.trace_file);
-    planned.row = ledger_.add(planned.factor, reference, *planned.record, std::move(traces));
+    planned.row = log_.add(planned.factor, reference, *planned.record, std::move(traces));
   }
 
   void execute_pending() {
@@ -119,16 +119,16 @@ class ScenarioAudit {
 
   // Whether some run failed by a fault of the script that no finding explains.
   bool reject_script_errors() {
-    for (std::size_t row = 0; row < ledger_.rows().size(); ++row) {
-      const report::RunRecord& record = ledger_.rows()[row];
+    for (std::size_t row = 0; row < log_.rows().size(); ++row) {
+      const report::RunRecord& record = log_.rows()[row];
       if (record.ending != Ending::script_error) continue;
-      const std::vector<std::size_t>& explained = ledger_.analysis().explained_failures;
+      const std::vector<std::size_t>& explained = log_.analysis().explained_failures;
       if (std::find(explained.begin(), explained.end(), row) != explained.end()) continue;
       report::Failure cause = record.failure;
       if (row != kBaseline) {
         cause.message += fmt::format("\n(in the '{}' run: {} mode on {})", record.factor, record.mode, record.device);
       }
-      ledger_.reject(std::move(cause));
+      log_.reject(std::move(cause));
       return true;
     }
     return false;
@@ -143,11 +143,10 @@ class ScenarioAudit {
     if (!options_.varies("device") && options_.required_devices.empty()) return;
     const OpenClDevices& devices = opencl_devices(options_.settings.timeout);
     if (!devices.failure.empty()) {
-      ledger_.add("device", kBaseline,
-                  {.mode = "graph", .device = "opencl", .ending = Ending::device_error, .failure = {devices.failure}},
-                  {});
+      log_.add("device", kBaseline,
+               {.mode = "graph", .device = "opencl", .ending = Ending::device_error, .failure = {devices.failure}}, {});
     } else if (devices.ids.empty()) {
-      ledger_.leave_out("device opencl", std::string(kNoOpenCl));
+      log_.leave_out("device opencl", std::string(kNoOpenCl));
     }
     for (const std::string& id : devices.ids) {
       if (!options_.varies("device") && !is_required(id)) continue;
@@ -164,12 +163,12 @@ class ScenarioAudit {
   std::optional<std::int64_t> step_to_stop_after() {
     RunSummary baseline = summarize({&*plan_[kBaseline].run.trace_file, 1});
     if (baseline.saves.empty()) {
-      if (options_.names("resume")) ledger_.leave_out("resume", "the script saves no checkpoint");
+      if (options_.names("resume")) log_.leave_out("resume", "the script saves no checkpoint");
       return std::nullopt;
     }
     std::erase_if(baseline.saves, [&](std::int64_t step) { return step < 0 || step >= baseline.last_step; });
     if (!baseline.saves.empty()) return baseline.saves[baseline.saves.size() / 2];
-    ledger_.leave_out("resume", "no checkpoint is saved between two steps, so there is nothing to resume");
+    log_.leave_out("resume", "no checkpoint is saved between two steps, so there is nothing to resume");
     return std::nullopt;
   }
 
@@ -184,7 +183,7 @@ class ScenarioAudit {
     const report::RunRecord stopped =
         scenario_result(first_part, run_command(scenario_command(file_, options_.settings, first_part))).record;
     if (!stopped.succeeded()) {
-      ledger_.add("resume", kBaseline, stopped, {});
+      log_.add("resume", kBaseline, stopped, {});
       return;
     }
 
@@ -193,7 +192,7 @@ class ScenarioAudit {
     resumed.record = scenario_result(resumed.run, exit).record;
     executed_ = plan_.size();
     if (resumed.record->succeeded() && !summarize({&*resumed.run.trace_file, 1}).restored) {
-      ledger_.leave_out("resume", "the script saves checkpoints but never restores one");
+      log_.leave_out("resume", "the script saves checkpoints but never restores one");
     } else {
       enter(resumed);
     }
@@ -206,9 +205,9 @@ class ScenarioAudit {
     run.probe_at = std::move(ops);
     const Exit exit = run_command(prepare(run, original.restore_from, "probe"));
     if (exit.succeeded()) {
-      ledger_.add_probes(row, *run.trace_file);
+      log_.add_probes(row, *run.trace_file);
     } else {
-      ledger_.leave_out(fmt::format("the op at which run {} first differs", row), "its replay " + describe(exit));
+      log_.leave_out(fmt::format("the op at which run {} first differs", row), "its replay " + describe(exit));
     }
   }
 
@@ -217,7 +216,7 @@ class ScenarioAudit {
     std::set<std::tuple<std::size_t, std::int64_t, trace::Identity>> asked;
     for (int round = 0; round < kProbeRounds; ++round) {
       std::map<std::size_t, std::vector<std::pair<std::int64_t, trace::Identity>>> by_row;
-      for (const audit::ProbeRequest& request : ledger_.analysis().probe_requests) {
+      for (const audit::ProbeRequest& request : log_.analysis().probe_requests) {
         if (asked.emplace(request.run, request.step, request.identity).second) {
           by_row[request.run].emplace_back(request.step, request.identity);
         }
@@ -229,7 +228,7 @@ class ScenarioAudit {
   std::string file_;
   const AuditOptions& options_;
   Workspace workspace_;
-  Ledger ledger_;
+  RunLog log_;
   std::vector<Planned> plan_;
   std::size_t executed_ = 0;
 };

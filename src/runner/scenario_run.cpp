@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "src/runner/ledger.h"
+#include "src/runner/run_log.h"
 
 namespace samebits::runner {
 namespace {

@@ -33,6 +33,8 @@ std::vector<std::filesystem::path> principal_traces(std::span<const std::filesys
   std::vector<std::pair<std::string, std::filesystem::path>> named;
   for (const std::filesystem::path& file : traces) {
     const trace::Reader reader(file);
+    // A worker that was killed before its first block left no header to say what it was.
+    if (traces.size() > 1 && reader.header().producer.empty()) continue;
     if (!is_helper(reader.header())) named.emplace_back(reader.header().process, file);
   }
   std::sort(named.begin(), named.end());

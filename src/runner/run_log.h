@@ -13,9 +13,9 @@ namespace samebits::runner {
 // Marks a run whose process did not exit with status 0.
 void record_abnormal_exit(const Exit& exit, report::RunRecord& record);
 
-class Ledger {
+class RunLog {
  public:
-  explicit Ledger(std::string target) { report_.target = std::move(target); }
+  explicit RunLog(std::string target) { report_.target = std::move(target); }
 
   // Gives the run's row. A run that failed makes the audit incomplete.
   std::size_t add(std::string factor, std::optional<std::size_t> reference, report::RunRecord record,

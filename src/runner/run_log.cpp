@@ -1,4 +1,4 @@
-#include "src/runner/ledger.h"
+#include "src/runner/run_log.h"
 
 #include <fmt/core.h>
 
@@ -15,7 +15,7 @@ void record_abnormal_exit(const Exit& exit, report::RunRecord& record) {
   record.digest.clear();
 }
 
-std::size_t Ledger::add(std::string factor, std::optional<std::size_t> reference, report::RunRecord record,
+std::size_t RunLog::add(std::string factor, std::optional<std::size_t> reference, report::RunRecord record,
                         std::vector<std::filesystem::path> traces) {
   const std::size_t row = report_.runs.size();
   if (!traces.empty()) {
@@ -29,17 +29,17 @@ std::size_t Ledger::add(std::string factor, std::optional<std::size_t> reference
   return row;
 }
 
-void Ledger::add_probes(std::size_t row, std::filesystem::path trace) {
+void RunLog::add_probes(std::size_t row, std::filesystem::path trace) {
   runs_.push_back({"probe", run_of(row), {std::move(trace)}});
   row_of_run_.push_back(row);
   analysis_.reset();
 }
 
-void Ledger::leave_out(std::string what, std::string why) {
+void RunLog::leave_out(std::string what, std::string why) {
   report_.not_checked.push_back({std::move(what), std::move(why)});
 }
 
-void Ledger::note_unvaried(const AuditOptions& options, bool Factor::*applies) {
+void RunLog::note_unvaried(const AuditOptions& options, bool Factor::*applies) {
   std::vector<std::string> omitted;
   for (const Factor& factor : kFactors) {
     if (factor.*applies && !options.varies(factor.name)) omitted.emplace_back(factor.name);
@@ -51,11 +51,11 @@ void Ledger::note_unvaried(const AuditOptions& options, bool Factor::*applies) {
   if (!omitted.empty()) leave_out(report::joined(omitted), "left out by --vary");
 }
 
-void Ledger::reject(report::Failure cause) {
+void RunLog::reject(report::Failure cause) {
   if (!report_.bad_input) report_.bad_input = std::move(cause);
 }
 
-const audit::Analysis& Ledger::analysis() {
+const audit::Analysis& RunLog::analysis() {
   if (analysis_) return *analysis_;
   show_progress(report_.target + ": checking the traces");
   analysis_ = runs_.empty() ? audit::Analysis() : audit::analyze(runs_);
@@ -64,7 +64,7 @@ const audit::Analysis& Ledger::analysis() {
   return *analysis_;
 }
 
-report::TargetReport Ledger::finish() {
+report::TargetReport RunLog::finish() {
   const audit::Analysis& result = analysis();
   report::TargetReport finished = report_;
   finished.findings = result.findings;
@@ -76,6 +76,7 @@ report::TargetReport Ledger::finish() {
     const report::RunRecord& run = finished.runs[row];
     if (run.succeeded()) continue;
     finished.incomplete = true;
+    if (run.ending == report::Ending::cut_short && run_of(row)) continue;  // the rules say where it ends
     failures.push_back({fmt::format("the rest of run {} ({})", row, run.factor), report::describe(run.failure)});
   }
   finished.not_checked.insert(finished.not_checked.begin(), failures.begin(), failures.end());
@@ -83,7 +84,7 @@ report::TargetReport Ledger::finish() {
   return finished;
 }
 
-std::optional<std::size_t> Ledger::run_of(std::optional<std::size_t> row) const {
+std::optional<std::size_t> RunLog::run_of(std::optional<std::size_t> row) const {
   const auto found = std::find(row_of_run_.begin(), row_of_run_.end(), row);
   if (found == row_of_run_.end()) return std::nullopt;
   return found - row_of_run_.begin();
