@@ -102,21 +102,29 @@ const char* samebits_trace_write(SamebitsTrace* trace, const char* name, const c
   return failure_of([&] { trace->write(read_event(name, Json::parse(json))); });
 }
 
-const char* samebits_trace_write_op(SamebitsTrace* trace, const uint64_t* words, size_t count, const char* dtype,
-                                    const char* device) {
+const char* samebits_trace_write_ops(SamebitsTrace* trace, const uint64_t* words, size_t word_count,
+                                     const char* const* names, size_t name_count) {
   return failure_of([&] {
-    constexpr std::size_t kFixedWords = 7;
-    if (count < kFixedWords || words[kFixedWords - 1] > count - kFixedWords) throw trace::Error("an op lacks words");
-    const uint64_t* shape = words + kFixedWords;
-    const uint64_t* inputs = shape + words[kFixedWords - 1];
-    trace->write(trace::Op{.site = static_cast<trace::SiteId>(words[0]),
-                           .identity = words[1],
-                           .inputs = {inputs, words + count},
-                           .output = {.digest = words[5], .dtype = dtype, .shape = {shape, inputs}},
-                           .device = device,
-                           .host_inputs = words[3],
-                           .kind = static_cast<trace::OpKind>(words[2]),
-                           .elements = words[4]});
+    std::span rest(words, word_count);
+    const auto take = [&](std::size_t count) {
+      if (count > rest.size()) throw trace::Error("an op lacks words");
+      return std::exchange(rest, rest.subspan(count)).first(count);
+    };
+    while (!rest.empty()) {
+      const auto head = take(10);
+      const auto shape = take(head[8]);
+      const auto inputs = take(head[9]);
+      if (head[6] >= name_count || head[7] >= name_count) throw trace::Error("an op has an unknown name");
+      trace->write(
+          trace::Op{.site = static_cast<trace::SiteId>(head[0]),
+                    .identity = head[1],
+                    .inputs = {inputs.begin(), inputs.end()},
+                    .output = {.digest = head[5], .dtype = names[head[6]], .shape = {shape.begin(), shape.end()}},
+                    .device = names[head[7]],
+                    .host_inputs = head[3],
+                    .kind = static_cast<trace::OpKind>(head[2]),
+                    .elements = head[4]});
+    }
   });
 }
 

@@ -23,10 +23,11 @@ const char* samebits_trace_flush(struct SamebitsTrace* trace);
 // be an array of its fields in order, an enumerator is its number, and a double may be a string such as "nan".
 const char* samebits_trace_write(struct SamebitsTrace* trace, const char* name, const char* json);
 
-// The commonest event, without JSON. `words` holds the site, the identity, the kind, the host inputs, the elements,
-// the output's digest and its rank, then its shape, then the inputs' digests.
-const char* samebits_trace_write_op(struct SamebitsTrace* trace, const uint64_t* words, size_t count, const char* dtype,
-                                    const char* device);
+// The commonest events, in bulk and without JSON. Each op is its site, identity, kind, host inputs and elements, its
+// output's digest, the places of its type and its device in `names`, its rank and its number of inputs; then its
+// shape and its inputs' digests.
+const char* samebits_trace_write_ops(struct SamebitsTrace* trace, const uint64_t* words, size_t word_count,
+                                     const char* const* names, size_t name_count);
 
 uint64_t samebits_digest(const void* bytes, size_t size);
 const char* samebits_version(void);

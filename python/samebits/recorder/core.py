@@ -62,9 +62,9 @@ class Recorder:
         # Adapters append to these.
         self.evaluation_tests: list[Callable[[], bool]] = []
         self.on_thread_start: list[Callable[[], None]] = []
-        self.on_thread_end: list[Callable[[], None]] = []
+        self.on_thread_end: list[Callable[[], object]] = []
         self.on_fork: list[Callable[[], None]] = []  # in the child
-        self.on_finish: list[Callable[[], None]] = []
+        self.on_finish: list[Callable[[], object]] = []
 
     def identity(self, site: Site) -> int:
         """Names the next execution of `site` in this step."""

@@ -135,7 +135,7 @@ class Generators:
     def draw(
         self, generator: Generator, site: Site, address: Address, result: object, purpose: Purpose, **fields: Any
     ) -> None:
-        """`fields` are further fields of the Draw event."""
+        """`result` may be just its Value, where a preview would cost too much. `fields` are further fields of the Draw event."""
         recorder = self._recorder
         context = recorder.context
         if generator.announced_in is not recorder.trace:
@@ -144,14 +144,14 @@ class Generators:
             self._last_parent = generator.origin
         elif context.synthesis is not None and generator.origin.synthesis is context.synthesis:
             purpose = Purpose.SYNTHESIS
-        value = values.value_of(result)
+        value = result if isinstance(result, Value) else values.value_of(result)
         fields = {
             "site": site,
             "generator": generator.id,
             "address": address,
             "value": value,
             "collision_bits": _collision_bits(value),
-            "preview": values.numbers(result, _PREVIEW),
+            "preview": [] if value is result else values.numbers(result, _PREVIEW),
             "thread": context.thread,
             "purpose": purpose,
             **fields,

@@ -77,7 +77,7 @@ _free = _declare("trace_free", None, c_void_p)
 _open = _declare("trace_open", c_char_p, c_void_p, c_char_p, c_char_p)
 _flush = _declare("trace_flush", c_char_p, c_void_p)
 _write = _declare("trace_write", c_char_p, c_void_p, c_char_p, c_char_p)
-_write_op = _declare("trace_write_op", c_char_p, c_void_p, c_void_p, c_size_t, c_char_p, c_char_p)
+_write_ops = _declare("trace_write_ops", c_char_p, c_void_p, c_void_p, c_size_t, c_void_p, c_size_t)
 digest_memory: Callable[[int | bytes, int], int] = _declare("digest", c_uint64, c_void_p, c_size_t)
 VERSION: str = _declare("version", c_char_p)().decode()
 
@@ -116,9 +116,9 @@ class Writer:
     def write(self, event: str, fields: dict[str, Any]) -> None:
         _check(_write(self._handle, event.encode(), self._encode(fields)))
 
-    def write_op(self, words: list[int], dtype: str, device: str) -> None:
-        packed = array("Q", words).tobytes()
-        _check(_write_op(self._handle, packed, len(words), dtype.encode(), device.encode()))
+    def write_ops(self, words: list[int], names: list[str]) -> None:
+        table = (c_char_p * len(names))(*[name.encode() for name in names])
+        _check(_write_ops(self._handle, array("Q", words).tobytes(), len(words), table, len(names)))
 
     def flush(self) -> None:
         _check(_flush(self._handle))

@@ -104,9 +104,10 @@ class Sites:
         # Where this process was started, for stacks that hold no code of the user's.
         self.outer_frames: tuple[Frame, ...] = ()
 
-    def here(self, op: str) -> Site:
+    def here(self, op: str, frame: FrameType | None = None) -> Site:
+        """`frame`, the program's innermost, saves a walk through the recorder's own."""
         parts: list[object] = [op]
-        frame: FrameType | None = sys._getframe(1)
+        frame = frame or sys._getframe(1)
         while frame:
             parts += id(frame.f_code), frame.f_lasti
             frame = frame.f_back

@@ -5,11 +5,17 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from samebits.recorder.native import VERSION, OpKind, Value, Writer
+from samebits.recorder.native import VERSION, OpKind, Writer
 from samebits.recorder.settings import Settings
 from samebits.recorder.sites import Site
 
 _MOST_WAITING_EVENTS = 50_000
+_MOST_WORDS = 1 << 13
+
+
+class _Names(dict[str, int]):
+    def __missing__(self, name: str) -> int:
+        return self.setdefault(name, len(self))
 
 
 class Trace:
@@ -20,6 +26,8 @@ class Trace:
         self.name, self.role, self.rank, self.worker = name, role, rank, -1
         self.starting_step = -1  # a child begins in the step that started it
         self._writer = Writer(self._declare)
+        self._words: list[int] = []  # ops that are not written yet
+        self._names = _Names()
         self._file = ""
         self._events = 0
         self._opened = self._ended = False
@@ -36,6 +44,7 @@ class Trace:
             self._writer.open(self._claim(), self._header())
 
     def flush(self) -> None:
+        self._write_ops()
         if self._events:
             self.open()
             self._writer.flush()
@@ -49,7 +58,9 @@ class Trace:
 
     def emit(self, event: str, /, **fields: Any) -> None:
         """Writes any event of audit/trace/events.h. A Site stands for its id."""
-        if self._accepts():
+        if self._words:
+            self._write_ops()
+        if self._accepts(1):
             self._writer.write(event, fields)
 
     def op(
@@ -57,22 +68,42 @@ class Trace:
         site: Site,
         identity: int,
         inputs: Sequence[int],
-        output: Value,
+        output: tuple[int, str, Sequence[int]],
         kind: OpKind = OpKind.KERNEL,
         device: str = "cpu",
         host_inputs: int = 0,
         elements: int = 0,
     ) -> None:
-        if self._accepts():
-            digest, dtype, shape = output
-            words = [self._declare(site), identity, kind, host_inputs, elements, digest, len(shape), *shape, *inputs]
-            self._writer.write_op(words, dtype, device)
+        if site.declared_in is not self:
+            self._declare(site)
+        digest, dtype, shape = output
+        names = self._names
+        head = (
+            site.id,
+            identity,
+            kind,
+            host_inputs,
+            elements,
+            digest,
+            names[dtype],
+            names[device],
+            len(shape),
+            len(inputs),
+        )
+        self._words.extend((*head, *shape, *inputs))
+        if len(self._words) > _MOST_WORDS:
+            self._write_ops()
 
-    def _accepts(self) -> bool:
-        self._events += 1
-        if self._events == 1 and self.starting_step >= 0:
+    def _write_ops(self) -> None:
+        words, self._words = self._words, []
+        if words and self._accepts(len(words) // 16):
+            self._writer.write_ops(words, list(self._names))
+
+    def _accepts(self, events: int) -> bool:
+        if not self._events and self.starting_step >= 0:
             self._writer.write("step", {"step": self.starting_step})
-        if self._events == _MOST_WAITING_EVENTS:
+        self._events += events
+        if self._events >= _MOST_WAITING_EVENTS:
             self.open()
         return not self._ended
 

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from types import FrameType, ModuleType
+from types import BuiltinFunctionType, FrameType, ModuleType
 from typing import Any
 
 from samebits.adapters.host.lines import look_up, names_by_line
@@ -20,9 +20,10 @@ def _reads_clock(frame: FrameType) -> bool:
     """Then its text may hold durations, which differ in every run."""
     for value in list(frame.f_globals.values()):
         kind = type(value)
-        if kind is ModuleType or kind in (type, type(len)):
-            if (value.__name__ if kind is ModuleType else value.__module__) in _CLOCKS:
-                return True
+        if kind is ModuleType and value.__name__ in _CLOCKS:
+            return True
+        if kind in (type, BuiltinFunctionType) and value.__module__ in _CLOCKS:
+            return True
     return False
 
 

@@ -23,7 +23,7 @@ def install(recorder: Recorder) -> None:
     generators = draws.Draws(recorder, lineage)
 
     with recorder.guard("PyTorch's optimizers"):
-        training.install(recorder, lineage)
+        training.install(recorder, lineage, ops)
     with recorder.guard("compiled PyTorch code"):
         compiled.install(recorder, ops, generators, lineage)
     if level >= Level.DRAWS:

@@ -1,5 +1,6 @@
 """Describes elementwise ops that set the leading axis of one operand against that of the other."""
 
+import itertools
 from typing import Any
 
 import torch
@@ -24,10 +25,16 @@ def _is_parameter(tensor: Any) -> bool:
 
 def crossed_shapes(left: Any, right: Any) -> tuple[list[int], list[int]] | None:
     """The operands' shapes if they are like (N, 1) and (N,): of one length, which the result then has twice."""
-    if left.shape == right.shape and 0 not in left.stride() and 0 not in right.stride():
+    if left.layout is not torch.strided or right.layout is not torch.strided or left.is_nested or right.is_nested:
+        return None
+    if left.stride() == right.stride():
         return None
     shapes = _own_shape(left), _own_shape(right)
     short, long = sorted(shapes, key=len)
     if not short or len(short) == len(long) or short[0] != long[0] or short[0] < 2 or long[-len(short)] != 1:
         return None
     return None if _is_parameter(left) or _is_parameter(right) else shapes
+
+
+def result_shape(left: list[int], right: list[int]) -> list[int]:
+    return [max(sizes) for sizes in itertools.zip_longest(reversed(left), reversed(right), fillvalue=1)][::-1]

@@ -44,11 +44,11 @@ class _Compiled:
         device = operands[0].device if operands else torch.device("cpu")
         call = functools.partial(function, *args, **kwargs)
         lineage = self._lineage
-        lineage.drawn.marks = 0
         with self._ops.suspended():
             result = self._draws.across(region.site, lambda: region.run(call, operands), device)
         with self._recorder.guard(_WHAT):
-            marks = lineage.drawn.marks
+            drawn, lineage.drawn.latest = lineage.drawn.latest, None
+            marks = drawn.marks if drawn else 0
             for tensor in operands:
                 marks |= lineage.marks_of(tensor) | (FROM_MODEL if tensor.requires_grad else 0)
             for tensor in values.arrays_in(result):

@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 
 import torch
 
-from samebits.adapters.torch.lineage import Lineage
+from samebits.adapters.torch.lineage import Drawn, Lineage
+from samebits.adapters.torch.tensors import block_of, dtype_names
 from samebits.recorder import sites
 from samebits.recorder.core import Recorder
 from samebits.recorder.generators import Generator, Origin, sequential
-from samebits.recorder.native import MASK, Address, Purpose, SeedSource, digest_memory
+from samebits.recorder.native import MASK, Address, Purpose, SeedSource, Value, digest_memory
 from samebits.recorder.sites import Site
 
 T = TypeVar("T")
@@ -28,6 +29,7 @@ _SAMPLERS = (
     *(f"_scaled_dot_product_{kind}_attention" for kind in ("flash", "efficient", "cudnn")),
 )
 _SEED_BYTES = 8  # the state begins with the seed as given, of which only the low half is used
+_MOST_PREVIEWED_BYTES = 1 << 15
 _SEEDERS = ("/utils/data/sampler.py", "/utils/data/_utils/worker.py")
 
 _get_state = torch.Generator.get_state
@@ -98,6 +100,8 @@ class Draws:
         self._generators.global_states[self._generator(default)] = lambda: _state(default)
 
     def _generator(self, native: Any, reseeded: bool = False) -> Generator:
+        if native is torch.default_generator and native._cdata in self._by_address:
+            return self._by_address[native._cdata][0]
         known, seed = self._by_address.get(native._cdata), native.initial_seed()
         is_default = (default := _default_generator(native.device)) is not None and default._cdata == native._cdata
         if known and (known[1] == seed or is_default or reseeded):
@@ -153,11 +157,13 @@ class Draws:
                 return
             drawn = result[-1 if site.op == "native_dropout" else 0] if isinstance(result, tuple) else result
             purpose = self._purpose(site, drawn)
+            block = block_of(drawn) if isinstance(drawn, torch.Tensor) else None
+            if block and block[2] > _MOST_PREVIEWED_BYTES:
+                drawn = Value(digest_memory(*block[1:]), dtype_names[drawn.dtype], tuple(drawn.shape))
             recomputation = torch._C._current_graph_task_id() != -1
             self._generators.draw(generator, site, drawn_at, drawn, purpose, recomputation=recomputation)
-            self._lineage.drawn.stream = drawn_at.stream + drawn_at.begin
-            if purpose is Purpose.GENERAL:
-                self._lineage.drawn.marks |= self._lineage.mark_of(site)
+            marks = self._lineage.mark_of(site) if purpose is Purpose.GENERAL else 0
+            self._lineage.drawn.latest = Drawn(marks, drawn_at.stream + drawn_at.begin)
 
         return self._generators.observe(generator, call, lambda: _position(native), record)
 

@@ -4,7 +4,7 @@ Each storage has a set of marks, held as the bits of an integer. An op's results
 """
 
 import threading
-from typing import Any
+from typing import Any, NamedTuple
 
 from samebits.adapters.torch.tensors import has_memory, storage_of
 from samebits.recorder.core import Recorder
@@ -13,18 +13,20 @@ from samebits.recorder.sites import Site
 FROM_MODEL = 1  # the mark of everything computed from a parameter
 
 
-class Drawn(threading.local):
-    """What the op that is running has drawn."""
+class Drawn(NamedTuple):
+    marks: int
+    stream: int
 
-    marks = 0
-    stream = 0
+
+class _Draws(threading.local):
+    latest: Drawn | None = None  # by the op that is running, which takes it from here
 
 
 class Lineage:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self.marks: dict[int, int] = {}  # by storage
-        self.drawn = Drawn()
+        self.drawn = _Draws()
         self._bits: dict[Site, int] = {}
         self._broadcasts: dict[Site, dict[str, Any]] = {}
         self._in_a_loss = FROM_MODEL

@@ -1,13 +1,15 @@
 """Every ATen op, forward and backward, through a dispatch mode.
 
-This runs for each op of the program, so it does as little as it can: what an op's schema says is worked out once.
+This runs for each op of the program, so it makes as few calls as it can.
 """
 
 import ctypes
+import sys
 import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import MethodType
 from typing import Any
 
 import torch
@@ -15,74 +17,55 @@ from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatc
 
 from samebits.adapters.torch import broadcasts, tensors
 from samebits.adapters.torch.lineage import FROM_MODEL, Lineage
-from samebits.adapters.torch.tensors import digest_in_memory_order, dtype_names, has_memory, storage_of
+from samebits.adapters.torch.schemas import Schema
+from samebits.adapters.torch.tensors import block_of, dtype_names, has_memory, storage_of
 from samebits.recorder.core import Recorder
-from samebits.recorder.native import MASK, OpKind, Value
+from samebits.recorder.native import MASK, OpKind, Value, digest_memory
 from samebits.recorder.settings import FILL_BYTE
 from samebits.recorder.sites import Site
 
 _WHAT = "some of PyTorch's ops"
-_ALLOCATIONS = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
-# What these find in their first argument does not matter, and may be junk.
-_OVERWRITES = {"copy_", "fill_", "zero_", "uniform_", "normal_", "bernoulli_", "random_", "exponential_"}
-_OVERWRITES |= {"cauchy_", "log_normal_", "geometric_", "_foreach_zero_", "_foreach_copy_"}
-_IGNORED = {"set_", "resize_", "resize_as_", "record_stream", "is_pinned", "_pin_memory", "_unsafe_view"}
-_IGNORED |= {"_local_scalar_dense", "is_same_size", "detach_", "t_", "squeeze_", "unsqueeze_", "as_strided_"}
-# Their later results are workspaces and statistics that are not always written.
-_FIRST_RESULT_ONLY = ("mkldnn_rnn_layer", "_cudnn_rnn", "native_batch_norm", "cudnn_batch_norm", "_embedding_bag")
-_LARGE = 4 << 20  # bytes; the digest of an input this large is kept for as long as it is not written
+_LARGE = 4 << 20  # bytes
+_SCRATCH = 1 << 16
 _VIEW_NODES = 8  # how many views, which are not recorded, may come before the op that stands for them
+_MOST_NODES = 1 << 17
 
 _Tensor = torch.Tensor
 _current_node = torch._C._current_autograd_node
 _sequence_number = torch._C._autograd._get_sequence_nr
 
 
-class _Schema:
-    def __init__(self, op: Any) -> None:
-        schema = op._schema
-        namespace, _, self.name = schema.name.partition("::")
-        name = self.name
-        written = [i for i, a in enumerate(schema.arguments) if a.alias_info and a.alias_info.is_write]
-        self.written = [(index, schema.arguments[index].name) for index in written]
-        self.outs = {argument.name for argument in schema.arguments if argument.is_out}
-        self.first_read = int(
-            name in _OVERWRITES or name in _ALLOCATIONS or name.endswith("_like") or name.startswith("new_")
-        )
-        self.first_result_only = name in _FIRST_RESULT_ONLY
-        self.elementwise = name in broadcasts.ELEMENTWISE
-        self.kind = OpKind.ALLOCATION if name in _ALLOCATIONS else OpKind.KERNEL
-        if name in ("lift_fresh", "lift_fresh_copy"):
-            self.kind, self.first_read = OpKind.HOST_DATA, 1
-        # A collective's results are not there yet when it returns: see training.py.
-        elsewhere = "c10d" in namespace or namespace in ("profiler", "prim")
-        self.ignored = self.kind is not OpKind.HOST_DATA and (op.is_view or name in _IGNORED or elsewhere)
-
-
-class _Forward(threading.local):
+class _Thread(threading.local):
     def __init__(self) -> None:
         self.mode: Any = None
-        self.unsqueezed: dict[tuple[int, Any], None] = {}
+        self.update: list[list[int]] | None = None  # the inputs of each parameter's update, while an optimizer steps
+        self.unsqueezed: dict[tuple[int, Any], None] = {}  # the latest few
 
 
 def _flatten(arguments: Any, found: list[Any], numbers: list[Any]) -> None:
     for argument in arguments:
-        if isinstance(argument, _Tensor):
+        kind = type(argument)
+        if kind is _Tensor:
             found.append(argument)
-        elif type(argument) is float or type(argument) is int:
+        elif kind is float or kind is int:
             numbers.append(argument if argument == argument else 0)  # a NaN hashes by its address
-        elif isinstance(argument, list | tuple):
+        elif kind is list or kind is tuple:
             _flatten(argument, found, numbers)
+        elif issubclass(kind, _Tensor):
+            found.append(argument)
 
 
 class OpRecorder:
     def __init__(self, recorder: Recorder, lineage: Lineage) -> None:
         self._recorder, self._lineage = recorder, lineage
-        self._thread = _Forward()
-        self._schemas: dict[int, _Schema] = {}
+        self._thread = _Thread()
+        self._schemas: dict[int, Schema] = {}
         self._forward_sites: dict[int, Site] = {}  # by the sequence number of the autograd node
         self._backward_sites: dict[tuple[str, Site], Site] = {}
-        self._large: dict[int, tuple[weakref.ref[Any], int, int]] = {}  # by storage
+        # Inputs are not digested again where that is safe. Both are by storage. Data may be changed through NumPy,
+        # where no op shows it, so `_computed` holds only what comes from the model, for one step: size, digest, marks.
+        self._computed: dict[int, tuple[int, int, int]] = {}
+        self._large: dict[int, tuple[weakref.ref[Any], int, int]] = {}
 
     def install(self) -> None:
         recorder = self._recorder
@@ -90,9 +73,10 @@ class OpRecorder:
         recorder.on_thread_start.append(self._enter)
         recorder.on_thread_end.append(self._leave)
         recorder.on_finish.append(self._leave)
+        recorder.steps.on_step.append(self._on_step)
 
     def _enter(self) -> None:
-        self._thread.mode = _Mode(self.dispatch)
+        self._thread.mode = _Mode(self._dispatch)
         # Pushing it directly leaves alone the flags by which torch.compile would turn itself off.
         torch._C._push_on_torch_dispatch_stack(self._thread.mode)
 
@@ -108,104 +92,142 @@ class OpRecorder:
         try:
             yield
         finally:
+            self._computed.clear()
             if left:
                 self._enter()
 
-    def dispatch(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
+    def begin_update(self, parameters: list[Any]) -> None:
+        """An optimizer's elementwise ops, half of all ops and all on one line, become one op per parameter."""
+        if self._leave():
+            self._thread.update = [[self._digest(part) for part in (p, p.grad) if part is not None] for p in parameters]
+
+    def end_update(self, site: Site, written: list[Value]) -> None:
+        update, self._thread.update = self._thread.update, None
+        if update is not None:
+            self._enter()
+            self._computed.clear()
+            for inputs, value in zip(update, written, strict=True):
+                self._recorder.trace.op(site, self._recorder.identity(site), inputs, value)
+
+    def _digest(self, tensor: Any) -> int:
+        block = block_of(tensor)
+        known = block and self._computed.get(block[1])
+        return (known if known and known[0] == tensor.nbytes else self._read(tensor))[1]
+
+    def _on_step(self) -> None:
+        self._computed.clear()
+
+    def _dispatch(self, mode: Any, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         schema = self._schemas.get(id(op))
         if schema is None:
             if not isinstance(op, torch._ops.OpOverload):
-                return op(*args, **kwargs)
-            schema = self._schemas[id(op)] = _Schema(op)
+                return op(*args, **(kwargs or {}))
+            schema = self._schemas[id(op)] = Schema(op)
         if schema.ignored or self._recorder.context.muted:
-            result = op(*args, **kwargs)
-            if schema.name in ("unsqueeze", "set_") and has_memory(result):
-                self._note_view(schema, result)
+            result = schema.call(*args, **kwargs) if kwargs else schema.call(*args)
+            if schema.noted:
+                self._note(schema, result)
             return result
+        kwargs = kwargs or {}
+        before = None
         try:
             before = self._before(schema, args, kwargs)
         except Exception as error:
-            before = self._failed(schema, error)
-        result = op(*args, **kwargs)
+            self._failed(schema, error)
+        result = schema.call(*args, **kwargs)
         if before:
             try:
-                self._after(schema, args, kwargs, result, *before)
+                self._after(schema, args, kwargs, result, before)
             except Exception as error:
                 self._failed(schema, error)
         return result
 
-    def _failed(self, schema: _Schema, error: Exception) -> Any:
+    def _failed(self, schema: Schema, error: Exception) -> None:
         self._recorder.gap(_WHAT, f"the recorder failed at {schema.name}: {type(error).__name__}: {error}")
 
-    def _note_view(self, schema: _Schema, view: Any) -> None:
-        if schema.name == "set_":  # a tensor from another process, perhaps at an address that had marks
-            self._lineage.marks.pop(storage_of(view), None)
-            return
-        unsqueezed = self._thread.unsqueezed
-        unsqueezed[view.data_ptr(), view.shape] = None
-        if len(unsqueezed) > 4:
-            del unsqueezed[next(iter(unsqueezed))]
+    def _note(self, schema: Schema, result: Any) -> None:
+        if schema.name != "unsqueeze":  # memory that was written elsewhere
+            self._computed.clear()
+            if schema.name == "set_" and has_memory(result):
+                self._lineage.marks.pop(storage_of(result), None)
+        elif has_memory(result):
+            unsqueezed = self._thread.unsqueezed
+            unsqueezed[result.data_ptr(), result.shape] = None
+            if len(unsqueezed) > 4:
+                del unsqueezed[next(iter(unsqueezed))]
 
-    def _site(self, name: str, node: Any) -> Site:
-        sites = self._recorder.sites
-        if node is None:
-            site = sites.here(name)
-            self._forward_sites.setdefault(_sequence_number() - 1, site)
-            if len(self._forward_sites) > 1 << 17:
-                self._forward_sites = dict(list(self._forward_sites.items())[1 << 16 :])
-            return site
+    def _backward_site(self, name: str, node: Any) -> Site:
         number = node._sequence_nr()
         for candidate in range(number, number + _VIEW_NODES):
             if forward := self._forward_sites.get(candidate):
-                site = self._backward_sites.get((name, forward)) or sites.at(name, forward.frames, forward.op)
-                self._backward_sites[name, forward] = site
+                site = self._backward_sites.get((name, forward))
+                if site is None:
+                    site = self._recorder.sites.at(name, forward.frames, forward.op)
+                    self._backward_sites[name, forward] = site
                 return site
-        return sites.here(name)
+        return self._recorder.sites.here(name)
 
-    def _before(self, schema: _Schema, args: Any, kwargs: dict[str, Any]) -> Any:
+    def _before(self, schema: Schema, args: Any, kwargs: dict[str, Any]) -> Any:
         node = _current_node()
-        site = self._site(schema.name, node)
+        if node is None:
+            site = self._recorder.sites.here(schema.name, sys._getframe(1).f_back)
+            self._forward_sites.setdefault(_sequence_number() - 1, site)
+            if len(self._forward_sites) > _MOST_NODES:
+                self._forward_sites = dict(list(self._forward_sites.items())[_MOST_NODES // 2 :])
+        else:
+            site = self._backward_site(schema.name, node)
         if not site.in_program:
+            self._computed.clear()
             return None
         operands: list[Any] = []
         numbers: list[Any] = []
-        _flatten(args[schema.first_read :], operands, numbers)
+        _flatten(args[1:] if schema.first_read else args, operands, numbers)
         if kwargs:
             _flatten([value for name, value in kwargs.items() if name not in schema.outs], operands, numbers)
         lineage = self._lineage
         inputs = []
-        marks = 0
+        marks = 0 if node is None else FROM_MODEL
         for tensor in operands:
-            if not has_memory(tensor):
-                inputs.append(tensors.digest(tensor))
-                continue
-            storage = storage_of(tensor)
-            marks |= lineage.marks.get(storage, 0) | tensor.requires_grad
-            inputs.append(
-                digest_in_memory_order(tensor) if tensor.nbytes < _LARGE else self._large_digest(tensor, storage)
-            )
-        if node is not None:
-            marks = 0
-        elif marks & FROM_MODEL:
+            try:
+                known = self._computed.get(tensor.data_ptr())
+            except RuntimeError:
+                known = None
+            if known is None or known[0] != tensor.nbytes:
+                known = self._read(tensor)
+            inputs.append(known[1])
+            if node is None:
+                marks |= known[2]
+        if node is None and marks & FROM_MODEL:
             if marks & ~lineage.evaluated and not torch.is_grad_enabled():
                 lineage.reached_evaluation(marks)
-            if schema.elementwise and len(operands) >= 2:
-                marks |= self._broadcast(site, operands[0], operands[1])
-        lineage.drawn.marks = lineage.drawn.stream = 0
+            if schema.elementwise and len(operands) >= 2 and (shapes := broadcasts.crossed_shapes(*operands[:2])):
+                marks |= self._mark_broadcast(site, operands[0], operands[1], shapes)
         return site, inputs, hash(tuple(numbers)), marks
 
-    def _large_digest(self, tensor: Any, storage: int) -> int:
+    def _read(self, tensor: Any) -> tuple[int, int, int]:
+        block = block_of(tensor)
+        if block is None:
+            return 0, tensors.digest(tensor), 0
+        storage, start, size = block
+        digest = digest_memory(start, size) if 0 <= size < _LARGE else self._costly_digest(tensor, block)
+        known = size, digest, self._lineage.marks.get(storage, 0) | tensor.requires_grad
+        if known[2] & FROM_MODEL and start == storage:
+            self._computed[storage] = known
+        return known
+
+    def _costly_digest(self, tensor: Any, block: tuple[int, int, int]) -> int:
+        """A whole dataset is an input of each op that picks a batch from it."""
+        storage, start, size = block
+        if tensor.nbytes < _LARGE:
+            return tensors.digest(tensor)
         version = 0 if tensor.is_inference() else tensor._version
         known = self._large.get(storage)
         if not known or known[0]() is not tensor or known[1] != version:
-            known = self._large[storage] = weakref.ref(tensor), version, digest_in_memory_order(tensor)
+            digest = digest_memory(start, size) if size >= 0 else tensors.digest(tensor)
+            known = self._large[storage] = weakref.ref(tensor), version, digest
         return known[2]
 
-    def _broadcast(self, site: Site, left: Any, right: Any) -> int:
-        shapes = has_memory(left) and has_memory(right) and broadcasts.crossed_shapes(left, right)
-        if not shapes:
-            return 0
+    def _mark_broadcast(self, site: Site, left: Any, right: Any, shapes: tuple[list[int], list[int]]) -> int:
         operands = [
             {
                 "shape": shape,
@@ -216,43 +238,51 @@ class OpRecorder:
             }
             for tensor, shape in zip((left, right), shapes, strict=True)
         ]
-        result = [
-            max(sizes) for sizes in zip(*[[1] * (max(map(len, shapes)) - len(s)) + s for s in shapes], strict=True)
-        ]
+        result = broadcasts.result_shape(*shapes)
         fields = {"operands": operands, "result": result, "same_source": storage_of(left) == storage_of(right)}
         return self._lineage.mark_broadcast(site, fields)
 
-    def _after(
-        self, schema: _Schema, args: Any, kwargs: Any, result: Any, site: Site, inputs: list[int], host: int, marks: int
-    ) -> None:
-        outputs: list[Any] = []
-        if isinstance(result, _Tensor):
-            outputs.append(result)
-        elif result is None:
-            _flatten([args[i] if i < len(args) else kwargs.get(name) for i, name in schema.written], outputs, [])
-        elif isinstance(result, list | tuple):
-            _flatten(result[:1] if schema.first_result_only else result, outputs, [])
-        recorder, lineage = self._recorder, self._lineage
-        marks |= lineage.drawn.marks
-        host = (host + lineage.drawn.stream) & MASK
+    def _after(self, schema: Schema, args: Any, kwargs: Any, result: Any, before: Any) -> None:
+        site, inputs, host, marks = before
+        outputs = [result] if type(result) is _Tensor else _outputs(schema, args, kwargs, result)
+        recorder, lineage, kind = self._recorder, self._lineage, schema.kind
+        if drawn := lineage.drawn.latest:
+            lineage.drawn.latest = None
+            marks |= drawn.marks
+            host += drawn.stream
         for tensor in outputs:
-            if has_memory(tensor):
-                if schema.kind is OpKind.ALLOCATION:
-                    if not tensor.numel():
-                        continue
-                    if recorder.settings.fill_memory:
-                        _fill(tensor)
-                storage = storage_of(tensor)
+            block = block_of(tensor)
+            if block is None:
+                value: Any = tensors.value(tensor)
+            else:
+                storage, start, size = block
+                if kind is OpKind.ALLOCATION and recorder.settings.fill_memory:
+                    _fill(tensor)
+                if kind is OpKind.ALLOCATION and site.frames[0].library and size > _SCRATCH:
+                    digest = 0  # nearly always written at once, and slow to read since it is in no cache
+                else:
+                    digest = digest_memory(start, size) if size >= 0 else tensors.digest(tensor)
+                value = digest, dtype_names[tensor.dtype], tensor.shape
                 if schema.written:
                     self._large.pop(storage, None)
-                    lineage.marks[storage] = lineage.marks.get(storage, 0) | marks
+                    marks |= lineage.marks.get(storage, 0)
+                lineage.marks[storage] = marks
+                if marks & FROM_MODEL and start == storage:
+                    self._computed[storage] = size, digest, marks
                 else:
-                    lineage.marks[storage] = marks
-                value = Value(digest_in_memory_order(tensor), dtype_names[tensor.dtype], tensor.shape)
-            else:
-                value = tensors.value(tensor)
+                    self._computed.pop(storage, None)
             device = "cpu" if tensor.is_cpu else str(tensor.device)
-            recorder.trace.op(site, recorder.identity(site), inputs, value, schema.kind, device, host)
+            recorder.trace.op(site, recorder.identity(site), inputs, value, kind, device, host & MASK)
+        if schema.first_result_only:
+            self._computed.clear()
+
+
+def _outputs(schema: Schema, args: Any, kwargs: Any, result: Any) -> list[Any]:
+    outputs: list[Any] = []
+    if result is None:
+        result = [args[index] if index < len(args) else kwargs.get(name) for index, name in schema.written]
+    _flatten([result[0] if schema.first_result_only else result], outputs, [])
+    return outputs
 
 
 def _fill(tensor: Any) -> None:
@@ -269,15 +299,8 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
 
     def __init__(self, dispatch: Any) -> None:
         super().__init__()
-        self._dispatch = dispatch
+        self.__torch_dispatch__ = MethodType(dispatch, self)  # one Python call less for each op
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
         return True
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # which would import the compiler into every process
-
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return self._dispatch(op, types, args, kwargs)

@@ -1,7 +1,5 @@
 """Digests of tensors, on any device."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -20,11 +18,20 @@ class _DtypeNames(dict[Any, str]):
 dtype_names = _DtypeNames()
 
 
-@contextmanager
-def unobserved() -> Iterator[None]:
+class unobserved:
     """The recorder's own tensor operations must be seen by no mode, subclass or gradient."""
-    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction(), torch.no_grad():
-        yield
+
+    def __enter__(self) -> None:
+        self._guards = torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction()
+        for guard in self._guards:
+            guard.__enter__()
+        self._gradients = torch.is_grad_enabled()
+        torch._C._set_grad_enabled(False)
+
+    def __exit__(self, *exception: object) -> None:
+        torch._C._set_grad_enabled(self._gradients)
+        for guard in reversed(self._guards):
+            guard.__exit__(None, None, None)
 
 
 def has_memory(tensor: Any) -> bool:
@@ -38,35 +45,45 @@ def storage_of(tensor: Any) -> int:
     return int(tensor.data_ptr() - tensor.storage_offset() * tensor.element_size())
 
 
-def digest_in_memory_order(tensor: Any) -> int:
-    """Copies nothing for a transposed or expanded tensor, which so gets the digest of the one that it views."""
-    if tensor.is_cpu and tensor.is_contiguous():
-        return digest_memory(tensor.data_ptr(), tensor.nbytes)
-    if tensor.is_cpu:
-        span = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
-        if 0 < span <= tensor.numel():
-            return digest_memory(tensor.data_ptr(), span * tensor.element_size())
-    return _digest_in_row_order(tensor)
+def block_of(tensor: Any) -> tuple[int, int, int] | None:
+    """The address of its storage, and the address and size of its elements; None if it has no memory.
+
+    A transposed or expanded tensor has the block of the one that it views, and so gets the same digest. The size is -1
+    where the elements have gaps between them or are on another device.
+    """
+    if type(tensor) not in PLAIN and not has_memory(tensor):
+        return None
+    try:
+        start, size, offset = tensor.data_ptr(), tensor.nbytes, tensor.storage_offset()
+        if not tensor.is_cpu:
+            size = -1
+        elif not tensor.is_contiguous():
+            span = 1
+            for length, stride in zip(tensor.shape, tensor.stride()):  # noqa: B905
+                span += (length - 1) * stride
+            span *= tensor.element_size()
+            size = span if span <= size else -1
+    except RuntimeError:  # sparse, nested and opaque layouts
+        return None
+    return (start - offset * tensor.element_size() if offset else start, start, size) if start else None
 
 
 def _on_host(tensor: Any) -> Any:
     return tensor if tensor.is_cpu and tensor.is_contiguous() else tensor.detach().cpu().contiguous()
 
 
-def _digest_in_row_order(tensor: Any) -> int:
-    tensor = _on_host(tensor)
-    return digest_memory(tensor.data_ptr(), tensor.nbytes)
-
-
 def digest(tensor: Any) -> int:
     """0 for a tensor whose elements cannot be reached."""
+    if (block := block_of(tensor)) and block[2] >= 0 and tensor.is_contiguous():
+        return digest_memory(*block[1:])
     if hasattr(tensor, "_local_tensor"):  # this rank's shard of a distributed tensor
         return digest(tensor._local_tensor)
     if tensor.layout is torch.sparse_coo:
         return combine(digest(tensor._indices()), digest(tensor._values()))
     if not has_memory(tensor) or torch._C._functorch.is_functorch_wrapped_tensor(tensor):
         return 0
-    return _digest_in_row_order(tensor)
+    tensor = _on_host(tensor)
+    return digest_memory(tensor.data_ptr(), tensor.nbytes)
 
 
 def value(tensor: Any) -> Value:
@@ -82,7 +99,7 @@ class Tensors:
         with unobserved():
             if not has_memory(array) or array.is_complex() or array.is_quantized:
                 return []
-            return [float(number) for number in array.detach().reshape(-1)[:most].tolist()]
+            return [float(number) for number in array.reshape(-1)[:most].tolist()]
 
     def rows(self, array: Any) -> list[int]:
         with unobserved():

@@ -10,6 +10,7 @@ from torch.optim import optimizer as optimizers
 from samebits.adapters.host.files import record_file
 from samebits.adapters.torch import tensors
 from samebits.adapters.torch.lineage import Lineage
+from samebits.adapters.torch.ops import OpRecorder
 from samebits.recorder import processes, sites, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import Function, wrap
@@ -18,6 +19,7 @@ from samebits.recorder.settings import Level
 from samebits.recorder.sites import Site
 
 _WHAT = "PyTorch's optimizers"
+_ELEMENTWISE = {f"torch.optim.{name}" for name in ("sgd", "adam", "adamw", "adamax", "nadam", "radam", "rmsprop")}
 _COLLECTIVES = ("all_reduce", "reduce", "reduce_scatter_tensor")
 
 
@@ -37,8 +39,8 @@ class _Optimizer:
 
 
 class _Training:
-    def __init__(self, recorder: Recorder, lineage: Lineage) -> None:
-        self._recorder, self._lineage = recorder, lineage
+    def __init__(self, recorder: Recorder, lineage: Lineage, ops: OpRecorder) -> None:
+        self._recorder, self._lineage, self._ops = recorder, lineage, ops
         self._numbers = itertools.count(1)
         self._optimizers: weakref.WeakKeyDictionary[Any, _Optimizer] = weakref.WeakKeyDictionary()
         self._trained: set[int] = set()  # digests of the weights that steps have left
@@ -138,7 +140,7 @@ class _Training:
         """Where one optimizer wraps another, only the outer one's step counts."""
         return sum(frame.f_code is self._hooked_step for frame in sites.stack()) > 1
 
-    def _before_step(self, optimizer: Any, args: object, kwargs: object) -> None:
+    def _before_step(self, optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         if self._is_nested():
             return
         recorder = self._recorder
@@ -155,6 +157,9 @@ class _Training:
             elif self._saved_at:
                 self._checkpoint(self._saved_at, optimizer, restored=False)
             self._saved_at = self._loaded_at = None
+            has_closure = any((*args[1:], *kwargs.values()))
+            if type(optimizer).__module__ in _ELEMENTWISE and not has_closure and not recorder.context.muted:
+                self._ops.begin_update(parameters)
 
     def _note_start(self, known: _Optimizer, parameters: list[Any]) -> None:
         recorder = self._recorder
@@ -184,6 +189,7 @@ class _Training:
         with recorder.guard(_WHAT):
             site, name = recorder.sites.here("step"), self._known(optimizer).name
             written = _values(_parameters(optimizer))
+            self._ops.end_update(recorder.sites.here("update"), written)
             for index, value in enumerate(written):
                 recorder.results.variable(site, f"parameter {index} of {name}", value)
             self._trained.add(written[-1].digest)
@@ -192,5 +198,5 @@ class _Training:
         recorder.steps.after_update()
 
 
-def install(recorder: Recorder, lineage: Lineage) -> None:
-    _Training(recorder, lineage).install()
+def install(recorder: Recorder, lineage: Lineage, ops: OpRecorder) -> None:
+    _Training(recorder, lineage, ops).install()

@@ -1,0 +1,40 @@
+"""Trains a small model. For each line on standard input, runs some steps and prints their median time in seconds."""
+
+import statistics
+import sys
+import time
+
+import torch
+from torch import nn
+
+
+def build(name: str) -> tuple[nn.Module, tuple[int, ...], int]:
+    """The model, the shape of a batch, and the steps per turn."""
+    if name == "mlp":
+        layers = nn.Linear(16, 128, bias=False), nn.Tanh(), nn.Dropout(0.1), nn.Linear(128, 1, bias=False)
+        return nn.Sequential(*layers), (64, 16), 40
+    encoders = [nn.TransformerEncoderLayer(128, 4, 512, batch_first=True) for _ in range(2)]
+    return nn.Sequential(*encoders, nn.Linear(128, 1)), (8, 64, 128), 3
+
+
+def main() -> None:
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+    model, shape, steps = build(sys.argv[1])
+    teacher = torch.randn(shape[-1], 1)
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
+    for _ in sys.stdin:
+        seconds = []
+        for _ in range(steps):
+            start = time.perf_counter()
+            x = torch.randn(shape)
+            loss = nn.functional.mse_loss(model(x), x @ teacher)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            seconds.append(time.perf_counter() - start)
+        print(statistics.median(seconds), flush=True)
+
+
+if __name__ == "__main__":
+    main()
