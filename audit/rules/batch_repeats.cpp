@@ -13,7 +13,7 @@ namespace samebits::audit {
 namespace {
 
 constexpr std::size_t kMostRows = 1U << 16U;  // remembered of one epoch
-constexpr std::size_t kEnoughDistinctRows = 32;
+constexpr std::size_t kEnoughDistinct = 32;
 constexpr std::size_t kMostPrefixes = 1U << 20U;
 constexpr std::int64_t kFewestSharedRows = 4;
 constexpr double kBudgetBits = 20;  // one false alarm in a million audits
@@ -63,9 +63,11 @@ void BatchRepeats::add(Cursor& cursor, const trace::Batch& batch) {
     pass.repeats = known == source.orders.end() ? std::nullopt : std::optional<std::int64_t>(known->second);
     if (!pass.repeats && source.orders.size() < kMostPrefixes) source.orders.emplace(pass.order, pass.number);
   }
+  ++pass.batches;
   if (pass.number == 0) ++source.first_batches;
+  if (pass.repeats && pass.distinct_batches.size() < kEnoughDistinct) pass.distinct_batches.insert(batch.digest);
   for (const trace::Digest row : rows_of(batch)) {
-    if (pass.repeats && pass.distinct.size() < kEnoughDistinctRows) pass.distinct.insert(row);
+    if (pass.repeats && pass.distinct_rows.size() < kEnoughDistinct) pass.distinct_rows.insert(row);
     if (pass.number == 0) {
       ++source.first_row_count;
       if (source.first_rows.size() < kMostRows) source.first_rows.insert(row);
@@ -92,12 +94,17 @@ void BatchRepeats::add_to_shard(Cursor& cursor, const trace::Batch& batch, const
   ++shard.batch_count;
 }
 
-// A fair shuffle puts d distinct rows in a given order with a chance of 1/d!. Each repeat adds its surprise, less
+// A fair shuffle puts d distinct items in a given order with a chance of 1/d!. Each repeat adds its surprise, less
 // that of choosing the two passes.
 void BatchRepeats::close(Source& source, const Pass& pass) {
+  source.reshuffled |= pass.number > 0 && !pass.repeats;
   if (!pass.repeats) return;
-  const double order_bits = std::lgamma(static_cast<double>(pass.distinct.size()) + 1) / std::log(2.0);
-  source.order_bits += std::max(0.0, order_bits - std::log2(static_cast<double>(pass.number * (pass.number + 1))));
+  const auto surprise = [&](const Rows& distinct) {
+    const double order_bits = std::lgamma(static_cast<double>(distinct.size()) + 1) / std::log(2.0);
+    return std::max(0.0, order_bits - std::log2(static_cast<double>(pass.number * (pass.number + 1))));
+  };
+  source.batch_order_bits += surprise(pass.distinct_batches);
+  if (pass.batches >= source.first_batches) source.row_order_bits += surprise(pass.distinct_rows);
   if (!source.same_order) {
     source.same_order = BatchRepeat{.consumed_at = source.consumed_at,
                                     .made_at = source.made_at,
@@ -141,7 +148,8 @@ void BatchRepeats::end_trace() {
     for (const auto& pass : source.open) open.push_back(&pass.second);
     std::sort(open.begin(), open.end(), [](const Pass* a, const Pass* b) { return a->number < b->number; });
     for (const Pass* pass : open) close(source, *pass);
-    if (source.order_bits >= kBudgetBits) {
+    // A loader that does change its order may be one that shuffles whole batches, which repeat far more easily.
+    if (source.batch_order_bits >= kBudgetBits || (!source.reshuffled && source.row_order_bits >= kBudgetBits)) {
       source.same_order->total = source.passes;
       found_.push_back(*source.same_order);
     }

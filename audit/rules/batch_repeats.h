@@ -40,14 +40,16 @@ class BatchRepeats {
     std::int64_t step = 0;
     std::uint64_t order = 0;
     std::optional<std::int64_t> repeats;  // the earlier pass that had the same batches so far
-    Rows distinct;
+    Rows distinct_rows;
+    Rows distinct_batches;
+    std::int64_t batches = 0;
     bool shuffled = false;
   };
   struct DrawCount {
     std::int64_t before_data = 0;  // in the set-up, before the first batch
     std::int64_t total = 0;
   };
-  using DrawCounts = std::map<const Place*, DrawCount>;
+  using DrawCounts = std::unordered_map<const Place*, DrawCount>;
   // The loaders made at one place, in one process and trial.
   struct Source {
     const Place* consumed_at = nullptr;
@@ -56,7 +58,10 @@ class BatchRepeats {
     std::int64_t passes = 0;
     std::unordered_map<std::uint64_t, std::int64_t> orders;  // every prefix of every pass
     std::optional<BatchRepeat> same_order;
-    double order_bits = 0;
+    // How surprising its repeats are, if it shuffles rows and if it shuffles whole batches.
+    double row_order_bits = 0;
+    double batch_order_bits = 0;
+    bool reshuffled = false;
     Rows first_rows;
     std::int64_t first_batches = 0;
     std::int64_t first_row_count = 0;

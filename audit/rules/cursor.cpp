@@ -30,6 +30,10 @@ const trace::Event* Cursor::next() {
 }
 
 const Place& Cursor::place(trace::SiteId site) {
+  // Producers count their sites from 1. Any other id is looked up each time.
+  constexpr trace::SiteId kMostCached = 1U << 20U;
+  if (site >= kMostCached) return catalog_->place(reader_.site(site));
+  if (site >= places_.size()) places_.resize(site + 1);
   const Place*& known = places_[site];
   if (known == nullptr) known = &catalog_->place(reader_.site(site));
   return *known;

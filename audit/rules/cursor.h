@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
 #include "audit/rules/catalog.h"
 #include "audit/trace/reader.h"
@@ -44,7 +45,7 @@ class Cursor {
   Process process_;
   std::int64_t step_ = trace::kSetupStep;
   std::optional<trace::End> end_;
-  std::unordered_map<trace::SiteId, const Place*> places_;
+  std::vector<const Place*> places_;
   std::unordered_map<std::uint64_t, const Generator*> generators_;
   const Generator* unknown_generator_;
 };

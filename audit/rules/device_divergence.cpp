@@ -10,15 +10,16 @@ constexpr RuleManual kManual = {
     .id = "device-divergence",
     .summary = "Two devices disagree, or one computes a wrong result",
     .severity = "error beyond rounding; note within it",
-    .explanation = R"(Devices round differently: they have their own exp and log, and add in their own order. After the
-first such difference every later value differs, and would hide a wrong kernel. So each run also checks its ops in
-place, against higher precision on the very inputs that they were given, under a bound on what rounding can do.
-
-An op outside its bound is an error, at that op and step, and one finding covers every use of that kernel. Differences
-within the bound are one note. Where the bound cannot decide, the finding says "unclassified", and is a warning if the
-metrics part right after it. Under reproducible numerics any difference is an error.
-
-The example plants a faulty kernel.)",
+    .explanation =
+        "Devices round differently: they have their own exp and log, and add in their own order. After the first such "
+        "difference every later value differs, and would hide a wrong kernel. So each run also checks its ops in "
+        "place, against higher precision on the very inputs that they were given, under a bound on what rounding can "
+        "do.\n\n"
+        "An op outside its bound is an error, at that op and step, and one finding covers every use of that kernel. "
+        "Differences within the bound are one note. Where the bound cannot decide, the finding says \"unclassified\", "
+        "and is a warning if the metrics part right after it. Under reproducible numerics any difference is an "
+        "error.\n\n"
+        "The example plants a faulty kernel.",
     .faulty_example = R"(sb.kernel { op = "sqrt", dtype = "float32", source = [[
   kernel void root(global float* out, global const float* x, long n) {
     long i = get_global_id(0);

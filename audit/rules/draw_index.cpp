@@ -77,13 +77,13 @@ void DrawIndex::add(Cursor& cursor, const trace::Draw& draw) {
                 .digest = draw.value.digest,
                 .step = static_cast<std::int32_t>(cursor.step()),
                 .source = 0,
-                .order = static_cast<std::uint32_t>(records_.size()) | (source.process->helper ? kHelperOrder : 0),
+                .order = record_count_++ | (source.process->helper ? kHelperOrder : 0),
                 .first_value = draw.preview.empty() ? std::numeric_limits<float>::quiet_NaN()
                                                     : static_cast<float>(draw.preview.front())};
   ++draws_at_[source.place];
   if (record.begin >= record.end && !address_by_value(draw, source, record)) return;
   record.source = intern(source);
-  records_.push_back(record);
+  parts_[mix(record.stream, record.stream_high) % parts_.size()].push_back(record);
 }
 
 // Makes the value stand in for the address. False when it says too little.
@@ -251,16 +251,18 @@ std::vector<Overlap> DrawIndex::overlaps() {
     if (known != reaches_loss_.end()) source.evaluation = !known->second;
   }
   std::sort(trials_.begin(), trials_.end());
-  std::sort(records_.begin(), records_.end(), [](const Record& a, const Record& b) {
-    return std::tie(a.stream, a.stream_high, a.begin, a.order) < std::tie(b.stream, b.stream_high, b.begin, b.order);
-  });
   Sweep sweep(*this);
-  for (auto first = records_.cbegin(); first != records_.cend();) {
-    const auto last = std::find_if(first, records_.cend(), [&](const Record& record) {
-      return record.stream != first->stream || record.stream_high != first->stream_high;
+  for (std::deque<Record>& records : parts_) {
+    std::sort(records.begin(), records.end(), [](const Record& a, const Record& b) {
+      return std::tie(a.stream, a.stream_high, a.begin, a.order) < std::tie(b.stream, b.stream_high, b.begin, b.order);
     });
-    if (last - first > 1) sweep.stream(first, last);
-    first = last;
+    for (auto first = records.cbegin(); first != records.cend();) {
+      const auto last = std::find_if(first, records.cend(), [&](const Record& record) {
+        return record.stream != first->stream || record.stream_high != first->stream_high;
+      });
+      if (last - first > 1) sweep.stream(first, last);
+      first = last;
+    }
   }
   return sweep.result();
 }

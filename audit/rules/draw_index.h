@@ -45,7 +45,9 @@ class DrawIndex {
   bool address_by_value(const trace::Draw& draw, DrawSource& source, Record& record);
   std::uint32_t intern(const DrawSource& source);
 
-  std::deque<Record> records_;
+  // Spread by stream, so that each part is sorted within the cache.
+  std::vector<std::deque<Record>> parts_ = std::vector<std::deque<Record>>(512);
+  std::uint32_t record_count_ = 0;
   std::deque<Process> processes_;
   std::deque<DrawSource> sources_;
   std::unordered_map<std::uint64_t, std::uint32_t> source_numbers_;

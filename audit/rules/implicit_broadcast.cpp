@@ -15,13 +15,13 @@ constexpr RuleManual kManual = {
     .id = "implicit-broadcast",
     .summary = "Broadcasting crosses or erases the batch axis on the way to a loss",
     .severity = "warning",
-    .explanation = R"(Shapes are aligned from the right, so `[N]` against `[N, 1]` makes an N by N matrix that pairs
-every example with every other. The loss is still a number, and the model learns the mean. Likewise `[N]` weights
-against an `[N, T]` loss weight the time steps when N equals T, and weights applied to a loss that is already averaged
-over the batch only scale it.
-
-These raise nothing: pairwise terms whose operands have equal rank or come from one tensor, a bias or a constant whose
-length happens to be the batch size, and batch statistics that are applied back to the batch.)",
+    .explanation =
+        "Shapes are aligned from the right, so `[N]` against `[N, 1]` makes an N by N matrix that pairs every example "
+        "with every other. The loss is still a number, and the model learns the mean. Likewise `[N]` weights against "
+        "an `[N, T]` loss weight the time steps when N equals T, and weights applied to a loss that is already "
+        "averaged over the batch only scale it.\n\n"
+        "These raise nothing: pairwise terms whose operands have equal rank or come from one tensor, a bias or a "
+        "constant whose length happens to be the batch size, and batch statistics that are applied back to the batch.",
     .faulty_example = R"(local w = sb.variable("w", sb.zeros({ 4, 1 }))
 for _ in sb.steps(3) do
   local x = sb.random.normal({ 16, 4 })

@@ -10,13 +10,13 @@ constexpr RuleManual kManual = {
     .id = "mode-divergence",
     .summary = "Eager and graph execution disagree",
     .severity = "error beyond rounding; note within it; warning if only the framework's seeding differs",
-    .explanation = R"(A graph function's host code runs once, while it is traced. Numbers that it reads from outside
-become constants, and an `if` keeps the arm that it took then. Eager mode runs that code at every call, so what you
-debug is not what you train. The finding is at the first op, write or metric that differs although nothing before it
-did. A frozen host draw is reported as `repeated-sample` instead.
-
-Some frameworks seed traced and eager draws differently by design: that is a warning. Fusing ops may change their
-rounding: that is one note. Under reproducible numerics any difference is an error.)",
+    .explanation =
+        "A graph function's host code runs once, while it is traced. Numbers that it reads from outside become "
+        "constants, and an `if` keeps the arm that it took then. Eager mode runs that code at every call, so what you "
+        "debug is not what you train. The finding is at the first op, write or metric that differs although nothing "
+        "before it did. A frozen host draw is reported as `repeated-sample` instead.\n\n"
+        "Some frameworks seed traced and eager draws differently by design: that is a warning. Fusing ops may change "
+        "their rounding: that is one note. Under reproducible numerics any difference is an error.",
     .faulty_example = R"(local rate = 1
 local scaled = sb.graph(function(x)
   return x * rate

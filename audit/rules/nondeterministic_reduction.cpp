@@ -12,13 +12,13 @@ constexpr RuleManual kManual = {
     .id = "nondeterministic-reduction",
     .summary = "An op gives other bits for the same inputs",
     .severity = "error across reruns; warning across thread counts",
-    .explanation = R"(Float addition is not associative. A kernel that adds with atomics, or splits a sum among
-threads, gives a result that depends on who comes first or on how many there are, and training amplifies the last bit.
-
-Nearly every sum could depend on its order, so that alone raises nothing. An error needs a witness: two results from
-the same inputs and settings, either in two runs or by repeating the kernel in place. A kernel that uses atomics and
-gave no witness is a note. A result that changes only with the thread count is a warning. The op may be part of a
-gradient; the finding is then at the line of the forward op.)",
+    .explanation =
+        "Float addition is not associative. A kernel that adds with atomics, or splits a sum among threads, gives a "
+        "result that depends on who comes first or on how many there are, and training amplifies the last bit.\n\n"
+        "Nearly every sum could depend on its order, so that alone raises nothing. An error needs a witness: two "
+        "results from the same inputs and settings, either in two runs or by repeating the kernel in place. A kernel "
+        "that uses atomics and gave no witness is a note. A result that changes only with the thread count is a "
+        "warning. The op may be part of a gradient; the finding is then at the line of the forward op.",
     .faulty_example = R"(for _ in sb.steps(3) do
   sb.metric("total", sb.sum(sb.random.normal({ 1 << 20 })))
 end

@@ -56,7 +56,7 @@ class OriginFinder : public AlignmentListener {
     if (std::exchange(recent_step_[side], cursors_[side]->step()) != cursors_[side]->step()) {
       earlier_inputs_[side] = std::exchange(recent, {});
     }
-    recent.insert(recent.end(), op.inputs.begin(), op.inputs.end());
+    for (const trace::Digest input : op.inputs) recent.push_back(input);
     while (recent.size() > kMostRecentInputs) recent.pop_front();
   }
 

@@ -13,12 +13,12 @@ constexpr RuleManual kManual = {
     .summary = "An op has no kernel on the device that its variables are pinned to",
     .severity = "error; note for a soft fallback",
     .explanation =
-        R"(A variable made inside a device scope is pinned there, and takes the ops that read it along. Device
-plugins often lack kernels for integer and boolean ops, which optimizers use to count steps. Under strict placement
-the run then fails, far from the scope that caused it. The finding names the op, the variable and the scope.
-
-Under soft placement the op runs on another device. That is one note, however many ops move: the results may be right,
-but the run is not the one-device run that it seems to be.)",
+        "A variable made inside a device scope is pinned there, and takes the ops that read it along. Device plugins "
+        "often lack kernels for integer and boolean ops, which optimizers use to count steps. Under strict placement "
+        "the run then fails, far from the scope that caused it. The finding names the op, the variable and the "
+        "scope.\n\n"
+        "Under soft placement the op runs on another device. That is one note, however many ops move: the results may "
+        "be right, but the run is not the one-device run that it seems to be.",
     .faulty_example = R"(sb.scenario { withhold = { opencl = { "floor_divide:int64" } } }
 local count
 sb.device("opencl", function()

@@ -15,21 +15,21 @@ constexpr RuleManual kManual = {
     .id = "repeated-sample",
     .summary = "One place yields the same draw or data again: across steps, epochs, workers or ranks",
     .severity = "error",
-    .explanation = R"(Noise that repeats is no noise: the model sees one dropout mask, one augmentation or one order
-again and again, and nothing fails. The usual causes are:
-
-- a key that never advances, or a seed that is set inside the loop;
-- a generator whose state every worker or rank starts from;
-- under TensorFlow's seeding, a graph function called with and without a tape, whose two kernels have one seed;
-- a host draw made while a graph was traced, which the graph keeps as a constant;
-- a loader that shuffles alike in every epoch, gives every worker the same shard, or caches after its augmentation.
-
-Draws are compared by the part of the stream that they read, so coin flips that agree by chance raise nothing. Data is
-compared by the digests of its rows.
-
-These are deliberate: repeats during evaluation, recomputation for a gradient, one initialisation on every rank, a
-shuffle that ranks share and then split, a loader that was not asked to shuffle, and a host value that an eager run
-also draws only once.)",
+    .explanation =
+        "Noise that repeats is no noise: the model sees one dropout mask, one augmentation or one order again and "
+        "again, and nothing fails. The usual causes are:\n\n"
+        "- a key that never advances, or a seed that is set inside the loop;\n"
+        "- a generator whose state every worker or rank starts from;\n"
+        "- under TensorFlow's seeding, a graph function called with and without a tape, whose two kernels have one "
+        "seed;\n"
+        "- a host draw made while a graph was traced, which the graph keeps as a constant;\n"
+        "- a loader that shuffles alike in every epoch, gives every worker the same shard, or caches after its "
+        "augmentation.\n\n"
+        "Draws are compared by the part of the stream that they read, so coin flips that agree by chance raise "
+        "nothing. Data is compared by the digests of its rows.\n\n"
+        "These are deliberate: repeats during evaluation, recomputation for a gradient, one initialisation on every "
+        "rank, a shuffle that ranks share and then split, a loader that was not asked to shuffle, and a host value "
+        "that an eager run also draws only once.",
     .faulty_example = R"(local key = sb.key(3)
 for _ in sb.steps(5) do
   local kept = sb.random.dropout(sb.ones({ 64 }), 0.5, { key = key })

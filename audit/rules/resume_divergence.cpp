@@ -11,12 +11,13 @@ constexpr RuleManual kManual = {
     .id = "resume-divergence",
     .summary = "Saving and restoring changes the run",
     .severity = "error",
-    .explanation = R"(The audit stops the run at a checkpoint, restores it in a new process, and compares what follows
-with the unbroken run. If a metric or a variable differs, the finding names the state that was different after the
-restore and is not in the checkpoint: optimizer slots, counters, generators. State that is left out and changes nothing
-raises nothing.
-
-A program that restores within one run, and then draws what it drew before the restore, is reported from that run alone.)",
+    .explanation =
+        "The audit stops the run at a checkpoint, restores it in a new process, and compares what follows with the "
+        "unbroken run. If a metric or a variable differs, the finding names the state that was different after the "
+        "restore and is not in the checkpoint: optimizer slots, counters, generators. State that is left out and "
+        "changes nothing raises nothing.\n\n"
+        "A program that restores within one run, and then draws what it drew before the restore, is reported from that "
+        "run alone.",
     .faulty_example = R"(local w = sb.variable("w", sb.ones({ 4 }))
 local adam = sb.optim.adam({ w }, { lr = 0.1 })
 local checkpoint = sb.checkpoint("last", { w })

@@ -13,14 +13,15 @@ constexpr RuleManual kManual = {
     .id = "seed-reuse",
     .summary = "Two different places read overlapping parts of one stream",
     .severity = "error",
-    .explanation = R"(Two draws that should be independent are made from the same random bits. Their values need not
-look alike, since one may be uniform and the other normal, but they are correlated, and a model can learn that.
-
-The proof is in one run: each draw records its key and the blocks that it read, or the state of its generator. Draws
-without an address count only when their values agree so often that chance gives it less than once in a million audits.
-
-These are deliberate, and raise nothing above a note: draws made during evaluation, among themselves; recomputation
-for a gradient; an image and its mask flipped or cropped together by one function; one seed given to several libraries.)",
+    .explanation =
+        "Two draws that should be independent are made from the same random bits. Their values need not look alike, "
+        "since one may be uniform and the other normal, but they are correlated, and a model can learn that.\n\n"
+        "The proof is in one run: each draw records its key and the blocks that it read, or the state of its "
+        "generator. Draws without an address count only when their values agree so often that chance gives it less "
+        "than once in a million audits.\n\n"
+        "These are deliberate, and raise nothing above a note: draws made during evaluation, among themselves; "
+        "recomputation for a gradient; an image and its mask flipped or cropped together by one function; one seed "
+        "given to several libraries.",
     .faulty_example = R"(for step in sb.steps(5) do
   local key = sb.key(7):fold(step)
   local x = sb.random.uniform({ 32 }, { key = key })

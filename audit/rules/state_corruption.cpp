@@ -15,11 +15,11 @@ constexpr RuleManual kManual = {
     .id = "state-corruption",
     .summary = "A variable holds another shape or type than it was declared with",
     .severity = "error",
-    .explanation = R"(A value of the wrong shape or type seldom fails where it is written. Broadcasting and promotion
-carry it along, and the run crashes steps later in an innocent op, or never. The finding is at the first write that
-contradicts the declaration. It absorbs the variables that the bad value spreads to, and the crash.
-
-A variable that is declared again starts afresh.)",
+    .explanation =
+        "A value of the wrong shape or type seldom fails where it is written. Broadcasting and promotion carry it "
+        "along, and the run crashes steps later in an innocent op, or never. The finding is at the first write that "
+        "contradicts the declaration. It absorbs the variables that the bad value spreads to, and the crash.\n\n"
+        "A variable that is declared again starts afresh.",
     .faulty_example = R"(local average = sb.variable("average", sb.zeros({ 4 }))
 for _ in sb.steps(3) do
   local batch = sb.random.normal({ 8, 4 })

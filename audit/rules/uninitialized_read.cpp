@@ -13,13 +13,14 @@ constexpr RuleManual kManual = {
     .id = "uninitialized-read",
     .summary = "A value is read before it was written, or would be on a branch not taken",
     .severity = "error",
-    .explanation = R"(A variable that is created inside one arm of a conditional gets its first value only when that
-arm runs. If another path reads it, the run fails on the day that path comes first, as when a loss scaler's first step
-overflows. The rule checks every path through the traced graph, so it fires even if this run never took the bad one.
-
-In a Python program, memory from `torch.empty` or `numpy.empty` usually holds something harmless. The audit runs the
-program again with fresh memory filled with a pattern; if the results change, something read it. A buffer that is
-written completely before it is read raises nothing.)",
+    .explanation =
+        "A variable that is created inside one arm of a conditional gets its first value only when that arm runs. If "
+        "another path reads it, the run fails on the day that path comes first, as when a loss scaler's first step "
+        "overflows. The rule checks every path through the traced graph, so it fires even if this run never took the "
+        "bad one.\n\n"
+        "In a Python program, memory from `torch.empty` or `numpy.empty` usually holds something harmless. The audit "
+        "runs the program again with fresh memory filled with a pattern; if the results change, something read it. A "
+        "buffer that is written completely before it is read raises nothing.",
     .faulty_example = R"(local count
 local update = sb.graph(function(finite)
   return sb.cond(finite, function()

@@ -14,12 +14,12 @@ constexpr RuleManual kManual = {
     .id = "unseeded-rng",
     .summary = "Values from an entropy- or time-seeded generator reach the results",
     .severity = "error",
-    .explanation = R"(A program has more generators than it seems: Python's `random`, NumPy's global one, each
-`default_rng()`, and the framework's. Seeding one does nothing for the others. The finding is at the first draw from
-a generator that took its seed from the system, from the clock, or from anything else that changes between runs.
-
-If a rerun gives the same results all the same, the values went nowhere that matters, and the finding is a note. A
-generator that nothing draws from raises nothing.)",
+    .explanation =
+        "A program has more generators than it seems: Python's `random`, NumPy's global one, each `default_rng()`, and "
+        "the framework's. Seeding one does nothing for the others. The finding is at the first draw from a generator "
+        "that took its seed from the system, from the clock, or from anything else that changes between runs.\n\n"
+        "If a rerun gives the same results all the same, the values went nowhere that matters, and the finding is a "
+        "note. A generator that nothing draws from raises nothing.",
     .faulty_example = R"(import numpy as np
 
 np.random.seed(0)

@@ -10,14 +10,14 @@ constexpr RuleManual kManual = {
     .id = "unstable-branch",
     .summary = "A rounding-sized change flips, or would flip, a scalar predicate that steers training",
     .severity = "warning",
-    .explanation = R"(A comparison turns a last-bit difference into a different update. When its two sides are within
-rounding of each other, another device or maths library takes the other branch, and the runs part for good. RAdam's
-rectifier threshold in float32 is the known case.
-
-The run works out what each side could be, had every op whose rounding IEEE 754 leaves open been one ULP off. The rule
-fires when the predicate takes both values within those ranges, or when two runs really took different branches after
-nothing but rounding. Elementwise masks, such as ReLU's, do not count. Under reproducible numerics no device rounds
-otherwise, and a branch that could flip is only a note.)",
+    .explanation =
+        "A comparison turns a last-bit difference into a different update. When its two sides are within rounding of "
+        "each other, another device or maths library takes the other branch, and the runs part for good. RAdam's "
+        "rectifier threshold in float32 is the known case.\n\n"
+        "The run works out what each side could be, had every op whose rounding IEEE 754 leaves open been one ULP off. "
+        "The rule fires when the predicate takes both values within those ranges, or when two runs really took "
+        "different branches after nothing but rounding. Elementwise masks, such as ReLU's, do not count. Under "
+        "reproducible numerics no device rounds otherwise, and a branch that could flip is only a note.",
     .faulty_example = R"(local decay = sb.variable("decay", sb.tensor(0.999))
 for _ in sb.steps(3) do
   local warm = sb.less(1 - sb.pow(decay, 5), 0.00498998) -- cancels most of its digits

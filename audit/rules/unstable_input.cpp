@@ -13,12 +13,12 @@ constexpr RuleManual kManual = {
     .id = "unstable-input",
     .summary = "Data differs before any arithmetic: hash order, listing order, completion order",
     .severity = "error",
-    .explanation = R"(Every seed is set, and yet two runs train on different data, or on the same data in another
-order. The usual sources are the iteration order of a set of strings, a directory listing, results gathered as workers
-finish, threads that share one generator, and a file that an earlier run left behind.
-
-The audit reruns the program, also with another hash seed, and follows the differing results back to the first value
-that differs. Differences that never reach the results, such as timings, raise nothing.)",
+    .explanation =
+        "Every seed is set, and yet two runs train on different data, or on the same data in another order. The usual "
+        "sources are the iteration order of a set of strings, a directory listing, results gathered as workers finish, "
+        "threads that share one generator, and a file that an earlier run left behind.\n\n"
+        "The audit reruns the program, also with another hash seed, and follows the differing results back to the "
+        "first value that differs. Differences that never reach the results, such as timings, raise nothing.",
     .faulty_example = R"(import numpy as np
 
 words = list({"warm", "funny", "clever", "dull", "slow", "long"})

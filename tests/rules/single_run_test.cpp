@@ -169,6 +169,19 @@ TEST_F(Loaders, AFairShuffleOfFewRowsMayRepeat) {
   }
 }
 
+TEST_F(Loaders, AFairShuffleOfWholeBatchesMayRepeat) {
+  Synthetic run;
+  std::mt19937 generator(1);
+  std::vector<trace::Digest> batches = rows_from(1, 3);
+  for (int epoch = 0; epoch < 50; ++epoch) {
+    std::shuffle(batches.begin(), batches.end(), generator);
+    for (const trace::Digest batch : batches) {
+      run.add(trace::Batch{.epoch = epoch, .digest = batch, .rows = rows_from(100 * batch, 16), .shuffled = true});
+    }
+  }
+  EXPECT_THAT(alone({run}), IsEmpty());
+}
+
 TEST_F(Loaders, WorkersMustHaveTheirOwnShards) {
   for (const trace::Digest second_shard : {1, 9}) {
     Synthetic run;
