@@ -53,7 +53,7 @@ struct Reader::State {
 
   bool load_block() {
     const std::uint64_t start = offset;
-    if (start >= size) return stop("it has no end: its process was killed, crashed or is still running");
+    if (start >= size) return stop("the process was killed, crashed or is still running");
     const auto cut = [&] { return stop(fmt::format("it is cut short or damaged in the block at byte {}", start)); };
 
     std::array<char, codec::kBlockHeaderSize> prefix{};

@@ -98,7 +98,9 @@ int run_command(const Arguments& arguments) {
   }
   if (output.format == Format::json) request.echo = runner::Echo::to_stderr;
 
-  const runner::RunSummary run = runner::run_once(targets.front(), request);
+  runner::RunSummary run = runner::run_once(targets.front(), request);
+  // A program has printed what it wants to be read.
+  if (output.format == Format::text && targets.front().kind == runner::Target::Kind::program) run.metrics.clear();
   if (run.record.ending == report::Ending::script_error) throw runner::InputError(report::describe(run.record.failure));
   output.write([&](std::ostream& out, const report::Style& style) {
     if (output.format == Format::json) {

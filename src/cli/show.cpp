@@ -5,10 +5,10 @@
 
 #include "audit/report/text.h"
 #include "audit/trace/reader.h"
+#include "audit/trace/settings.h"
 #include "src/cli/event_json.h"
 #include "src/cli/options.h"
 #include "src/runner/console.h"
-#include "src/runner/summary.h"
 
 namespace samebits::cli {
 namespace {
@@ -109,7 +109,7 @@ bool show_trace(const std::filesystem::path& file, const Filter& filter, Format 
       write_text(out, *event, reader, style);
     }
   }
-  if (reader.damage().empty() || runner::is_helper(reader.header())) return true;
+  if (reader.damage().empty() || trace::is_helper(reader.header())) return true;
   out.flush();
   runner::notice(fmt::format("{}: incomplete: {}", file.string(), reader.damage()));
   return false;

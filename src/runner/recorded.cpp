@@ -3,20 +3,13 @@
 #include <set>
 
 #include "audit/trace/reader.h"
+#include "audit/trace/settings.h"
 #include "src/runner/audit.h"
 #include "src/runner/run_log.h"
 #include "src/runner/summary.h"
 
 namespace samebits::runner {
 namespace {
-
-// The settings that an audit varies, each named like its factor, the likeliest cause of a difference first.
-constexpr std::array kVariedSettings{"device", "mode", "threads", "hash-seed", "memory-fill"};
-
-// Runs that differ in one of these are meant to differ.
-bool defines_experiment(const std::string& name) {
-  return name == "seed" || name == "seeding" || name == "numerics" || name == "max-steps" || name.starts_with("param");
-}
 
 struct Outline {
   trace::Header leader;  // the highest rank, else the main process
@@ -26,7 +19,7 @@ struct Outline {
 
 Outline outline(const Traces& traces) {
   Outline result;
-  const auto precedence = [](const trace::Header& header) { return std::pair(!is_helper(header), header.rank); };
+  const auto precedence = [](const trace::Header& header) { return std::pair(!trace::is_helper(header), header.rank); };
   for (const std::filesystem::path& file : traces) {
     const trace::Header header = trace::Reader(file).header();
     if (result.leader.producer.empty() || precedence(header) > precedence(result.leader)) result.leader = header;
@@ -58,7 +51,7 @@ bool complements(const Outline& a, const Outline& b) {
 
 trace::Settings experiment(const trace::Header& header) {
   trace::Settings settings = header.settings;
-  std::erase_if(settings, [](const auto& entry) { return !defines_experiment(entry.first); });
+  std::erase_if(settings, [](const auto& entry) { return !trace::defines_experiment(entry.first); });
   return settings;
 }
 
@@ -71,8 +64,8 @@ bool repeats(const Traces& run, const trace::Header& other) {
 
 std::vector<std::string> differing_factors(const trace::Header& a, const trace::Header& b) {
   std::vector<std::string> factors;
-  for (const char* name : kVariedSettings) {
-    if (setting(a, name) != setting(b, name)) factors.emplace_back(name);
+  for (const char* name : trace::kVariedSettings) {
+    if (trace::setting(a.settings, name) != trace::setting(b.settings, name)) factors.emplace_back(name);
   }
   return factors;
 }

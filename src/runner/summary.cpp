@@ -7,6 +7,7 @@
 
 #include "audit/trace/digest.h"
 #include "audit/trace/reader.h"
+#include "audit/trace/settings.h"
 
 namespace samebits::runner {
 namespace {
@@ -35,7 +36,7 @@ std::vector<std::filesystem::path> principal_traces(std::span<const std::filesys
     const trace::Reader reader(file);
     // A worker that was killed before its first block left no header to say what it was.
     if (traces.size() > 1 && reader.header().producer.empty()) continue;
-    if (!is_helper(reader.header())) named.emplace_back(reader.header().process, file);
+    if (!trace::is_helper(reader.header())) named.emplace_back(reader.header().process, file);
   }
   std::sort(named.begin(), named.end());
   std::vector<std::filesystem::path> files;
@@ -45,9 +46,9 @@ std::vector<std::filesystem::path> principal_traces(std::span<const std::filesys
 }
 
 void read_cell(const trace::Header& header, report::RunRecord& record) {
-  record.mode = setting(header, "mode");
-  record.device = setting(header, "device");
-  const std::string threads = setting(header, "threads");
+  record.mode = trace::setting(header.settings, "mode");
+  record.device = trace::setting(header.settings, "device");
+  const std::string threads = trace::setting(header.settings, "threads");
   int count = 0;
   if (std::from_chars(threads.data(), threads.data() + threads.size(), count).ec == std::errc()) record.threads = count;
 }
@@ -110,12 +111,5 @@ RunSummary summarize(std::span<const std::filesystem::path> traces, Metrics metr
   if (record.succeeded()) record.digest = combined(digests);
   return summary;
 }
-
-std::string setting(const trace::Header& header, const std::string& name) {
-  const auto found = header.settings.find(name);
-  return found == header.settings.end() ? "" : found->second;
-}
-
-bool is_helper(const trace::Header& header) { return header.worker >= 0 || setting(header, "role") == "helper"; }
 
 }  // namespace samebits::runner

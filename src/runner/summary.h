@@ -27,10 +27,4 @@ enum class Metrics : std::uint8_t { skip, keep };
 
 RunSummary summarize(std::span<const std::filesystem::path> traces, Metrics metrics = Metrics::skip);
 
-// Empty when the header does not have it.
-std::string setting(const trace::Header& header, const std::string& name);
-
-// Loader and pool workers are killed routinely, so their traces need no end.
-bool is_helper(const trace::Header& header);
-
 }  // namespace samebits::runner

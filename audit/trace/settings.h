@@ -1,0 +1,29 @@
+// What the settings in a trace's header mean.
+#pragma once
+
+#include <array>
+
+#include "audit/trace/events.h"
+
+namespace samebits::trace {
+
+// The settings that an audit varies, each named like its factor, the likeliest cause of a difference first.
+inline constexpr std::array kVariedSettings{"device", "mode", "threads", "hash-seed", "memory-fill"};
+
+// Runs that differ in such a setting are meant to differ.
+inline bool defines_experiment(std::string_view name) {
+  return name.starts_with("seed") || name.starts_with("param") || name == "numerics" || name == "max-steps";
+}
+
+// Empty when there is none of that name.
+inline std::string setting(const Settings& settings, const std::string& name) {
+  const auto found = settings.find(name);
+  return found == settings.end() ? "" : found->second;
+}
+
+// Loader and pool workers are killed routinely, so their traces need no end.
+inline bool is_helper(const Header& header) {
+  return header.worker >= 0 || setting(header.settings, "role") == "helper";
+}
+
+}  // namespace samebits::trace
