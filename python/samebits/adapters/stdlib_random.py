@@ -13,7 +13,7 @@ from samebits.recorder.native import MASK, Address, Purpose
 
 _WHAT = "draws of the random module"
 _NOT_DRAWS = ("seed", "getstate", "setstate")
-_GLOBAL: random.Random = random._inst  # type: ignore[attr-defined]
+_GLOBAL: random.Random = random._inst
 
 
 def _state(instance: random.Random) -> int:

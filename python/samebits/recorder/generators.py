@@ -135,7 +135,7 @@ class Generators:
     def draw(
         self, generator: Generator, site: Site, address: Address, result: object, purpose: Purpose, **fields: Any
     ) -> None:
-        """`result` may be just its Value, where a preview would cost too much. `fields` are further fields of the Draw event."""
+        """`result` may be just its Value, where a preview costs too much. `fields` go into the Draw event."""
         recorder = self._recorder
         context = recorder.context
         if generator.announced_in is not recorder.trace:

@@ -3,6 +3,7 @@
 import dis
 import functools
 from types import CodeType, FrameType
+from typing import Any
 
 
 @functools.lru_cache(maxsize=1024)
@@ -20,7 +21,7 @@ def names_by_line(code: CodeType) -> dict[int, tuple[str, ...]]:
     return {line: tuple(found) for line, found in names.items()}
 
 
-def look_up(frame: FrameType, name: str) -> object:
+def look_up(frame: FrameType, name: str) -> Any:
     """Runs none of the program's code. An attribute is looked for on `self`."""
     variables = frame.f_locals
     if name.startswith("."):

@@ -41,7 +41,7 @@ class _Output:
         shown = [] if _reads_clock(frame) else _FRACTION.findall(text) + _LIST.findall(text)
         named = [look_up(frame, name) for name in names_by_line(frame.f_code).get(frame.f_lineno, ())]
         # Text is rounded, so scalars are taken in full. An array may hold more than was shown, and junk at that.
-        exact = [value for value in named if values.array_kind(value) and not (shown and getattr(value, "ndim", 0))]
+        exact = [value for value in named if values.array_kind(value) and not (shown and value.ndim)]
         if shown or exact:
             recorder.results.incidental(
                 recorder.sites.here("print"), "the printed numbers", values.digest([shown, exact])

@@ -165,7 +165,8 @@ class Draws:
             marks = self._lineage.mark_of(site) if purpose is Purpose.GENERAL else 0
             self._lineage.drawn.latest = Drawn(marks, drawn_at.stream + drawn_at.begin)
 
-        return self._generators.observe(generator, call, lambda: _position(native), record)
+        result: T = self._generators.observe(generator, call, lambda: _position(native), record)
+        return result
 
     def _purpose(self, site: Site, drawn: Any) -> Purpose:
         caller = site.frames[0]

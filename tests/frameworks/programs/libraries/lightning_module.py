@@ -14,7 +14,7 @@ class Regressor(lightning.LightningModule):
     def training_step(self, batch, index):
         x, y = batch
         loss = ((self.layers(x).squeeze(1) - y) ** 2).mean()
-        # fault: loss = ((self.layers(x) - y) ** 2).mean()
+        # fault implicit-broadcast: loss = ((self.layers(x) - y) ** 2).mean()
         self.log("loss", loss)
         return loss
 

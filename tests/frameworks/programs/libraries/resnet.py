@@ -11,7 +11,7 @@ from torchvision.transforms import v2
 
 def seed_worker(worker):
     seed = torch.initial_seed() % 2**32
-    # fault: torch.manual_seed(7)
+    # fault repeated-sample: torch.manual_seed(7)
     np.random.seed(seed)
     random.seed(seed)
 

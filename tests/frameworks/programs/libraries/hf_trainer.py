@@ -7,7 +7,7 @@ from transformers import BertConfig, BertForSequenceClassification, Trainer, Tra
 torch.set_num_threads(1)
 set_seed(3)
 rng = np.random.default_rng(3)
-# fault: rng = np.random.default_rng()
+# fault unseeded-rng: rng = np.random.default_rng()
 tokens = rng.integers(5, 100, (40, 12))
 samples = [{"input_ids": row.tolist(), "attention_mask": [1] * 12, "label": int(row[0] % 2)} for row in tokens]
 config = BertConfig(vocab_size=100, hidden_size=16, num_hidden_layers=2, num_attention_heads=2, intermediate_size=32)
