@@ -12,9 +12,6 @@
 namespace samebits::audit {
 namespace {
 
-// Factors that a header shows, the most consequential first.
-constexpr std::array kVariedSettings = {"device", "mode", "threads", "hash-seed", "memory-fill"};
-
 class Audit {
  public:
   explicit Audit(std::span<const Run> runs) {
@@ -45,7 +42,7 @@ std::string differing_factor(const RecordedRun& left, const RecordedRun& right, 
   for (const RecordedRun* run : {&left, &right}) {
     for (const auto& entry : run->info.settings) {
       const std::string& name = entry.first;
-      if (setting(left.info.settings, name) != setting(right.info.settings, name)) differing.insert(name);
+      if (trace::setting(left.info.settings, name) != trace::setting(right.info.settings, name)) differing.insert(name);
     }
   }
   const auto shown = [](const std::string& value) { return value.empty() ? "unset" : value; };
@@ -53,13 +50,13 @@ std::string differing_factor(const RecordedRun& left, const RecordedRun& right, 
   if (!meant_to_agree)
     comparison.differing_settings.push_back(fmt::format("target: {}, {}", left.target, right.target));
   for (const std::string& name : differing) {
-    comparison.differing_settings.push_back(fmt::format("{}: {}, {}", name, shown(setting(left.info.settings, name)),
-                                                        shown(setting(right.info.settings, name))));
-    meant_to_agree &=
-        !name.starts_with("seed") && !name.starts_with("param") && name != "numerics" && name != "max-steps";
+    comparison.differing_settings.push_back(fmt::format("{}: {}, {}", name,
+                                                        shown(trace::setting(left.info.settings, name)),
+                                                        shown(trace::setting(right.info.settings, name))));
+    meant_to_agree &= !trace::defines_experiment(name);
   }
   if (!meant_to_agree) return "";
-  for (const char* factor : kVariedSettings) {
+  for (const char* factor : trace::kVariedSettings) {
     if (differing.contains(factor)) return factor;
   }
   return differing.empty() ? "rerun" : "";

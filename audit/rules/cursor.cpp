@@ -2,18 +2,13 @@
 
 namespace samebits::audit {
 
-std::string setting(const trace::Settings& settings, const std::string& name) {
-  const auto found = settings.find(name);
-  return found == settings.end() ? "" : found->second;
-}
-
 Cursor::Cursor(const std::filesystem::path& file, Catalog& catalog)
     : reader_(file), catalog_(&catalog), unknown_generator_(&catalog.generator({}, catalog.place({}))) {
   const trace::Header& first = reader_.header();
   process_ = {.name = first.process,
               .rank = first.rank,
               .worker = first.worker,
-              .helper = first.worker >= 0 || setting(first.settings, "role") == "helper",
+              .helper = trace::is_helper(first),
               .python = first.producer == "python"};
 }
 

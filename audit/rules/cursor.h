@@ -9,6 +9,7 @@
 
 #include "audit/rules/catalog.h"
 #include "audit/trace/reader.h"
+#include "audit/trace/settings.h"
 
 namespace samebits::audit {
 
@@ -49,8 +50,5 @@ class Cursor {
   std::unordered_map<std::uint64_t, const Generator*> generators_;
   const Generator* unknown_generator_;
 };
-
-// The value of a header's setting; empty when there is none.
-std::string setting(const trace::Settings& settings, const std::string& name);
 
 }  // namespace samebits::audit

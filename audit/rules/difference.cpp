@@ -16,12 +16,17 @@ using Kind = Difference::Kind;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kRoundingDistance = 1e-3;
 constexpr double kHalfRoundingDistance = 1e-1;
+constexpr double kFusionUlps = 16;
 // Training amplifies rounding, but not by this much within one step.
 constexpr double kSuddenGrowth = 1000;
 
 bool is_half(const std::string& dtype) { return dtype.ends_with("float16"); }
 
 double tolerance(const std::string& dtype) { return is_half(dtype) ? kHalfRoundingDistance : kRoundingDistance; }
+
+int digits_of(const std::string& dtype) {
+  return dtype == "float64" ? 53 : dtype == "float16" ? 11 : dtype == "bfloat16" ? 8 : 24;
+}
 
 double gap(double left, double right) {
   if (left == right || (std::isnan(left) && std::isnan(right))) return 0;
@@ -31,8 +36,7 @@ double gap(double left, double right) {
 double ulps_between(double left, double right, const std::string& dtype) {
   const double apart = gap(left, right);
   if (apart == 0 || !std::isfinite(apart)) return apart;
-  const int digits = dtype == "float64" ? 53 : dtype == "float16" ? 11 : dtype == "bfloat16" ? 8 : 24;
-  return std::ldexp(apart, digits - 1 - std::ilogb(std::max(std::abs(left), std::abs(right))));
+  return std::ldexp(apart, digits_of(dtype) - 1 - std::ilogb(std::max(std::abs(left), std::abs(right))));
 }
 
 // The element at which the two sides are furthest apart, if the traces hold one that differs.
@@ -115,8 +119,8 @@ bool Difference::arithmetic() const {
 }
 
 std::string Dispute::label(std::size_t side) const {
-  const std::string mine = setting(runs[side]->settings, factor);
-  if (!mine.empty() && mine != setting(runs[1 - side]->settings, factor)) {
+  const std::string mine = trace::setting(runs[side]->settings, factor);
+  if (!mine.empty() && mine != trace::setting(runs[1 - side]->settings, factor)) {
     if (factor == "mode") return mine + " mode";
     if (factor == "threads") return mine + (mine == "1" ? " thread" : " threads");
     return factor == "device" ? mine : fmt::format("{} {}", factor == "hash-seed" ? "hash seed" : factor, mine);
@@ -162,15 +166,22 @@ Closeness closeness(const Difference& difference) {
   const bool accurate = judged(0, trace::Accuracy::rounding) && judged(1, trace::Accuracy::rounding) &&
                         difference.op_kind == trace::OpKind::kernel;
   if (accurate && difference.inputs_compared) return Closeness::rounding;
-  if (!sides[0].values.empty() && !sides[1].values.empty()) {
+  const bool sampled = !sides[0].values.empty() && !sides[1].values.empty();
+  if (!difference.inputs_compared && difference.op_kind == trace::OpKind::kernel) {
+    // Fusing elementwise ops moves their result by a few ULPs at most. Anything more came in with an operand.
+    const double distance = sampled ? relative_distance(sides[0].values, sides[1].values) : 0;
+    if (distance > std::ldexp(kFusionUlps, 1 - digits_of(sides[0].value.dtype)) ||
+        (distance == 0 && parts_the_metrics(difference))) {
+      return Closeness::beyond_rounding;
+    }
+  } else if (sampled) {
     if (relative_distance(sides[0].values, sides[1].values) <= tolerance(sides[0].value.dtype)) {
       return Closeness::rounding;
     }
     // Cancellation can leave nothing but rounding in a result, which is why the probe could not decide.
-    const bool undecided = difference.inputs_compared && difference.op_kind == trace::OpKind::kernel;
-    return undecided ? Closeness::unclassified : Closeness::beyond_rounding;
+    return difference.op_kind == trace::OpKind::kernel ? Closeness::unclassified : Closeness::beyond_rounding;
   }
-  if (!difference.inputs_compared && parts_the_metrics(difference)) return Closeness::beyond_rounding;
+  if (difference.op_kind == trace::OpKind::compiled && parts_the_metrics(difference)) return Closeness::beyond_rounding;
   return accurate ? Closeness::rounding : Closeness::unclassified;
 }
 

@@ -60,7 +60,8 @@ bool crosses(const BroadcastOperand& high, const BroadcastOperand& low) {
   if (lands_on == high.batch_axis || low.shape[axis] != high.shape[high.batch_axis]) return false;
   const bool data = !low.trainable && !low.batch_reduced;
   // Against a column, even a constant of the batch's length is one value per example: the targets of a full batch.
-  if (high.shape[lands_on] == 1) return has_batch(low) || (data && (low.per_step || high.trainable));
+  // But a column of data times a constant row is a table of features, such as positions times frequencies.
+  if (high.shape[lands_on] == 1) return (has_batch(low) || data) && (high.trainable || low.trainable || low.per_step);
   return low.trainable ? has_batch(low) : low.per_step && (has_batch(low) || data);
 }
 

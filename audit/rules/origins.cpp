@@ -243,9 +243,11 @@ class OriginFinder : public AlignmentListener {
           "the metric '" + left.name + "'", false);
     }
     const double distance = differs ? relative_distance(left.values, right.values) : 0;
-    for (auto recent = found_.rbegin(); recent != found_.rend(); ++recent) {
-      if (recent->step + 1 < step_ && recent->distance_after) break;
-      recent->distance_after = std::max(distance, recent->distance_after.value_or(0));
+    while (measured_ < found_.size() && found_[measured_].step + 1 < step_ && found_[measured_].distance_after) {
+      ++measured_;
+    }
+    for (std::size_t recent = measured_; recent < found_.size(); ++recent) {
+      found_[recent].distance_after = std::max(distance, found_[recent].distance_after.value_or(0));
     }
     distance_ = std::max(distance_, distance);
   }
@@ -297,7 +299,8 @@ class OriginFinder : public AlignmentListener {
   std::vector<std::size_t> incidental_origins_;
   bool has_results_ = false;
   const Place* latest_result_ = nullptr;
-  double distance_ = 0;  // the furthest that the metrics have been apart
+  std::size_t measured_ = 0;  // the differences before this one are too old for further metrics to speak of
+  double distance_ = 0;       // the furthest that the metrics have been apart
 };
 
 }  // namespace

@@ -224,7 +224,7 @@ class RepeatCheck : public Check {
   void end_trace(const RunInfo& /*run*/, Cursor& /*cursor*/) override { batches_.end_trace(); }
 
   void end_run(const RunInfo& run, std::span<const Overlap> overlaps) override {
-    if (setting(run.settings, "mode") == "eager" && run.factor != "resume") eager_runs_.push_back(run.index);
+    if (trace::setting(run.settings, "mode") == "eager" && run.factor != "resume") eager_runs_.push_back(run.index);
     bool shuffle_repeats = false;
     bool workers_repeat = false;
     for (const Overlap& overlap : overlaps) {

@@ -24,7 +24,7 @@ struct RunInfo {
   trace::Settings settings;
   bool python = false;
 
-  bool reproducible() const { return setting(settings, "numerics") == "reproducible"; }
+  bool reproducible() const { return trace::setting(settings, "numerics") == "reproducible"; }
 };
 
 // Sees every run once, event by event, and then the overlapping draws of that run.

@@ -107,6 +107,20 @@ TEST_F(Runs, AFusedOpIsFrozenOnlyIfItReadsWhatItsTwinsDoNot) {
   EXPECT_THAT(analysis_.findings[0].message, HasSubstr("frozen while tracing"));
 }
 
+TEST_F(Runs, ASkippedStepOfAFusedChainShowsInTheSamples) {
+  const auto found = [&](double sample) {
+    Synthetic graph;
+    graph.add(
+        trace::Op{.site = graph.site("add", 2), .identity = 2, .inputs = {5}, .output = value(21), .replaces = {1}});
+    Synthetic eager;
+    eager.op("exp", 1, {5}, 10).op("multiply", 3, {10, 6}, 11).op("add", 2, {11, 5}, 20);
+    return against(graph.probe("add", 2, Accuracy::rounding, {1}), "mode",
+                   eager.probe("add", 2, Accuracy::rounding, {sample}));
+  };
+  EXPECT_THAT(found(1.0000001), ElementsAre("note mode-divergence:2"));
+  EXPECT_THAT(found(1.0001), ElementsAre("error mode-divergence:2"));
+}
+
 TEST_F(Runs, AFrozenValueIsFoundAfterRoundingOnlyIfItPartsTheMetrics) {
   const auto run = [](trace::Digest first, double loss) {
     return chain(first).step(5).op("multiply", 3, {first + 500}, first + 600).metric(first + 600, loss);

@@ -245,6 +245,8 @@ TEST_F(State, BroadcastsAreJudgedByTheirBatchAxes) {
   EXPECT_EQ(faults(column, weights), 1);
   EXPECT_EQ(faults(weights, square), 1);
   EXPECT_EQ(faults(mean, weights), 1);
+  EXPECT_EQ(faults({.shape = {8, 1}, .batch_axis = 0}, weights), 1);
+  EXPECT_EQ(faults({.shape = {8, 1}, .batch_axis = 0}, {.shape = {8}, .batch_axis = 0}), 0);
   EXPECT_EQ(faults(mean, weights, true), 0);
   EXPECT_EQ(faults(square, {.shape = {8}, .batch_axis = 0}), 0);
   EXPECT_EQ(faults(square, {.shape = {8}, .trainable = true}), 0);
