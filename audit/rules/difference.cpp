@@ -186,7 +186,8 @@ Closeness closeness(const Difference& difference) {
 }
 
 std::string statement(const Dispute& dispute, const Difference& difference) {
-  const std::string when = at_step(difference.step);
+  // A program without an optimizer has no steps to speak of.
+  const std::string when = dispute.python() && difference.step < 0 ? "" : " " + at_step(difference.step);
   const std::string between = fmt::format("between {} and {}", dispute.label(kReference), dispute.label(kVaried));
   switch (difference.kind) {
     case Kind::missing:
@@ -195,18 +196,20 @@ std::string statement(const Dispute& dispute, const Difference& difference) {
     case Kind::ending:
       return fmt::format("{} differs {}", difference.subject, between);
     case Kind::branch:
-      return fmt::format("the branch that {} takes differs {} {}", difference.subject, between, when);
+      return fmt::format("the branch that {} takes differs {}{}", difference.subject, between, when);
     case Kind::draw:
-      return fmt::format("the draw of {} differs {} {}", difference.subject, between, when);
+      return fmt::format("the draw of {} differs {}{}", difference.subject, between, when);
     case Kind::op:
       if (difference.op_kind == trace::OpKind::kernel || difference.op_kind == trace::OpKind::estimator) {
-        return fmt::format("the result of {} differs {} {}, from the same inputs", difference.subject, between, when);
+        return fmt::format("the result of {} differs {}{}, from the same inputs", difference.subject, between, when);
       }
       [[fallthrough]];
     case Kind::input:
-      return fmt::format("the result of {} differs {} {}", difference.subject, between, when);
+      if (difference.op_kind == trace::OpKind::statement)
+        return fmt::format("{} differs {}{}", difference.subject, between, when);
+      return fmt::format("the result of {} differs {}{}", difference.subject, between, when);
     default:
-      return fmt::format("{} differs {} {}", difference.subject, between, when);
+      return fmt::format("{} differs {}{}", difference.subject, between, when);
   }
 }
 

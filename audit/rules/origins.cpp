@@ -178,6 +178,9 @@ class OriginFinder : public AlignmentListener {
       difference.sides = {Outcome{.value = left.output}, Outcome{.value = right.output}};
       difference.identities = fused.replaces;
       difference.identities.insert(difference.identities.begin(), left.identity);
+      if (left.kind == trace::OpKind::statement) {
+        difference.subject = fmt::format("the value of '{}'", place.op.substr(place.op.find(' ') + 1));
+      }
       difference.op_kind = left.kind;
       difference.accumulates = left.accumulates;
       difference.inputs_compared = alike && !inputs.origin && !inputs.unexplained;

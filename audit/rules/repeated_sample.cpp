@@ -94,6 +94,9 @@ void explain_one_process(const Overlap& overlap, Finding& finding) {
     finding.why = "A draw is a pure function of its key, and this place was given the same key again.";
     finding.fix = python ? "Derive a new key for every draw, by splitting it or by folding in the step and the example."
                          : "Derive a new key for every draw, for instance key:fold(step).";
+  } else if (source.generator->source == trace::SeedSource::derived) {
+    finding.why = "Its seed is drawn from another generator, which is put back to an earlier state each time.";
+    finding.fix = "Set the global seed once, before the loop, or make it depend on the epoch.";
   } else if (python && source.purpose == trace::Purpose::order && !overlap.seeded_at().direct) {
     finding.why = fmt::format("The shuffle starts from {} every time.", seed);
     finding.fix = "Make its seed depend on the epoch: for a DistributedSampler, call set_epoch(epoch) in each epoch.";

@@ -47,20 +47,20 @@ struct Use {
 Finding describe(const Use& use) {
   const Generator& generator = *use.generator;
   Finding finding{.rule = std::string(kManual.id), .location = use.place->location, .step = reported_step(use.step)};
-  const std::string name = generator.owner.empty() ? "a generator" : "a generator (" + generator.owner + ")";
+  const std::string name = use.python && !generator.owner.empty() ? generator.owner : "a generator";
   std::string source = "run";
   if (generator.source == trace::SeedSource::entropy) {
     source = "entropy";
-    finding.message = fmt::format("{} draws from {} that was never given a seed", use.place->op, name);
+    finding.message = fmt::format("{} draws from {}, which was never given a seed", use.place->op, name);
     finding.why =
         "It took its seed from the operating system, so every run draws other values. Seeding another "
         "generator or library does not reach it.";
   } else if (generator.source == trace::SeedSource::time) {
     source = "time";
-    finding.message = fmt::format("{} draws from {} that was seeded from the clock", use.place->op, name);
+    finding.message = fmt::format("{} draws from {}, which was seeded from the clock", use.place->op, name);
     finding.why = "Runs that start at different times draw other values.";
   } else {
-    finding.message = fmt::format("{} draws from {} whose seed changes from run to run", use.place->op, name);
+    finding.message = fmt::format("{} draws from {}, whose seed changes from run to run", use.place->op, name);
     finding.why = "The seed is computed from something like the clock or a process id.";
   }
   finding.fix = !use.python ? "Set a global seed with sb.random.set_seed(n), or pass the draw a seed or a key."
