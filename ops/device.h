@@ -68,6 +68,8 @@ class Device {
   // Whether scheduling could change this call's bits: it uses atomics, or a kernel that is not ours.
   virtual bool unordered(const Call& call, std::span<const Tensor> inputs) const = 0;
   virtual bool is_custom(const Op& op, DType dtype) const = 0;
+  // How many terms one work-group of a custom sum adds, in an order of its own. 0 where the sum is ours.
+  virtual std::int64_t custom_sum_block(DType /*dtype*/) const { return 0; }
 
   // `result` is what the op's `infer` gave. Throws Error for an index out of range.
   virtual Tensor run(const Call& call, std::span<const Tensor> inputs, const Type& result) = 0;

@@ -75,6 +75,7 @@ struct Op {
   std::function<Type(const Attributes&, std::span<const Type>)> infer;
   // Gives a value of the input's own type, broadcasting undone. Empty where no gradient flows.
   std::function<std::optional<Emitter::Ref>(const Backward&)> gradient;
+  int ulp_limit = 1;  // elementwise ops: the error that OpenCL allows a device
 };
 
 std::span<const Op* const> all_ops();

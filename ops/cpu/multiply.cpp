@@ -1,0 +1,234 @@
+// Matrix products. Each result is one chain of fused multiply-adds along k, from +0. A tile of results stays in
+// registers for a block of k and resumes from memory for the next, which keeps the chain whole.
+#include <hwy/aligned_allocator.h>
+
+#include <array>
+#include <utility>
+
+#include "ops/cpu/kernels.h"
+#include "ops/formulas.h"
+#include "ops/host.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/cpu/multiply.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace samebits::ops::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using std::int64_t;
+
+// For integers, and for targets on which Highway's MulAdd rounds twice.
+template <class T>
+void multiply_plainly(const Product& p, const T* a, const T* b, T* c, int64_t c_row) {
+  for (int64_t i = 0; i < p.m; ++i) {
+    T* __restrict row = c + i * c_row;
+    std::fill_n(row, p.n, T{0});
+    for (int64_t l = 0; l < p.k; ++l) {
+      const T left = a[i * p.a.row + l * p.a.column];
+      for (int64_t j = 0; j < p.n; ++j) {
+        const T right = b[l * p.b.row + j * p.b.column];
+        if constexpr (std::is_integral_v<T>) {
+          row[j] = portable::add(row[j], portable::Formula<portable::integer_multiply>::apply(left, right));
+        } else {
+          row[j] = std::fma(left, right, row[j]);
+        }
+      }
+    }
+  }
+}
+
+constexpr bool kHasFma = (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || (HWY_ARCH_ARM_A64 && HWY_TARGET < HWY_EMU128);
+
+template <class T>
+class TiledProduct {
+ public:
+  static void run(const Product& p, const T* a, const T* b, T* c, int64_t c_row) {
+    thread_local const auto packed = hwy::AllocateAligned<T>(kDepth * kWidth);
+    for (int64_t j = 0; j < p.n; j += kWidth) {
+      for (int64_t l = 0; l < p.k; l += kDepth) {
+        Product block = p;
+        block.n = std::min(kWidth, p.n - j);
+        block.k = std::min(kDepth, p.k - l);
+        run_block(block, a + l * p.a.column, b + l * p.b.row + j * p.b.column, c + j, c_row, l > 0, packed.get());
+      }
+    }
+  }
+
+ private:
+  using D = hn::ScalableTag<T>;
+  static constexpr int64_t kLanes = hn::MaxLanes(D());
+  static constexpr int64_t kRows = 6;
+  static constexpr int64_t kVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;  // AVX2 has only 16 registers
+  static constexpr int64_t kPanel = kVectors * kLanes;
+  // A packed block of b, kDepth by kWidth, stays in the second-level cache.
+  static constexpr int64_t kDepth = 256;
+  static constexpr int64_t kWidth = (HWY_TARGET == HWY_AVX2 ? 1024 : 2048) / sizeof(T);
+
+  struct Tile {
+    const T* a;
+    int64_t a_row;
+    int64_t a_column;
+    const T* b;
+    int64_t b_row;
+    T* c;
+    int64_t c_row;
+    int64_t depth;
+    bool resume;
+  };
+
+  template <int64_t rows, int64_t vectors>
+  static void tile_kernel(const Tile& tile) {
+    const D d;
+    const Tile t = tile;
+    hn::Vec<D> totals[rows * vectors];
+#pragma GCC unroll 24
+    for (int64_t i = 0; i < rows * vectors; ++i) {
+      totals[i] = t.resume ? hn::LoadU(d, t.c + i / vectors * t.c_row + i % vectors * kLanes) : hn::Zero(d);
+    }
+    for (int64_t l = 0; l < t.depth; ++l) {
+      hn::Vec<D> right[vectors];
+#pragma GCC unroll 4
+      for (int64_t v = 0; v < vectors; ++v) right[v] = hn::LoadU(d, t.b + l * t.b_row + v * kLanes);
+#pragma GCC unroll 24
+      for (int64_t i = 0; i < rows * vectors; ++i) {
+        totals[i] = hn::MulAdd(hn::Set(d, t.a[i / vectors * t.a_row + l * t.a_column]), right[i % vectors], totals[i]);
+      }
+    }
+#pragma GCC unroll 24
+    for (int64_t i = 0; i < rows * vectors; ++i)
+      hn::StoreU(totals[i], d, t.c + i / vectors * t.c_row + i % vectors * kLanes);
+  }
+
+  template <std::size_t... i>
+  static constexpr auto make_kernels(std::index_sequence<i...> /*shapes*/) {
+    return std::array{&tile_kernel<i / kVectors + 1, i % kVectors + 1>...};
+  }
+
+  // A tile that ends inside a vector goes through a copy.
+  static void run_tile(const Tile& tile, int64_t rows, int64_t width) {
+    static constexpr auto kKernels = make_kernels(std::make_index_sequence<kRows * kVectors>());
+    const auto kernel = kKernels[(rows - 1) * kVectors + (width - 1) / kLanes];
+    if (width % kLanes == 0) return kernel(tile);
+    HWY_ALIGN T copy[kRows * kPanel];
+    for (int64_t i = 0; tile.resume && i < rows; ++i) {
+      for (int64_t j = 0; j < kPanel; ++j) copy[i * kPanel + j] = j < width ? tile.c[i * tile.c_row + j] : 0;
+    }
+    Tile padded = tile;
+    padded.c = copy;
+    padded.c_row = kPanel;
+    kernel(padded);
+    for (int64_t j = 0; j < width; ++j) {
+      for (int64_t i = 0; i < rows; ++i) tile.c[i * tile.c_row + j] = copy[i * kPanel + j];
+    }
+  }
+
+  static int64_t padded_width(int64_t width) { return ceil_divide(width, kLanes) * kLanes; }
+
+  static void pack_panel(const Product& p, const T* __restrict b, int64_t width, T* __restrict out) {
+    const D d;
+    const int64_t stride = padded_width(width);
+    const int64_t copied = p.b.column == 1 ? width / kLanes * kLanes : 0;
+    for (int64_t l = 0; l < p.k; ++l) {
+      for (int64_t j = 0; j < copied; j += kLanes)
+        hn::Store(hn::LoadU(d, b + l * p.b.row + j), d, out + l * stride + j);
+      if (width < stride) hn::Store(hn::Zero(d), d, out + (l + 1) * stride - kLanes);
+    }
+    for (int64_t j = copied; j < width; ++j) {
+      for (int64_t l = 0; l < p.k; ++l) out[l * stride + j] = b[l * p.b.row + j * p.b.column];
+    }
+  }
+
+  static void run_block(const Product& p, const T* a, const T* b, T* c, int64_t c_row, bool resume, T* packed) {
+    // Packing pays only when b is read again and again and does not fit the first-level cache as it lies.
+    const bool in_place = p.b.column == 1 && (p.m <= 2 * kRows || p.k * p.b.row * sizeof(T) <= 16384);
+    const auto is_packed = [&](int64_t width) { return !in_place || width % kLanes != 0; };
+    for (int64_t j = 0; j < p.n; j += kPanel) {
+      const int64_t width = std::min(kPanel, p.n - j);
+      if (is_packed(width)) pack_panel(p, b + j * p.b.column, width, packed + j * p.k);
+    }
+    T strip[kRows * kDepth];
+    for (int64_t i = 0; i < p.m; i += kRows) {
+      const int64_t rows = std::min(kRows, p.m - i);
+      Tile tile{.a = a + i * p.a.row,
+                .a_row = p.a.row,
+                .a_column = p.a.column,
+                .c_row = c_row,
+                .depth = p.k,
+                .resume = resume};
+      if (p.a.column != 1 && p.n > 2 * kPanel && rows == kRows) {
+        for (int64_t l = 0; l < p.k; ++l) hwy::CopyBytes<kRows * sizeof(T)>(tile.a + l * p.a.column, strip + l * kRows);
+        tile.a = strip;
+        tile.a_column = kRows;
+      }
+      for (int64_t j = 0; j < p.n; j += kPanel) {
+        const int64_t width = std::min(kPanel, p.n - j);
+        tile.b = is_packed(width) ? packed + j * p.k : b + j;
+        tile.b_row = is_packed(width) ? padded_width(width) : p.b.row;
+        tile.c = c + i * c_row + j;
+        run_tile(tile, rows, width);
+      }
+    }
+  }
+};
+
+template <class T>
+void multiply_as(const Product& p, const void* a, const void* b, void* c, int64_t c_row) {
+  if constexpr (kHasFma && std::is_floating_point_v<T>) {
+    TiledProduct<T>::run(p, static_cast<const T*>(a), static_cast<const T*>(b), static_cast<T*>(c), c_row);
+  } else {
+    multiply_plainly(p, static_cast<const T*>(a), static_cast<const T*>(b), static_cast<T*>(c), c_row);
+  }
+}
+
+void multiply_part(DType dtype, const Product& p, const void* a, const void* b, void* c, int64_t c_row) {
+  with_working_type(dtype, []<class T>(T) { return multiply_as<T>; })(p, a, b, c, c_row);
+}
+
+}  // namespace
+}  // namespace samebits::ops::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace samebits::ops::cpu {
+
+HWY_EXPORT(multiply_part);
+
+Tensor multiply(Workers& workers, const Product& product, const Tensor& a, const Tensor& b, const Type& result) {
+  Product p = product;
+  const std::byte* left = a.bytes().data();
+  const std::byte* right = b.bytes().data();
+  // A single column fills one lane of each vector, but its transpose, which is laid out the same, fills them all.
+  if (p.n == 1 && p.a.row == 1) {
+    p = {p.batch, 1, p.m, p.k, {p.b.batch, p.b.column, p.b.row}, {p.a.batch, p.a.column, p.a.row}};
+    std::swap(left, right);
+  }
+  Blank out(result);
+  const auto size = static_cast<std::int64_t>(size_of(result.dtype));
+  // Threads take whole tiles along the longer side. Columns are preferred, since then no part of b is packed twice.
+  const bool by_column = p.n >= p.m;
+  const std::int64_t side = by_column ? p.n : p.m;
+  const std::int64_t unit = by_column ? 64 : 6;
+  const std::int64_t units = ceil_divide(side, unit);
+  const std::int64_t cost = ceil_divide(p.m * ceil_divide(p.n, 16) * p.k * 2, units);
+  workers.split(p.batch * units, cost, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t member = begin / units; member * units < end; ++member) {
+      const std::int64_t first = std::max<std::int64_t>(begin - member * units, 0) * unit;
+      Product part = p;
+      (by_column ? part.n : part.m) = std::min((end - member * units) * unit, side) - first;
+      const std::int64_t row = by_column ? 0 : first;
+      const std::int64_t column = by_column ? first : 0;
+      const auto kernel = HWY_DYNAMIC_DISPATCH(multiply_part);
+      kernel(result.dtype, part, left + (member * p.a.batch + row * p.a.row) * size,
+             right + (member * p.b.batch + column * p.b.column) * size,
+             out.data + ((member * p.m + row) * p.n + column) * size, p.n);
+    }
+  });
+  return std::move(out.tensor);
+}
+
+}  // namespace samebits::ops::cpu
+#endif
