@@ -7,9 +7,10 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from samebits.recorder import values
+from samebits.recorder import sites, values
 from samebits.recorder.native import Address, Purpose, SeedSource, Value
 from samebits.recorder.sites import Site
+from samebits.recorder.source import hyperparameters
 
 if TYPE_CHECKING:
     from samebits.recorder.core import Recorder
@@ -32,6 +33,7 @@ class Origin(NamedTuple):
     source: SeedSource = SeedSource.ENTROPY
     thread: int = 0
     synthesis: object = None
+    setting: str = ""  # the point of a sweep; one seed for each point is the usual way to compare them
     private: bool = False  # a library made it for one call, from a seed it was given: its draws are not recorded
 
 
@@ -81,7 +83,21 @@ class Generators:
         if derived:  # the line to repair is the one that seeded its parent
             site, source = self._last_parent.site if self._last_parent else site, SeedSource.DERIVED
         plain = isinstance(seed, int | float | str | list | tuple) and len(text := str(seed)) < 80
-        return Origin(site, text if plain else f"{values.digest(seed):#x}", source, context.thread, context.synthesis)
+        return Origin(
+            site,
+            text if plain else f"{values.digest(seed):#x}",
+            source,
+            context.thread,
+            context.synthesis,
+            self._setting(),
+        )
+
+    def _setting(self) -> str:
+        """Only for programs without an optimizer, since there a new model shows where a sweep goes on."""
+        if self._recorder.steps.current >= 0 or "torch" in self._recorder.details:
+            return ""
+        frames = (frame for frame in sites.stack() if sites.owners[frame.f_code.co_filename] is sites.Owner.USER)
+        return ", ".join(setting for frame in frames for setting in hyperparameters(frame))
 
     def seeded(self, generator: Generator, origin: Origin) -> None:
         if self._recorder.context.muted:
@@ -185,7 +201,7 @@ class Generators:
             "seed",
             site=origin.site or 0,
             generator=generator.id,
-            family=generator.family,
+            family=f"{generator.family} at {origin.setting}" if origin.setting else generator.family,
             seed=origin.seed,
             source=origin.source,
             owner=generator.owner,

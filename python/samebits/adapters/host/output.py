@@ -2,29 +2,16 @@
 
 import re
 import sys
-from types import BuiltinFunctionType, FrameType, ModuleType
 from typing import Any
 
-from samebits.adapters.host.lines import look_up, names_by_line
-from samebits.recorder import sites, values
+from samebits.adapters.host.lines import look_up
+from samebits.recorder import sites, source, values
 from samebits.recorder.core import Recorder
 
 _WHAT = "printed results"
 # Not inside a word or a path, where digits are more often a name.
 _FRACTION = re.compile(r"(?<![\w./])\d+\.\d+(?:e[-+]?\d+)?(?![\w.])|\b(?:nan|inf)\b")
 _LIST = re.compile(r"\[[^\[\]]*,[^\[\]]*\]")
-_CLOCKS = ("time", "datetime", "timeit")
-
-
-def _reads_clock(frame: FrameType) -> bool:
-    """Then its text may hold durations, which differ in every run."""
-    for value in list(frame.f_globals.values()):
-        kind = type(value)
-        if kind is ModuleType and value.__name__ in _CLOCKS:
-            return True
-        if kind in (type, BuiltinFunctionType) and value.__module__ in _CLOCKS:
-            return True
-    return False
 
 
 class _Output:
@@ -38,10 +25,12 @@ class _Output:
         frame = next(frame for frame in sites.stack() if "logging" not in frame.f_globals.get("__name__", ""))
         if sites.owners[frame.f_code.co_filename] is not sites.Owner.USER:
             return
-        shown = [] if _reads_clock(frame) else _FRACTION.findall(text) + _LIST.findall(text)
-        named = [look_up(frame, name) for name in names_by_line(frame.f_code).get(frame.f_lineno, ())]
+        names, shows_time = source.shown_by(frame.f_code.co_filename, frame.f_lineno)
+        shown = [] if shows_time else _FRACTION.findall(text) + _LIST.findall(text)
+        named = [look_up(frame, name) for name in names]
         # Text is rounded, so scalars are taken in full. An array may hold more than was shown, and junk at that.
         exact = [value for value in named if values.array_kind(value) and not (shown and value.ndim)]
+        exact += [value for value in named if type(value) is float and shows_time]
         if shown or exact:
             recorder.results.incidental(
                 recorder.sites.here("print"), "the printed numbers", values.digest([shown, exact])

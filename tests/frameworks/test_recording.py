@@ -1,0 +1,131 @@
+"""What the recorder promises the program, and what the runner does with it."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.frameworks.verdicts import alarms, assert_clean, assert_located
+
+
+@pytest.fixture
+def script(scenario):
+    return lambda source: scenario(source, "train.py").name
+
+
+def events(samebits, trace, kind):
+    records = map(json.loads, samebits("show", "--format", "json", trace, status=0).stdout.splitlines())
+    return [record for record in records if record["event"] == kind]
+
+
+def test_generators_give_the_values_that_they_give_unrecorded(samebits, script, tmp_path):
+    name = script("""
+        import copy, os, pickle, random
+        import numpy as np
+
+        random.seed(1)
+        np.random.seed(2)
+        generators = [np.random.default_rng(3), np.random.RandomState(4), random.Random(5)]
+        generators += [*copy.deepcopy(generators), *pickle.loads(pickle.dumps(generators))]
+        print([generator.random() for generator in generators], [type(generator) for generator in generators])
+        print(random.gauss(0, 1), random.sample(range(9), 3), np.random.choice(9, 3), np.random.randn())
+        print([pickle.loads(pickle.dumps(function)).__name__ for function in (np.random.rand, os.listdir, open)])
+    """)
+    plain = subprocess.run([sys.executable, name], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert plain.stdout in samebits("run", name, status=0).stdout
+
+
+def test_the_users_own_sitecustomize_still_runs(samebits, scenario, script):
+    own = scenario("import builtins\nbuiltins.GREETING = 'customized'", "site/sitecustomize.py")
+    result = samebits("run", script("print(GREETING)"), env={"PYTHONPATH": str(own.parent)}, status=0)
+    assert "customized" in result.stdout
+
+
+def test_a_program_marks_its_own_steps_and_metrics(samebits, script):
+    name = script("""
+        import numpy as np
+        import samebits
+
+        for step in range(1000):
+            samebits.metric("square", np.float32(step) ** 2)
+            with samebits.evaluation():
+                np.random.default_rng(0).normal(size=8)
+            samebits.step()
+    """)
+    assert samebits.metrics("--max-steps", 3, name) == {"square": [[0], [1], [4]]}
+    assert_clean(samebits.audit("--max-steps", 3, name, status=0))
+
+
+def test_a_crash_shows_its_line_and_its_last_output(samebits, script):
+    result = samebits("audit", script("print('last words')\nraise KeyError('lost')"), status=3)
+    assert all(text in result.stdout for text in ("last words", "KeyError", "train.py:2"))
+
+
+@pytest.mark.parametrize("command", [["true"], ["python", "-I", "-c", "pass"]])
+def test_a_command_that_records_nothing_is_incomplete(samebits, command):
+    assert samebits.audit("--", *command, status=3)["verdict"] == "incomplete"
+
+
+def test_diff_names_the_line_where_two_runs_part(samebits, script):
+    name = script("import numpy as np\nnoise = np.random.rand(8)\nprint(noise.mean())")
+    for trace in "ab":
+        samebits.run("--trace", trace, name)
+    assert "train.py:2" in samebits("diff", "a", "b", status=1).stdout
+
+
+def test_max_steps_ends_an_endless_job_and_its_workers(samebits, program, script):
+    program("toy.py")
+    name = script("""
+        import itertools
+        import torch, toy
+
+        class Endless(torch.utils.data.IterableDataset):
+            def __iter__(self):
+                return itertools.cycle(zip(*toy.data()))
+
+        torch.manual_seed(0)
+        network, optimizer = toy.model(dropout=0.1)
+        for x, y in torch.utils.data.DataLoader(Endless(), 8, num_workers=2):
+            toy.step(network, optimizer, x, y)
+    """)
+    full = samebits.run("--max-steps", 3, "--timeout", 120, "--trace", "ops", name)
+    light = samebits.run("--max-steps", 3, "--timeout", 120, "--trace", "draws", "--record", "draws", name)
+    assert full["digest"] == light["digest"]
+    assert len(events(samebits, "ops", "write")) == 3 * 4
+    assert {batch["worker"] for batch in events(samebits, "draws", "batch")} == {0, 1}
+    assert len(events(samebits, "draws", "draw")) == len(events(samebits, "ops", "draw")) > 4
+    assert not events(samebits, "draws", "op")
+    assert any(site["backward"] and site["forward_op"] == "addmm" for site in events(samebits, "ops", "site"))
+
+
+def test_a_result_that_recording_changes_is_reported(samebits, script):
+    name = script("""
+        import torch
+
+        torch.manual_seed(0)
+        weights = torch.nn.Parameter(1 + torch.rand(64, 16) / 4)
+        optimizer = torch.optim.SGD([weights], lr=0.1)
+        (weights.prod(1).sum() + weights.cumprod(1).sum()).backward()  # their gradients take another path under a mode
+        optimizer.step()
+    """)
+    report = samebits.audit("--vary", "recording", name, status=0)
+    changed = report["runs"][0]["digest"] != report["runs"][1]["digest"]
+    assert ("recording changed" in json.dumps(report["not_checked"])) == changed
+
+
+RESUME = ["--vary", "resume", "--resume-at", 5, "--", "python", "train.py", "{run_dir}"]
+
+
+def test_resume_names_the_state_left_out(samebits, program):
+    rules, lines = program("resumable.py", planted=True)
+    report = samebits.audit(*RESUME, status=1)
+    assert_located(report, rules, lines, most=1)
+    assert alarms(report)[0]["evidence"]["left_out"] == ["the optimizer's state"]
+
+
+def test_resume_by_a_supplied_command_passes(samebits, program):
+    program("resumable.py")
+    report = samebits.audit("--resume-command", "python train.py {run_dir}", *RESUME, status=0)
+    assert_clean(report)
+    assert "resume" not in [gap["what"] for gap in report["not_checked"]]
