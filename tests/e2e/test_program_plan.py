@@ -1,0 +1,79 @@
+"""Which runs an audit of a Python program makes. These programs need only the standard library."""
+
+import json
+import sys
+
+import pytest
+
+LOG_ENVIRONMENT = """
+    import json, os, random, sys
+    random.seed(1)
+    print(random.random())
+    names = "PYTHONHASHSEED OMP_NUM_THREADS MALLOC_PERTURB_ SAMEBITS_RECORD SAMEBITS_SEED SAMEBITS_PARAM_BATCH_SIZE"
+    seen = {name: os.environ.get(name) for name in names.split()}
+    assert sys.argv[1] == "--out=" + os.environ["SAMEBITS_RUN_DIR"]
+    with open(os.path.join(os.environ["SAMEBITS_RUN_DIR"], "mine"), "x"), open("log", "a") as log:
+        log.write(json.dumps(seen) + "\\n")
+"""
+
+
+def test_each_run_changes_one_variable_and_has_its_own_folder(samebits, scenario, tmp_path):
+    command = [sys.executable, scenario(LOG_ENVIRONMENT, "train.py"), "--out={run_dir}"]
+    options = ["--format", "json", "--seed", 3, "--param", "batch-size=8"]
+    result = samebits("audit", *options, "--", *command, env={"PYTHONHASHSEED": "5", "OMP_NUM_THREADS": "2"}, status=0)
+    assert "will run several times" in result.stderr.splitlines()[0]
+
+    (report,) = json.loads(result.stdout)["targets"]
+    environments = [json.loads(line) for line in (tmp_path / "log").read_text().splitlines()]
+    baseline = environments[0]
+    assert (baseline["PYTHONHASHSEED"], baseline["SAMEBITS_SEED"]) == ("5", "3")
+    assert baseline["SAMEBITS_PARAM_BATCH_SIZE"] == "8"
+    changes = {
+        run["factor"]: [name for name, value in environment.items() if value != baseline[name]]
+        for run, environment in zip(report["runs"], environments, strict=True)
+    }
+    assert changes == {
+        "baseline": [],
+        "rerun": [],
+        "threads": ["OMP_NUM_THREADS"],
+        "hash-seed": ["PYTHONHASHSEED"],
+        "memory-fill": ["MALLOC_PERTURB_"],
+        "recording": ["SAMEBITS_RECORD"],
+    }
+
+
+def test_a_crash_is_incomplete_and_shows_the_last_output(samebits, scenario):
+    path = scenario('print("so far so good")\nraise ValueError("no data")', "train.py")
+    report = samebits.audit(path, "--python", sys.executable, status=3)
+    (run,) = report["runs"]
+    assert (report["verdict"], run["outcome"], run["error"]["location"]["line"]) == ("incomplete", "crashed", 2)
+    assert run["last_output"].startswith("so far so good")
+    assert run["last_output"].endswith("ValueError: no data")
+
+
+@pytest.mark.parametrize("command", [["true"], [sys.executable, "-I", "-c", "pass"]])
+def test_a_command_without_recorded_python_is_incomplete(samebits, command):
+    report = samebits.audit("--", *command, status=3)
+    assert report["verdict"] == "incomplete"
+    assert "started no Python" in report["not_checked"][0]["why"]
+
+
+def test_run_passes_a_programs_streams_through(samebits, scenario):
+    path = scenario('import sys\nprint("out")\nprint("err", file=sys.stderr)', "train.py")
+    result = samebits("run", path, "--python", sys.executable, status=0)
+    assert result.stdout.startswith("out\ndigest ")
+    assert result.stderr == "err\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("audit --numerics reproducible", "applies to scenarios"),
+        ("run --device opencl", "applies to scenarios"),
+        ("audit --vary resume", "needs --resume-at"),
+        ("audit --resume-command true", "needs --resume-at"),
+        ("audit --python no-such-python", "--python PATH"),
+    ],
+)
+def test_what_a_program_cannot_follow_is_refused(samebits, scenario, arguments, message):
+    assert message in samebits(*arguments.split(), scenario("pass", "train.py"), status=2).stderr

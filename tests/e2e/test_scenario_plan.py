@@ -1,0 +1,138 @@
+"""Which runs an audit of a scenario makes, and what it does when they or the auditor die."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+SMALL = 'for _ in sb.steps(3) do sb.metric("x", sb.random.uniform({ 4 }) + 1) end'
+ENDLESS = 'print("started")\nwhile true do end'
+CHECKPOINTED = """
+    local w = sb.variable("w", sb.zeros({ 2 }))
+    local m = sb.variable("m", sb.zeros({ 2 }))
+    local checkpoint = sb.checkpoint("state", { %s })
+    %s
+    for _ in sb.steps(6) do
+      m:assign(0.5 * m + sb.random.uniform({ 2 }))
+      w:assign(w + m)
+      sb.metric("w", w)
+      checkpoint:save()
+    end
+"""
+RESTORE = "checkpoint:restore()"
+
+
+def cell(run):
+    return run["mode"], run["device"], run["threads"]
+
+
+def gaps(report):
+    return " ".join(f"{gap['what']}: {gap['why']}" for gap in report["not_checked"])
+
+
+def test_each_run_differs_from_its_reference_in_one_factor(samebits, scenario):
+    runs = samebits.audit(scenario(SMALL), "--require", "opencl", status=0)["runs"]
+    assert (runs[0]["factor"], cell(runs[0])) == ("baseline", ("graph", "cpu", 2))
+    cells = [cell(run) for run in runs]
+    assert cells.count(("graph", "cpu", 1)) == 1
+    for mode in ("graph", "eager"):
+        assert cells.count((mode, "cpu", 2)) == cells.count((mode, "opencl:0", 2)) == 2
+    for run in runs[1:]:
+        changed = [name for name in ("mode", "device", "threads") if run[name] != runs[run["reference"]][name]]
+        assert changed == ([] if run["factor"] == "rerun" else [run["factor"]])
+
+
+def test_vary_limits_the_plan_and_the_report_says_so(samebits, scenario):
+    result = samebits.audit(scenario(SMALL), "--vary", "threads,hash-seed", status=0)
+    assert [run["factor"] for run in result["runs"]] == ["baseline", "threads"]
+    assert "left out by --vary" in gaps(result)
+    assert "hash-seed: this factor applies only to Python programs" in gaps(result)
+
+
+def test_a_missing_device_is_incomplete_only_when_asked_for(samebits, scenario, no_opencl):
+    path = scenario(SMALL)
+    report = samebits.audit(path, env=no_opencl, status=0)
+    assert {run["device"] for run in report["runs"]} == {"cpu"}
+    assert "No OpenCL device" in gaps(report)
+    assert samebits.audit(path, "--require", "opencl", env=no_opencl, status=3)["verdict"] == "incomplete"
+    assert samebits.run(path, "--device", "opencl:99", status=3)["digest"] is None
+
+
+def test_resume_restores_in_a_second_process(samebits, scenario):
+    whole = samebits.audit(scenario(CHECKPOINTED % ("w, m", RESTORE)), "--vary", "resume", status=0)
+    assert ([run["factor"] for run in whole["runs"]], whole["findings"]) == (["baseline", "resume"], [])
+    partial = samebits.audit(scenario(CHECKPOINTED % ("w", RESTORE)), "--vary", "resume", status=1)
+    assert [finding["rule"] for finding in partial["findings"]] == ["resume-divergence"]
+
+
+def test_resume_is_not_checked_where_it_cannot_be(samebits, scenario):
+    assert "never restores" in gaps(samebits.audit(scenario(CHECKPOINTED % ("w", "")), "--vary", "resume", status=0))
+    path = scenario(CHECKPOINTED % ("w", RESTORE))
+    assert "nothing to resume" in gaps(samebits.audit(path, "--vary", "resume", "--max-steps", 1, status=0))
+
+
+def test_run_continues_from_its_checkpoints(samebits, scenario):
+    path = scenario(CHECKPOINTED % ("w, m", RESTORE))
+    first = samebits.metrics(path, "--checkpoints", "kept", "--max-steps", 2)["w"]
+    assert first + samebits.metrics(path, "--checkpoints", "kept")["w"] == samebits.metrics(path)["w"]
+
+
+def test_a_hang_is_incomplete(samebits, scenario):
+    report = samebits.audit(scenario(ENDLESS), "--timeout", 0.5, status=3)
+    assert (report["verdict"], [run["outcome"] for run in report["runs"]]) == ("incomplete", ["timed-out"])
+
+
+def processes_naming(path):
+    """The command lines, by pid, of the live processes that have `path` in theirs."""
+    found = {}
+    for entry in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if bytes(path) in (line := entry.read_bytes()):
+                found[int(entry.parent.name)] = line
+    return found
+
+
+@pytest.fixture
+def endless_audit(samebits, scenario, tmp_path):
+    """An audit in mid-run and its scenario. Afterwards, no process and no temporary file of it may remain."""
+    path = scenario(ENDLESS)
+    temporary = tmp_path / "tmp"
+    temporary.mkdir()
+    with subprocess.Popen(
+        [samebits.binary, "audit", "--vary", "none", "--timeout", "120", path],
+        env={**os.environ, "TMPDIR": str(temporary)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it ignored
+    ) as audit:
+        assert audit.stderr.readline() == "started\n"
+        assert list(temporary.iterdir())
+        yield audit, path
+    deadline = time.monotonic() + 60
+    while processes_naming(path) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert processes_naming(path) == {}
+    assert list(temporary.iterdir()) == []
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_nothing_outlives_the_auditor(endless_audit, number):
+    audit, _ = endless_audit
+    audit.send_signal(number)
+    assert audit.communicate(timeout=60)[0] == ""
+    assert audit.returncode == -number
+
+
+def test_a_crashed_run_is_incomplete(endless_audit):
+    audit, path = endless_audit
+    (child,) = [pid for pid, line in processes_naming(path).items() if b"__replay" in line]
+    os.kill(child, signal.SIGKILL)
+    report = audit.communicate(timeout=60)[0]
+    assert audit.returncode == 3
+    assert "killed by signal 9" in report
+    assert "last output of run 0:\n      started" in report
