@@ -29,12 +29,10 @@ subdir('src/runner')
 subdir('src/cli')
 
 # Here, so that it is built at the top of the build folder, where it finds the recorder's library.
-if is_variable('script_dep')
-  samebits = executable('samebits', 'src/cli/main.cpp',
-    dependencies: [cli_dep, ops_dep, script_dep],
-    link_depends: trace_c_api,
-  )
-endif
+samebits = executable('samebits', 'src/cli/main.cpp',
+  dependencies: [cli_dep, ops_dep, script_dep],
+  link_depends: trace_c_api,
+)
 
 if get_option('tests')
   subdir('tests')

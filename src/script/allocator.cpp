@@ -1,0 +1,34 @@
+#include "src/script/allocator.h"
+
+#include <cstdlib>
+
+namespace samebits::script {
+namespace {
+
+struct alignas(std::max_align_t) Prefix {
+  std::uint64_t serial;
+};
+
+}  // namespace
+
+void* Allocator::reallocate(void* self, void* block, std::size_t old_size, std::size_t new_size) {
+  auto& allocator = *static_cast<Allocator*>(self);
+  Prefix* prefix = block != nullptr ? static_cast<Prefix*>(block) - 1 : nullptr;
+  // For a new block Lua passes the kind of object as the old size.
+  const std::size_t others = allocator.used_ - (block != nullptr ? old_size : 0);
+  if (new_size == 0) {
+    std::free(prefix);
+    allocator.used_ = others;
+    return nullptr;
+  }
+  if (new_size > kLimit - others) return nullptr;
+  auto* moved = static_cast<Prefix*>(std::realloc(prefix, sizeof(Prefix) + new_size));
+  if (moved == nullptr) return nullptr;
+  if (block == nullptr) moved->serial = allocator.next_serial();
+  allocator.used_ = others + new_size;
+  return moved + 1;
+}
+
+std::uint64_t Allocator::serial_of(const void* block) { return (static_cast<const Prefix*>(block) - 1)->serial; }
+
+}  // namespace samebits::script

@@ -1,0 +1,88 @@
+#include "src/script/host.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace samebits::script {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t kBytesBetweenCollections = std::size_t{8} << 20U;
+
+bool is_inside(const fs::path& path, const fs::path& folder) {
+  const fs::path relative = path.lexically_relative(fs::weakly_canonical(fs::absolute(folder)));
+  return !relative.empty() && *relative.begin() != "..";
+}
+
+}  // namespace
+
+void Host::open_trace(const Header& header) {
+  if (!options.trace_file || journal.recording()) return;
+  const std::optional<std::int64_t> seed = options.seed ? options.seed : header.seed;
+  trace::Settings settings{{"mode", options.mode},
+                           {"device", options.device},
+                           {"threads", std::to_string(options.threads)},
+                           {"numerics", options.numerics.value_or(header.numerics)},
+                           {"seed", seed ? std::to_string(*seed) : "none"},
+                           {"seeding", header.seeding}};
+  for (const auto& [name, value] : options.params) settings["param." + name] = value;
+  journal.open(*options.trace_file, {"scenario", SAMEBITS_VERSION, options.file, std::move(settings)});
+}
+
+void Host::start(Header header) {
+  open_trace(header);
+  const bool reproducible = options.numerics.value_or(header.numerics) == "reproducible";
+  engine::RuntimeOptions runtime{
+      .placement = {options.device, reproducible ? ops::Numerics::reproducible : ops::Numerics::native, options.threads,
+                    header.strict_placement, std::move(header.withheld)},
+      .probes = {options.probe, {options.probe_at.begin(), options.probe_at.end()}},
+      .seeding = header.seeding == "tensorflow" ? rng::Policy::tensorflow : rng::Policy::stateless,
+      .seed = options.seed ? options.seed : header.seed};
+  session_ = std::make_unique<engine::Session>(journal, std::move(runtime));
+  loop_ = std::make_unique<engine::TrainingLoop>(
+      *session_, engine::LoopOptions{options.max_steps, options.stop_after_step, options.checkpoint_dir});
+  session_->runtime().placer().requested(nullptr);  // a missing device ends even a run that would not use it
+}
+
+engine::Session& Host::session() {
+  if (started()) return *session_;
+  if (!options.params.empty()) {
+    throw ScriptError(fmt::format("unknown parameter '{}': the script declares none in sb.scenario{{params = ...}}",
+                                  options.params[0].first));
+  }
+  start({});
+  return *session_;
+}
+
+engine::TrainingLoop& Host::loop() {
+  session();
+  return *loop_;
+}
+
+fs::path Host::resolve_path(const std::string& path) const {
+  for (const auto& [name, value] : options.params) {
+    // The user wrote this one, relative to where they stand.
+    if (value == path && fs::exists(path)) return path;
+  }
+  const fs::path folder = fs::path(options.file).parent_path();
+  fs::path resolved = (folder / path).lexically_normal();
+  const fs::path real = fs::weakly_canonical(fs::absolute(resolved));
+  if (is_inside(real, folder.empty() ? "." : folder)) return resolved;
+  const fs::path from_here = fs::weakly_canonical(fs::absolute(path));
+  for (const auto& [name, value] : options.params) {
+    if (fs::is_directory(value) && is_inside(from_here, value)) return path;
+  }
+  throw ScriptError(
+      fmt::format("'{}' is outside the scenario's folder; pass its path, or its folder's, with --param", path));
+}
+
+void Host::account_for(lua_State* lua, std::size_t tensor_bytes) {
+  uncollected_bytes_ += tensor_bytes;
+  if (uncollected_bytes_ < std::max(kBytesBetweenCollections, 8 * allocator.used())) return;
+  uncollected_bytes_ = 0;
+  lua_gc(lua, LUA_GCCOLLECT);
+}
+
+}  // namespace samebits::script

@@ -1,0 +1,64 @@
+// What the bindings of one run share.
+#pragma once
+
+#include <memory>
+
+#include "src/engine/training_loop.h"
+#include "src/script/allocator.h"
+#include "src/script/scenario.h"
+#include "src/script/sources.h"
+
+namespace samebits::script {
+
+// A fault of the script, to be placed at its running line.
+struct ScriptError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// What `sb.scenario` settles, before the command line overrides it.
+struct Header {
+  std::optional<std::int64_t> seed = 0;
+  std::string seeding = "stateless";
+  std::string numerics = "native";
+  bool strict_placement = true;
+  std::vector<engine::Withheld> withheld;
+};
+
+class Host {
+ public:
+  explicit Host(const RunOptions& run_options) : options(run_options), sources(run_options.file) {}
+
+  static Host& of(lua_State* lua) { return **static_cast<Host**>(lua_getextraspace(lua)); }
+
+  bool started() const { return session_ != nullptr; }
+  void start(Header header);
+  // Opens the trace, if the script ended before it could start.
+  void open_trace(const Header& header = {});
+
+  // A script without a header starts at its first use of these.
+  engine::Session& session();
+  engine::TrainingLoop& loop();
+
+  trace::SiteId here(lua_State* lua, std::string_view op) { return sources.here(lua, op, session().journal()); }
+
+  // A path as the script wrote it: relative to its folder, and inside that or a path given by --param.
+  std::filesystem::path resolve_path(const std::string& path) const;
+
+  // Lua cannot see the size of a tensor, so it is told when to collect.
+  void account_for(lua_State* lua, std::size_t tensor_bytes);
+
+  const RunOptions& options;
+  Allocator allocator;
+  Sources sources;
+  engine::Journal journal;
+  // Set by what ends the run whatever the script does: pcall cannot undo it.
+  std::optional<trace::End> halt;
+  std::optional<std::string> trace_failure;
+
+ private:
+  std::unique_ptr<engine::Session> session_;
+  std::unique_ptr<engine::TrainingLoop> loop_;
+  std::size_t uncollected_bytes_ = 0;
+};
+
+}  // namespace samebits::script
