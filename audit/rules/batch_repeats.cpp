@@ -29,7 +29,8 @@ void BatchRepeats::see(Cursor& cursor, const trace::Event& event) {
     if (draw->purpose != trace::Purpose::general || draw->evaluation || draw->frozen) return;
     DrawCount& count = draws_[&cursor.place(draw->site)];
     ++count.total;
-    if (cursor.step() < 0 && sources_.empty()) ++count.before_data;
+    // PyTorch's loaders make a batch at a time, whereas tf.data may fill a whole cache before its first.
+    if (sources_.empty() && (cursor.step() < 0 || cursor.header().settings.contains("torch"))) ++count.before_data;
   } else if (const auto* batch = std::get_if<trace::Batch>(&event)) {
     if (!batch->evaluation && batch->digest != 0) add(cursor, *batch);
   } else if (std::holds_alternative<trace::Trial>(event)) {
@@ -55,6 +56,10 @@ void BatchRepeats::add(Cursor& cursor, const trace::Batch& batch) {
       source.draws_first_pass = draws_;
       source.second_pass_step = cursor.step();
     }
+  }
+
+  if (cursor.step() >= 0 && pass.batches > 0 && cursor.header().settings.contains("torch")) {
+    trains_[source.made_at] |= cursor.step() != pass.step;
   }
 
   pass.order = mix(pass.order, batch.digest);
@@ -194,6 +199,12 @@ void BatchRepeats::find_shared_shards(const Shards& shards) {
 std::vector<BatchRepeat> BatchRepeats::end_run() {
   for (const auto& entry : shards_) find_shared_shards(entry.second);
   shards_.clear();
+  // A loader during whose epochs no step is taken is for validation, even with gradients left on.
+  std::erase_if(found_, [&](const BatchRepeat& repeat) {
+    const auto known = trains_.find(repeat.made_at);
+    return known != trains_.end() && !known->second;
+  });
+  trains_.clear();
   return std::exchange(found_, {});
 }
 

@@ -91,6 +91,7 @@ class BatchRepeats {
 
   std::map<std::uint64_t, Source> sources_;
   std::map<std::uint64_t, Shards> shards_;
+  std::unordered_map<const Place*, bool> trains_;  // by where the loader is made
   DrawCounts draws_;
   std::vector<BatchRepeat> found_;
 };

@@ -25,11 +25,11 @@ const Difference* likely_origin(const Dispute& dispute, const Difference& result
     if (earlier.kind == Kind::op && earlier.op_kind == OpKind::allocation) {
       if (dispute.factor == "memory-fill" && earlier.first_reader != nullptr) return &earlier;
     } else if (likely == nullptr && names_its_cause(earlier) &&
-               (earlier.op_kind != OpKind::statement || earlier.reordered)) {
+               (earlier.op_kind != OpKind::statement || earlier.reordered) && !earlier.order_restored) {
       likely = &earlier;
     }
   }
-  return likely != nullptr ? likely : &result;
+  return likely != nullptr && dispute.factor != "memory-fill" ? likely : &result;
 }
 
 void request_probes(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
@@ -49,6 +49,16 @@ void request_probes(const Dispute& dispute, const Difference& difference, Ledger
 bool explained(const Difference& difference, const Ledger& ledger) {
   const auto wrong = [](const Outcome& side) { return side.probe && side.probe->accuracy == trace::Accuracy::wrong; };
   return ledger.explains(*difference.place) || wrong(difference.sides[0]) || wrong(difference.sides[1]);
+}
+
+// Printed numbers differ, and nothing speaks for another cause.
+bool may_be_a_timing(const Dispute& dispute, const Difference& difference, const Ledger& ledger) {
+  const auto allocation = [](const Difference& other) { return other.op_kind == OpKind::allocation; };
+  const bool junk = dispute.factor == "memory-fill" &&
+                    std::any_of(dispute.differences.begin(), dispute.differences.end(), allocation);
+  return difference.incidental && !names_its_cause(difference) && !junk && !ledger.rerun_is_steady() &&
+         !ledger.suspects(Charge::unseeded) && !ledger.suspects(Charge::shared_generator) &&
+         !ledger.suspects(Charge::stale_file);
 }
 
 // Rounding also travels through the host language, where it cannot be followed. Only tracing can add a fault to it.
@@ -85,7 +95,9 @@ void settle(Dispute& dispute, Ledger& ledger) {
   };
   bool has_cause = false;  // what differs from here on is a consequence, unless it proves itself
   int probed = 0;
-  for (const Difference* difference : relevant_differences(dispute)) {
+  const std::vector<const Difference*> relevant = relevant_differences(dispute);
+  if (dispute.factor == "rerun" && relevant.empty()) ledger.note_steady_rerun();
+  for (const Difference* difference : relevant) {
     if (difference->failure) continue;  // the runner reports it
     const bool known = explained(*difference, ledger);
     const bool hidden = !known && !has_cause && !difference->independent() && disturbed(difference->step);
@@ -97,8 +109,7 @@ void settle(Dispute& dispute, Ledger& ledger) {
     } else if (dispute.factor == "recording") {
       ledger.not_checked("the recorded results", "recording changed the results; try --record draws");
       return;
-    } else if (difference->incidental && !names_its_cause(*difference) && !ledger.suspects(Charge::unseeded) &&
-               !ledger.suspects(Charge::shared_generator) && !ledger.suspects(Charge::stale_file)) {
+    } else if (may_be_a_timing(dispute, *difference, ledger)) {
       if (!has_cause) {
         ledger.not_checked(fmt::format("the program's output under {}", dispute.factor),
                            statement(dispute, *difference) + ", but nothing recorded says why: it may be a timing");

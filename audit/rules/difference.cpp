@@ -120,12 +120,13 @@ bool Difference::arithmetic() const {
 
 std::string Dispute::label(std::size_t side) const {
   const std::string mine = trace::setting(runs[side]->settings, factor);
-  if (!mine.empty() && mine != trace::setting(runs[1 - side]->settings, factor)) {
+  if (!mine.empty() && factor != "memory-fill" && mine != trace::setting(runs[1 - side]->settings, factor)) {
     if (factor == "mode") return mine + " mode";
     if (factor == "threads") return mine + (mine == "1" ? " thread" : " threads");
     return factor == "device" ? mine : fmt::format("{} {}", factor == "hash-seed" ? "hash seed" : factor, mine);
   }
   if (factor == "resume") return side == kReference ? "the unbroken run" : "the resumed run";
+  if (factor == "listing-order") return side == kReference ? "the plain run" : "the run with reversed listings";
   if (factor == "memory-fill") return side == kReference ? "the plain run" : "the run with filled memory";
   return side == kReference ? "the first run" : "the second run";
 }

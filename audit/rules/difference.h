@@ -43,6 +43,8 @@ struct Difference {
   bool accumulates = false;
   bool inputs_compared = true;  // false when only one side is fused, and the inputs merely seem to agree
   bool reordered = false;       // the same items in another order
+  bool order_restored = false;  // and later in the same order again
+  trace::Digest elements = 0;
   const Place* first_reader = nullptr;
   const Place* comparison = nullptr;  // that a branch tests
 

@@ -214,6 +214,9 @@ class DrawIndex::Sweep {
 
   void pair(const Record& one, const Record& other, std::size_t readers) {
     if (trial(one) != trial(other)) return;
+    // The step in which a trial begins also holds what the one before it drew after its last update.
+    const std::int64_t earlier = std::min(one.step, other.step);
+    if (one.step != other.step && std::binary_search(index_.trials_.begin(), index_.trials_.end(), earlier)) return;
     const bool in_order = time(one) < time(other);
     const Record& later = in_order ? other : one;
     const DrawnRange first = range(in_order ? one : other);

@@ -40,6 +40,10 @@ class Ledger {
   void disturb(std::size_t run, std::int64_t step);
   bool disturbed(std::size_t run, std::int64_t step) const;
 
+  // A plain rerun gave the same results, so what differs in another run is no timing.
+  void note_steady_rerun() { rerun_is_steady_ = true; }
+  bool rerun_is_steady() const { return rerun_is_steady_; }
+
   // The run's script error is the consequence of a finding.
   void explain_failure(std::size_t run);
 
@@ -56,6 +60,7 @@ class Ledger {
   std::set<std::string> explained_kernels_;
   std::map<std::size_t, std::int64_t> disturbed_;
   std::set<std::size_t> explained_failures_;
+  bool rerun_is_steady_ = false;
 };
 
 }  // namespace samebits::audit

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "audit/rules/difference.h"
 #include "audit/rules/wording.h"
 
@@ -39,6 +41,11 @@ end
 
 // Under stateless seeding a draw's stream is the same in every mode, unless its key was frozen.
 bool seeding_differs(const Dispute& dispute, const Difference& difference) {
+  if (difference.op_kind == trace::OpKind::compiled) {
+    return std::any_of(dispute.differences.begin(), dispute.differences.end(), [&](const Difference& other) {
+      return other.kind == Difference::Kind::draw && other.place == difference.place;
+    });
+  }
   if (difference.kind != Difference::Kind::draw || difference.arithmetic()) return false;
   return dispute.python() || difference.sides[kReference].generator->owner.ends_with("kernel");
 }
@@ -59,7 +66,8 @@ bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger)
     if (!dispute.reproducible()) finding.severity = Severity::warning;
     finding.why =
         "The framework gives traced and eager draws different streams, so the two modes train on other noise.";
-    finding.fix = dispute.python() ? "Draw outside the compiled function, or from a stateless op or explicit generator."
+    finding.fix = dispute.python() ? "Draw outside the compiled function or from a stateless op; or give torch.compile "
+                                     "options={\"fallback_random\": True}."
                                    : "Draw with a key, as in { key = sb.key(0):fold(step) }, or use stateless seeding.";
     cause = "mode seeding";
   } else if (dispute.python()) {

@@ -166,7 +166,13 @@ class OriginFinder : public AlignmentListener {
   template <class Other>
   void compare(const Other& /*left*/, const Other& /*right*/) {}
 
+  // The items that came in another order are now in the same one, as after a sort.
+  void restore_order(trace::Digest elements) {
+    for (Difference& difference : found_) difference.order_restored |= difference.elements == elements;
+  }
+
   void compare(const trace::Op& left, const trace::Op& right) {
+    if (left.elements != 0 && !differ(left.output, right.output)) restore_order(left.elements);
     if (!differ(left.output, right.output) || (dispute_.resume && dispute_.python())) return;
     const Place& place = cursors_[kReference]->place(left.site);
     const bool alike = left.replaces == right.replaces;
@@ -185,6 +191,7 @@ class OriginFinder : public AlignmentListener {
       difference.accumulates = left.accumulates;
       difference.inputs_compared = alike && !inputs.origin && !inputs.unexplained;
       difference.reordered = left.elements != 0 && left.elements == right.elements;
+      difference.elements = left.elements;
     };
     std::optional<std::size_t> origin = inputs.origin;
     if (origin && found_[*origin].first_reader == nullptr) found_[*origin].first_reader = &place;
@@ -230,7 +237,7 @@ class OriginFinder : public AlignmentListener {
   }
 
   void compare(const trace::Write& left, const trace::Write& right) {
-    has_results_ |= !left.incidental;
+    has_results_ |= !left.incidental && step_ != trace::kSetupStep;
     if (!differ(left.value, right.value)) return;
     compare_result(left.site, {Outcome{.value = left.value}, Outcome{.value = right.value}},
                    "the value written to '" + left.variable + "'", left.incidental);

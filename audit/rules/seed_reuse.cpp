@@ -44,7 +44,8 @@ bool harmless(const Overlap& overlap) {
   const DrawSource& b = *overlap.second.source;
   if (!b.sequential || !b.process->python || overlap.recurs || overlap.reach != Reach::one_process) return false;
   if (b.purpose == trace::Purpose::initialization) return false;
-  return !a.place->direct || !b.place->direct;
+  const bool shuffle = a.purpose == trace::Purpose::order || b.purpose == trace::Purpose::order;
+  return shuffle || !a.place->direct || !b.place->direct;
 }
 
 void explain(const Overlap& overlap, Finding& finding) {
@@ -93,7 +94,7 @@ Finding describe(const Overlap& overlap) {
   explain(overlap, finding);
   if (harmless(overlap)) {
     finding.severity = Severity::note;
-    finding.why += " It happens only once and inside a library, which is usual when one seed is given to several.";
+    finding.why += " It happens only once, in a shuffle or a library, which is usual where one seed is given to all.";
   }
   return finding;
 }

@@ -186,6 +186,13 @@ bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger)
   if (difference.first_reader != nullptr) {
     relate(finding, difference.first_reader->location, fmt::format("{} reads it", op_name(*difference.first_reader)));
   }
+  // Partial writes and NumPy hide which allocation it was. The nearest are the likeliest.
+  for (const Difference* earlier = &difference; !allocation && earlier != dispute.differences.data();) {
+    --earlier;
+    if (earlier->op_kind == trace::OpKind::allocation && earlier->place->direct) {
+      relate(finding, earlier->place->location, "this allocates memory without writing it");
+    }
+  }
   ledger.add(cause_at(kManual.id, difference.place->location), std::move(finding));
   return true;
 }

@@ -98,10 +98,9 @@ class SeedCheck : public Check {
 
   void end_audit() override {
     std::vector<const Use*> uses = suspects();
-    // What a library draws from its own unseeded generator matters less than what the user's code does.
-    const auto direct = [](const Use* use) { return use->place->direct; };
-    if (std::any_of(uses.begin(), uses.end(), direct))
-      std::erase_if(uses, [&](const Use* use) { return !direct(use); });
+    // A name for the run, or a library's wait before a retry, is less likely to matter than anything else.
+    const auto slight = [](const Use* use) { return use->only_scalars && (use->draws <= 1 || !use->place->direct); };
+    if (!std::all_of(uses.begin(), uses.end(), slight)) std::erase_if(uses, slight);
     for (const Use* use : uses) {
       const Location& seeded = use->generator->seeded_at->location;
       const std::string cause = !use->python          ? "no global seed"
@@ -175,7 +174,8 @@ class SeedCheck : public Check {
 
 bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
   const bool kernel = difference.independent() && difference.op_kind == trace::OpKind::kernel;
-  return dispute.factor == "rerun" && !kernel && !ledger.suspects(Charge::stale_file) &&
+  const bool arrival = difference.op_kind == trace::OpKind::arrival;
+  return dispute.factor == "rerun" && !kernel && !arrival && !ledger.suspects(Charge::stale_file) &&
          ledger.convict(Charge::unseeded);
 }
 

@@ -129,9 +129,30 @@ class SharingCheck : public Check {
 const Difference& source_of(const Dispute& dispute, const Difference& difference) {
   for (const Difference& earlier : dispute.differences) {
     if (&earlier == &difference) break;
-    if (earlier.reordered && earlier.kind != Difference::Kind::batch) return earlier;
+    if (earlier.reordered && !earlier.order_restored && earlier.kind != Difference::Kind::batch) return earlier;
   }
   return difference;
+}
+
+void relate_sources(const Dispute& dispute, const Difference& source, const Difference& difference, Finding& finding) {
+  const Generator* generator = source.sides[kReference].generator;
+  if (generator != nullptr && generator->seed != source.sides[kVaried].generator->seed) {
+    relate(finding, generator->seeded_at->location, "the generator gets another seed here");
+  }
+  relate(finding, difference.place->location, "the data reaches the results here");
+  const Difference* first_value = nullptr;
+  for (const Difference& other : dispute.differences) {
+    if (other.reaches_results) break;
+    if (other.order_restored) continue;
+    if (other.reordered) {
+      relate(finding, other.place->location, "the order differs here too");
+    } else if (first_value == nullptr && other.op_kind == trace::OpKind::statement) {
+      first_value = &other;
+    }
+  }
+  if (first_value != nullptr && !source.reordered) {
+    relate(finding, first_value->place->location, first_value->subject + " is the first that differs");
+  }
 }
 
 bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
@@ -140,7 +161,7 @@ bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger)
   const Difference& source = source_of(dispute, difference);
   Finding finding = start_finding(kManual.id, dispute, source);
   if (source.reordered) finding.message += ": it has the same items in another order";
-  relate(finding, difference.place->location, "the data reaches the model here");
+  relate_sources(dispute, source, difference, finding);
   if (!dispute.python()) {
     finding.why =
         "A scenario is deterministic by construction, so the runs had different parameters, files or scripts.";
@@ -148,6 +169,10 @@ bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger)
   } else if (dispute.factor == "hash-seed") {
     finding.why = "It depends on the hash of strings, as the order of a set does, and that changes with every process.";
     finding.fix = "Iterate over sorted(...) or over a dict, and derive no seed or id from hash().";
+  } else if (dispute.factor == "listing-order") {
+    finding.why =
+        "A file system lists a folder in any order that it likes. The audit reversed it, and the results changed.";
+    finding.fix = "Sort the listing: sorted(os.listdir(...)), sorted(glob(...)).";
   } else if (source.op_kind == trace::OpKind::arrival) {
     finding.why = "The items come in the order in which workers finish, or in which the file system lists them.";
     finding.fix = "Gather results in the order of their tasks (map, imap), and sort listings.";

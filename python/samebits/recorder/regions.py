@@ -1,6 +1,7 @@
 """Compiled or traced functions, which are observed at their boundary, in the same way when they run eagerly."""
 
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -11,7 +12,8 @@ from samebits.recorder.native import OpKind
 
 T = TypeVar("T")
 
-_SAMPLED_EXECUTIONS = 3
+_SAMPLED_STEPS = 4
+_SAMPLED_PER_STEP = 3
 _SAMPLE_SIZE = 256
 
 
@@ -21,7 +23,7 @@ class Region:
     def __init__(self, recorder: Recorder, compiler: str) -> None:
         self._recorder, self._compiler = recorder, compiler
         self.site = recorder.sites.here(compiler)
-        self._executions = 0
+        self._executions: Counter[int] = Counter()  # by step
         self._frozen_draws: list[dict[str, Any]] = []
 
     @contextmanager
@@ -54,12 +56,13 @@ class Region:
 
     def _record(self, inputs: list[int], result: object) -> None:
         recorder = self._recorder
-        self._executions += 1
+        step = min(recorder.steps.current, _SAMPLED_STEPS)
+        self._executions[step] += 1
         for fields in self._frozen_draws:
             recorder.generators.emit(fields, frozen=True, caller=self.site)
         for array in values.arrays_in(result):
             identity, output = recorder.identity(self.site), values.value_of(array)
             recorder.trace.op(self.site, identity, inputs, output, OpKind.COMPILED)
-            if self._executions <= _SAMPLED_EXECUTIONS:
+            if step < _SAMPLED_STEPS and self._executions[step] <= _SAMPLED_PER_STEP:
                 sample = values.numbers(array, _SAMPLE_SIZE)
                 recorder.trace.emit("probe", site=self.site, identity=identity, output=output, sample=sample)

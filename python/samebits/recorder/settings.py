@@ -29,6 +29,7 @@ class Settings:
             "threads": os.environ.get("OMP_NUM_THREADS") or str(cores),
             "hash-seed": os.environ.get("PYTHONHASHSEED", "random"),
             "record": self.level.name.lower(),
+            **({"memory-fill": "on"} if self.fill_memory else {}),
         }
 
 

@@ -53,7 +53,7 @@ class _Arrivals:
         listing = original(*args, **kwargs)
         if sites.caller() is not sites.Owner.USER:
             return listing
-        site = self._recorder.sites.here("list " + name)
+        site = self._recorder.sites.here("listing by " + name)
         if isinstance(listing, list):
             self._listed(site, listing)
             return listing
@@ -73,7 +73,7 @@ class _Arrivals:
 
         if sites.caller() is not sites.Owner.USER:
             return original(*args, **kwargs)
-        return listed(self._recorder.sites.here("list walk"))
+        return listed(self._recorder.sites.here("listing by walk"))
 
     def _completed(self, original: Function, fs: Iterable[Any], timeout: float | None = None) -> Iterator[Any]:
         futures = list(fs)

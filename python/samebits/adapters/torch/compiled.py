@@ -30,6 +30,8 @@ class _Compiled:
     def install(self) -> None:
         wrap(torch, "compile", self._compile)
         self._recorder.after_import("torch._dynamo", _WHAT, _hide_recorder)
+        if not hasattr(torch.jit, "script"):  # TorchScript is gone from later releases
+            return
         for name in ("script", "trace"):
             wrap(torch.jit, name, functools.partial(self._script, name))
         if not self._recorder.settings.eager:
@@ -37,7 +39,7 @@ class _Compiled:
                 wrap(cls, "__call__", self._call_scripted)
 
     def _run(self, region: Region, module: Any, function: Function, /, *args: Any, **kwargs: Any) -> Any:
-        if self._recorder.context.muted or torch.jit.is_tracing():
+        if self._recorder.context.muted or self._recorder.context.frozen_draws is not None:
             return function(*args, **kwargs)
         operands = [array for array in values.arrays_in((args, kwargs)) if isinstance(array, torch.Tensor)]
         operands += module.parameters() if isinstance(module, torch.nn.Module) else ()

@@ -5,6 +5,7 @@ kernel. So draws are seen in every thread, from Python and from C++, and other o
 """
 
 import functools
+import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -77,6 +78,7 @@ class Draws:
         # Python's objects come and go, so generators are known by their C++ address, and by the seed they then had.
         self._by_address: dict[int, tuple[Generator, int]] = {}
         self._initializes: dict[Site, bool] = {}
+        self._samplers: weakref.WeakKeyDictionary[Any, Site] = weakref.WeakKeyDictionary()  # where each got its seed
         self._library: Any = None
 
     def install(self) -> None:
@@ -96,6 +98,7 @@ class Draws:
         recorder.observe(torch.Generator, "seed", _WHAT, self._seeded)
         recorder.observe(torch.Generator, "get_state", _WHAT, self._saved)
         recorder.observe(torch.Generator, "set_state", _WHAT, self._restored)
+        recorder.observe(torch.utils.data.DistributedSampler, "__init__", _WHAT, self._sampler_made)
         default = torch.default_generator
         self._generators.global_states[self._generator(default)] = lambda: _state(default)
 
@@ -115,9 +118,15 @@ class Draws:
         self._by_address[native._cdata] = generator, seed
         return generator
 
+    def _sampler_made(self, _: None, sampler: object, /, *args: Any, **kwargs: Any) -> None:
+        self._samplers[sampler] = self._recorder.sites.here("seed")
+
     def _seeded(self, _: object, native: Any, seed: object = None) -> None:
-        derived = any(frame.f_code.co_filename.endswith(_SEEDERS) for frame in sites.library_frames())
+        caller = next(frame for frame in sites.stack() if not frame.f_code.co_filename.endswith("/torch/random.py"))
+        derived = caller.f_code.co_filename.endswith(_SEEDERS)
         origin = self._generators.origin(None if seed is None else native.initial_seed(), derived)
+        if caller.f_code.co_filename.endswith("/utils/data/distributed.py"):
+            origin = origin._replace(site=self._samplers.get(caller.f_locals.get("self"), origin.site))
         if native._cdata != torch.default_generator._cdata and native.device.type == "cpu":
             self._by_address.pop(native._cdata, None)  # it may be another generator at the same address
         self._generators.seeded(self._generator(native, reseeded=True), origin)

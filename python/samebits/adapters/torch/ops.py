@@ -16,6 +16,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
 
 from samebits.adapters.torch import broadcasts, tensors
+from samebits.adapters.torch.buffers import Buffer
 from samebits.adapters.torch.lineage import FROM_MODEL, Lineage
 from samebits.adapters.torch.schemas import Schema
 from samebits.adapters.torch.tensors import block_of, dtype_names, has_memory, storage_of
@@ -66,6 +67,7 @@ class OpRecorder:
         # where no op shows it, so `_computed` holds only what comes from the model, for one step: size, digest, marks.
         self._computed: dict[int, tuple[int, int, int]] = {}
         self._large: dict[int, tuple[weakref.ref[Any], int, int]] = {}
+        self._buffers: dict[int, Buffer] = {}  # by storage
 
     def install(self) -> None:
         recorder = self._recorder
@@ -148,6 +150,7 @@ class OpRecorder:
     def _note(self, schema: Schema, result: Any) -> None:
         if schema.name != "unsqueeze":  # memory that was written elsewhere
             self._computed.clear()
+            self._buffers.clear()
             if schema.name == "set_" and has_memory(result):
                 self._lineage.marks.pop(storage_of(result), None)
         elif has_memory(result):
@@ -210,6 +213,8 @@ class OpRecorder:
             return 0, tensors.digest(tensor), 0
         storage, start, size = block
         digest = digest_memory(start, size) if 0 <= size < _LARGE else self._costly_digest(tensor, block)
+        if buffer := self._buffers.get(storage):
+            buffer.read(self._recorder, Value(digest, dtype_names[tensor.dtype], tuple(tensor.shape)))
         known = size, digest, self._lineage.marks.get(storage, 0) | tensor.requires_grad
         if known[2] & FROM_MODEL and start == storage:
             self._computed[storage] = known
@@ -267,6 +272,8 @@ class OpRecorder:
                     self._large.pop(storage, None)
                     marks |= lineage.marks.get(storage, 0)
                 lineage.marks[storage] = marks
+                if kind is OpKind.ALLOCATION or storage in self._buffers:
+                    self._follow_buffer(schema, site, block, digest)
                 if marks & FROM_MODEL and start == storage:
                     self._computed[storage] = size, digest, marks
                 else:
@@ -275,6 +282,15 @@ class OpRecorder:
             recorder.trace.op(site, recorder.identity(site), inputs, value, kind, device, host & MASK)
         if schema.first_result_only:
             self._computed.clear()
+
+    def _follow_buffer(self, schema: Schema, site: Site, block: tuple[int, int, int], digest: int) -> None:
+        storage, _, size = block
+        buffer = self._buffers.pop(storage, None)
+        if schema.kind is OpKind.ALLOCATION and not site.frames[0].library:
+            self._buffers[storage] = Buffer(site, size)
+        elif buffer and schema.written and size != buffer.size:
+            buffer.write(digest)
+            self._buffers[storage] = buffer
 
 
 def _outputs(schema: Schema, args: Any, kwargs: Any, result: Any) -> list[Any]:
