@@ -7,4 +7,4 @@ data_library = static_library('data',
   dependencies: [fmt_dep, libcsv_dep, xxhash_dep],
 )
 data_dep = declare_dependency(link_with: data_library, include_directories: root_include,
-  dependencies: get_variable('ops_dep', []))
+  dependencies: ops_dep)

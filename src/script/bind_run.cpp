@@ -70,7 +70,7 @@ std::vector<trace::Digest> row_digests(const engine::Values& tensors) {
   return rows;
 }
 
-// record_batch{loader, source, epoch, index, worker, shuffled, tensors}
+// record_batch{loader, source, epoch, index, worker, shuffled, single, tensors}; a single example has no rows
 int record_batch(lua_State* lua, Host& host) {
   if (!host.journal.recording()) return 0;
   const engine::Values tensors = check_tensor_list(lua, Field(lua, 1, "tensors").index(), "batch");
@@ -87,7 +87,7 @@ int record_batch(lua_State* lua, Host& host) {
     batch.digest = trace::combine(batch.digest, engine::digest_of(*value));
     value->provenance.per_step = true;
   }
-  batch.rows = row_digests(tensors);
+  if (!Field(lua, 1, "single").boolean()) batch.rows = row_digests(tensors);
   host.journal.write(std::move(batch));
   return 0;
 }

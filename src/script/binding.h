@@ -27,6 +27,7 @@ int guarded(lua_State* lua) {
 
 // Each adds its functions to the table on top of the stack.
 void bind_control(lua_State* lua);
+void bind_data(lua_State* lua);
 void bind_ops(lua_State* lua);
 void bind_random(lua_State* lua);
 void bind_run(lua_State* lua);

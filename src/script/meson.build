@@ -22,6 +22,7 @@ library_files = [
   'optim_rules.lua',
   'optim_wrappers.lua',
   'data.lua',
+  'data_files.lua',
   'seal.lua',
 ]
 
@@ -39,6 +40,7 @@ library_source = configure_file(
 script_lib = static_library('script',
   'allocator.cpp',
   'bind_control.cpp',
+  'bind_data.cpp',
   'bind_ops.cpp',
   'bind_random.cpp',
   'bind_run.cpp',

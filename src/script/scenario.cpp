@@ -21,7 +21,8 @@ void open_sb(lua_State* lua, Host& host) {
   lua_newtable(lua);
   const int sb = lua_gettop(lua);
   lua_newtable(lua);
-  for (const auto bind : {bind_control, bind_ops, bind_random, bind_run, bind_sandbox, bind_tensors, bind_variables}) {
+  for (const auto bind :
+       {bind_control, bind_data, bind_ops, bind_random, bind_run, bind_sandbox, bind_tensors, bind_variables}) {
     bind(lua);
   }
   for (const LibraryFile& file : library_files()) {

@@ -11,7 +11,7 @@ local Dataset = core.class()
 
 local function derive(parent, changes)
   local stage = { _length = parent._length, _tensors = parent._tensors, _shuffled = parent._shuffled,
-    _source = parent._source, _passes = 0 }
+    _batched = parent._batched, _source = parent._source, _passes = 0 }
   for name, value in pairs(changes) do
     stage[name] = value
   end
@@ -73,7 +73,8 @@ function Dataset:shuffle(options)
         orders[turn] = orders[turn] or sb.random.permutation(self._length, { key = key:fold(turn) })
         recent[turn], recent[turn - 2] = orders[turn]:tolist(), nil
       end
-      return self._fetch(pass, recent[turn][i + 1])
+      local element, _, worker = self._fetch(pass, recent[turn][i + 1])
+      return element, pass, worker
     end,
   })
 end
@@ -103,6 +104,7 @@ function Dataset:batch(size, options)
   return derive(self, {
     _length = length,
     _tensors = false,
+    _batched = true,
     _fetch = function(pass, i)
       local first, epoch, worker = self._fetch(pass, i * size)
       local elements = { first }
@@ -202,6 +204,7 @@ function Dataset:workers(count, make_pipeline)
     _length = length,
     _tensors = false,
     _shuffled = shuffled,
+    _batched = pipelines[1]._batched,
     _source = core.here("workers"),
     _fetch = function(pass, i)
       local n, turn = turn_at(pipelines, i)
@@ -234,18 +237,19 @@ local function advance(dataset, reader, cursor)
     last_epoch, index = epoch, 0
   end
   core.record_batch { loader = reader, source = dataset._source, epoch = epoch, index = index, worker = worker or -1,
-    shuffled = dataset._shuffled, tensors = table.move(values, 1, #values, 1, {}) }
+    shuffled = dataset._shuffled, single = not dataset._batched, tensors = values }
   cursor[2], cursor[3], cursor[4] = position + 1, last_epoch, index + 1
   return values
 end
 
 function Dataset:each(pass)
   pass = check.integer("each", "the epoch", pass or self._passes, 0)
+  -- An epoch that is read again must not look like the rest of its first reading.
+  self._reader = pass >= self._passes and self._reader or new_reader_id()
   self._passes = pass + 1
-  self._reader = self._reader or new_reader_id()
-  local cursor = { pass, 0, -1, 0 }
+  local reader, cursor = self._reader, { pass, 0, -1, 0 }
   return core.export(function()
-    return table.unpack(advance(self, self._reader, cursor))
+    return table.unpack(advance(self, reader, cursor))
   end)
 end
 
@@ -255,14 +259,13 @@ function Dataset:loader(options)
   options = core.options("loader", options, { name = core.none })
   local name = options.name or core.unique_name("loader")
   check.that(type(name) == "string", "loader", "name", "a string", name)
-  self._reader = self._reader or new_reader_id()
   local position = sb.variable(name .. "/position", sb.tensor({ 0, 0, -1, 0 }, { dtype = "int64" }))
-  return setmetatable({ _dataset = self, _position = position }, Loader)
+  return setmetatable({ _dataset = self, _reader = new_reader_id(), _position = position }, Loader)
 end
 
 function Loader:next()
   local cursor = core.tracing() or self._position:value():tolist()
-  local values = advance(self._dataset, self._dataset._reader, cursor)
+  local values = advance(self._dataset, self._reader, cursor)
   self._position:assign(sb.tensor(cursor, { dtype = "int64" }))
   return table.unpack(values)
 end
