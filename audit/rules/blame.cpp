@@ -125,7 +125,8 @@ void settle(Dispute& dispute, Ledger& ledger) {
       (rounding ? dispute.after_rounding : has_cause) = true;
       if (dispute.factor == "rerun") ledger.explain(*difference->place);
     }
-    if (dispute.factor == "rerun") {
+    // Junk that reaches the results may differ in any run.
+    if (dispute.factor == "rerun" || (dispute.factor == "memory-fill" && has_cause)) {
       for (const RunInfo* run : dispute.runs)
         ledger.disturb(run->index, dispute.python() ? trace::kSetupStep : difference->step);
     }

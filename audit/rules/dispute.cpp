@@ -64,6 +64,18 @@ std::optional<ResumePoint> find_resume_point(const RecordedRun& unbroken, const 
     point.saved_at = &place;
     return true;
   });
+  if (!saved && resumed.info.python) {
+    // Unless both runs merely load pretrained weights, the weights themselves did not come back.
+    bool pretrained = false;
+    for_each_checkpoint(unbroken, catalog, [&](const trace::Checkpoint& checkpoint, const Place& place) {
+      pretrained |= checkpoint.restored && is_twin(checkpoint);
+      if (checkpoint.restored || saved) return false;
+      saved = {.step = checkpoint.step, .state = {{"weights", 0}}};
+      point.saved_at = &place;
+      return true;
+    });
+    if (pretrained) saved.reset();
+  }
   if (!saved) {
     ledger.not_checked("resume", "the unbroken run saved no checkpoint like the one that was restored");
     return std::nullopt;

@@ -101,13 +101,17 @@ class SeedCheck : public Check {
     // A name for the run, or a library's wait before a retry, is less likely to matter than anything else.
     const auto slight = [](const Use* use) { return use->only_scalars && (use->draws <= 1 || !use->place->direct); };
     if (!std::all_of(uses.begin(), uses.end(), slight)) std::erase_if(uses, slight);
+    const auto librarys_own = [](const Use* use) {
+      const Place& seeded = *use->generator->seeded_at;
+      return !use->place->direct && !seeded.direct && !seeded.location.file.empty();
+    };
     for (const Use* use : uses) {
       const Location& seeded = use->generator->seeded_at->location;
       const std::string cause = !use->python          ? "no global seed"
                                 : seeded.file.empty() ? "unseeded " + use->generator->family
                                                       : cause_at(kManual.id, seeded);
       Finding finding = describe(*use);
-      const bool needs_no_rerun = !use->python || (reruns_.empty() && (use->draws > 1 || !use->only_scalars));
+      const bool needs_no_rerun = !use->python || (reruns_.empty() && !slight(use) && !librarys_own(use));
       if (needs_no_rerun) {
         ledger_.add(cause, finding, "this draw is unseeded too");
         for (const std::size_t run : runs_) ledger_.disturb(run, use->python ? trace::kSetupStep : use->step);

@@ -46,7 +46,7 @@ class ProgramAudit {
     vary("rerun", {});
     if (rerun_differs()) {
       vary_memory_fill();
-      log_.leave_out("threads, hash-seed, mode, recording, resume",
+      log_.leave_out("threads, hash-seed, listing-order, mode, recording, resume",
                      "the results already differ on a plain rerun; repair that first");
     } else {
       vary_other_factors();
@@ -94,6 +94,7 @@ class ProgramAudit {
   void vary_other_factors() {
     vary("threads", cell_environment({.threads = baseline_.record.threads == 1 ? 2 : 1}));
     vary("hash-seed", {{"PYTHONHASHSEED", std::to_string(fixed_hash_seed() + 1)}});
+    if (baseline_.listed) vary("listing-order", {{"SAMEBITS_REVERSE_LISTINGS", "1"}});
     vary_memory_fill();
     if (baseline_.compiled) {
       vary("mode", cell_environment({.mode = "eager"}));

@@ -57,6 +57,7 @@ std::optional<trace::End> scan(trace::Reader& reader, RunSummary& summary, Metri
   while (const trace::Event* event = reader.next()) {
     if (const auto* op = std::get_if<trace::Op>(event)) {
       summary.compiled |= op->kind == trace::OpKind::compiled;
+      summary.listed |= op->kind == trace::OpKind::arrival && reader.site(op->site).op.starts_with("listing");
     } else if (const auto* gap = std::get_if<trace::Gap>(event)) {
       summary.compiled |= gap->what.starts_with("compiled");
     } else if (const auto* step = std::get_if<trace::Step>(event)) {

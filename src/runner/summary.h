@@ -21,6 +21,7 @@ struct RunSummary {
   std::int64_t last_step = trace::kSetupStep;
   bool restored = false;
   bool compiled = false;  // a program compiled or traced a function
+  bool listed = false;    // a program listed a folder
 };
 
 enum class Metrics : std::uint8_t { skip, keep };

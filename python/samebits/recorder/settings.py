@@ -18,6 +18,12 @@ class Settings:
         self.level = Level[get("SAMEBITS_RECORD", "ops").upper()]
         self.max_steps = int(os.environ["SAMEBITS_MAX_STEPS"]) if get("SAMEBITS_MAX_STEPS") else None
         self.eager = get("SAMEBITS_MODE") == "eager"
+        # Runs that differ in these are other experiments, and no reruns.
+        self.experiment = {
+            name.removeprefix("SAMEBITS_").lower().replace("param_", "param.").replace("max_steps", "max-steps"): value
+            for name, value in os.environ.items()
+            if name in ("SAMEBITS_SEED", "SAMEBITS_MAX_STEPS") or name.startswith("SAMEBITS_PARAM_")
+        }
         self.fill_memory = get("SAMEBITS_FILL") == "1"
         self.reverse_listings = get("SAMEBITS_REVERSE_LISTINGS") == "1"
 
@@ -30,6 +36,7 @@ class Settings:
             "hash-seed": os.environ.get("PYTHONHASHSEED", "random"),
             "record": self.level.name.lower(),
             **({"memory-fill": "on"} if self.fill_memory else {}),
+            **self.experiment,
         }
 
 
