@@ -134,7 +134,7 @@ local function activation_of(what, choice)
     return choice
   end
   check.one_of(what, "activation", choice, { "relu", "tanh", "sigmoid", "gelu", "softmax" })
-  return sb.nn[choice] or sb[choice]
+  return rawget(sb.nn, choice) or sb[choice]
 end
 
 -- Dense and convolutional layers: `window` has the weights' leading sizes, and `apply` is the functional form.

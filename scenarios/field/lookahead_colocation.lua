@@ -1,0 +1,28 @@
+-- Fine-tuning with Lookahead stops with a colocation error (tensorflow/addons#2578).
+-- The report's log shows variables on the GPU tied to FloorDiv, Equal and Mul nodes that the plugin had no kernels for:
+-- Lookahead's int64 test for when to synchronise. Here those kernels are withheld on purpose, to model that plugin.
+sb.scenario {
+  seed = 3,
+  placement = "strict",
+  withhold = { opencl = { "floor_divide:int64", "multiply:int64", "equal:int64" } },
+}
+
+local model, optimizer
+sb.device("default", function()
+  model = sb.layers.dense { inputs = 6, units = 1 }
+  local radam = sb.optim.radam(model:parameters(), { lr = 0.002, style = "keras" })
+  optimizer = sb.optim.lookahead(radam, { sync_period = 6, counter_dtype = "int64" })
+end)
+local teacher = sb.random.normal({ 6, 1 })
+
+local train_step = sb.graph(function(x)
+  local grads, loss = sb.grad(model:parameters(), function()
+    return sb.losses.mse(model(x), sb.matmul(x, teacher))
+  end)
+  optimizer:apply(grads)
+  return loss
+end)
+
+for _ in sb.steps(7) do
+  sb.metric("loss", train_step(sb.random.normal({ 16, 6 }, { stream = "data" })))
+end

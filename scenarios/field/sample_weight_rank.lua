@@ -1,0 +1,32 @@
+-- With 3-D targets and a custom loss, Keras 2 rejects sample weights of shape (N,) and accepts (N, 1).
+-- The custom loss is a scalar, so either shape only scales it by the mean weight: the workaround hides the fault, and
+-- samples of weight 0 still train the model. `--param weights_rank=1` gives the (N,) form.
+local params = sb.scenario { seed = 5, params = { weights_rank = 2 } }
+local BATCH = 128
+
+local model = sb.layers.sequential {
+  sb.layers.dense { inputs = 3, units = 64, activation = "relu" },
+  sb.layers.dense { inputs = 64, units = 32, activation = "relu" },
+  sb.layers.dense { inputs = 32, units = 2 },
+}
+local teacher = sb.random.normal({ 3, 2 })
+local adam = sb.optim.adam(model:parameters(), { lr = 0.01, style = "keras" })
+
+local function rmse(prediction, target)
+  return sb.sqrt(sb.mean(sb.square(prediction - target)))
+end
+
+local train_step = sb.graph(function(x, y, weights)
+  local grads, loss = sb.grad(model:parameters(), function()
+    return sb.mean(rmse(model(x), y) * weights)
+  end)
+  adam:apply(grads)
+  return loss
+end)
+
+for _ in sb.steps(5) do
+  local x = sb.random.normal({ BATCH, 2, 3 }, { stream = "data" })
+  local shape = params.weights_rank == 1 and { BATCH } or { BATCH, 1 }
+  local weights = sb.cast(sb.random.integers(0, 3, shape, { stream = "weights" }), "float32")
+  sb.metric("loss", train_step(x, sb.matmul(x, teacher), weights))
+end
