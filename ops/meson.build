@@ -1,5 +1,18 @@
 tbb_dep = dependency('tbb', include_type: 'system')
 xtensor_dep = dependency('xtensor', include_type: 'system')
+clblast_dep = dependency('clblast', include_type: 'system')
+opencl_dep = declare_dependency(
+  dependencies: dependency('OpenCL', include_type: 'system'),
+  compile_args: '-DCL_TARGET_OPENCL_VERSION=120',
+)
+
+opencl_program = custom_target('opencl_program',
+  input: ['opencl/embed.py', 'opencl/kernels/program.cl'],
+  output: 'opencl_program.cpp',
+  depfile: 'opencl_program.d',
+  command: [find_program('python3'), '@INPUT0@', meson.project_source_root(), '@INPUT1@', '@OUTPUT@', '@DEPFILE@',
+            cpp.cmd_array(), random123_args],
+)
 
 # The loops that decide the speed.
 ops_kernels = static_library('ops_kernels',
@@ -11,10 +24,12 @@ ops_kernels = static_library('ops_kernels',
 ops_lib = static_library('ops',
   'backend.cpp', 'device.cpp', 'host.cpp', 'op.cpp', 'program.cpp', 'shapes.cpp',
   'cpu/device.cpp', 'cpu/map.cpp', 'cpu/workers.cpp',
+  'opencl/builtins.cpp', 'opencl/custom.cpp', 'opencl/device.cpp', 'opencl/runtime.cpp', 'opencl/self_test.cpp',
+  'opencl/signature.cpp', opencl_program,
   'oracle/accumulation.cpp', 'oracle/compare.cpp', 'oracle/elementwise.cpp', 'oracle/judge.cpp',
   'table/definitions.cpp', 'table/elementwise.cpp', 'table/indexing.cpp', 'table/layout.cpp', 'table/products.cpp',
   'table/reductions.cpp',
   link_whole: ops_kernels,
-  dependencies: [rng_dep, fmt_dep, highway_dep, tbb_dep],
+  dependencies: [rng_dep, fmt_dep, highway_dep, tbb_dep, opencl_dep, clblast_dep],
 )
 ops_dep = declare_dependency(link_with: ops_lib, dependencies: rng_dep)

@@ -6,6 +6,27 @@
 
 SB_FUNCTION UINT F(join_words)(const u32* words) { return BY_PRECISION(words[0], words[0] | ((u64)words[1] << 32)); }
 
+// An integer below `range` from `word`, which is that of element `index`. TensorFlow takes a remainder. We multiply
+// and reject the few words that would bias the result (Lemire's method).
+SB_FUNCTION UINT F(bounded)(const struct DrawSource* source, u64 index, UINT word, u64 range) {
+  if (source->tensorflow != 0) return (UINT)(word % range);
+  const UINT span = (UINT)range;
+  for (u32 attempt = 1;; ++attempt) {
+    const UINT fraction = word * span;
+    if (fraction >= span || fraction >= (UINT)(0 - span) % span) {
+      return BY_PRECISION((u32)(word * range >> 32), mul_hi(word, range));
+    }
+    const philox4x32_ctr_t block = attempt_block(source, index / SB_GROUP_SIZE, attempt);
+    word = F(join_words)(block.v + index % SB_GROUP_SIZE * SB_WORDS_PER_VALUE);
+  }
+}
+
+SB_FUNCTION UINT F(integer)(const struct DrawSource* source, u64 index, const u32* words) {
+  return (UINT)source->low + F(bounded)(source, index, F(join_words)(words), source->range);
+}
+
+#if SB_BITS == 32 || !defined(__OPENCL_VERSION__) || defined(SB_FLOAT64)
+
 // In [0, 1).
 SB_FUNCTION REAL F(unit_uniform)(const u32* words, bool tensorflow) {
 #if SB_BITS == 32
@@ -53,21 +74,4 @@ SB_FUNCTION void F(truncated_group)(const struct DrawSource* source, u64 group, 
   }
 }
 
-// An integer below `range` from `word`, which is that of element `index`. TensorFlow takes a remainder. We multiply
-// and reject the few words that would bias the result (Lemire's method).
-SB_FUNCTION UINT F(bounded)(const struct DrawSource* source, u64 index, UINT word, u64 range) {
-  if (source->tensorflow != 0) return (UINT)(word % range);
-  const UINT span = (UINT)range;
-  for (u32 attempt = 1;; ++attempt) {
-    const UINT fraction = word * span;
-    if (fraction >= span || fraction >= (UINT)(0 - span) % span) {
-      return BY_PRECISION((u32)(word * range >> 32), mul_hi(word, range));
-    }
-    const philox4x32_ctr_t block = attempt_block(source, index / SB_GROUP_SIZE, attempt);
-    word = F(join_words)(block.v + index % SB_GROUP_SIZE * SB_WORDS_PER_VALUE);
-  }
-}
-
-SB_FUNCTION UINT F(integer)(const struct DrawSource* source, u64 index, const u32* words) {
-  return (UINT)source->low + F(bounded)(source, index, F(join_words)(words), source->range);
-}
+#endif
