@@ -118,10 +118,10 @@ Header take_header(std::string_view& bytes) {
 // Where the element with this row-major index lies in a column-major array of `count` elements.
 std::int64_t column_major_index(std::int64_t index, const ops::Shape& shape, std::int64_t count) {
   std::int64_t result = 0;
-  for (auto size = shape.rbegin(); size != shape.rend(); ++size) {
-    count /= *size;
-    result += index % *size * count;
-    index /= *size;
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    count /= shape[axis];
+    result += index % shape[axis] * count;
+    index /= shape[axis];
   }
   return result;
 }

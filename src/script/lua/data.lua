@@ -61,7 +61,7 @@ function Dataset:shuffle(options)
   check.boolean("shuffle", "reshuffle", options.reshuffle)
   require_finite("shuffle", self)
   -- A key of its own makes the order a function of the pass alone, whichever step first asks for it.
-  local key = options.key or sb.key(sb.random.integers(0, (1 << 31) - 1, {}, { stream = "shuffle" }):item())
+  local key = options.key or sb.key(sb.random.integers(0, 1 << 62, {}, { stream = "shuffle", dtype = "int64" }):item())
   check.that(core.kind(key) == "key", "shuffle", "key", "a key from sb.key", key)
   local orders, recent = {}, {}
   return derive(self, {
