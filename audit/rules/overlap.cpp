@@ -21,7 +21,11 @@ bool paired(const DrawnRange& first, const DrawnRange& second, std::size_t reade
   }
   if (!a.small || !b.small) return false;
   if (a.sequential && a.process->python) return first.step == second.step && (a.place != b.place || readers == 2);
-  return a.place != b.place && a.place->callee == b.place->callee && first.digest == second.digest &&
+  // One function makes one choice for both. Noise is no choice, and two bare draws are two places.
+  const bool noise = a.place->op.ends_with("normal") || a.place->op == "dropout";
+  const bool one_function = a.place->location == b.place->location ||
+                            (a.process->python && !a.place->direct && a.place->callee == b.place->callee);
+  return a.place != b.place && !noise && one_function && first.digest == second.digest &&
          a.generator->variant == b.generator->variant && !a.generator->owner.ends_with("kernel");
 }
 

@@ -145,6 +145,19 @@ CASES = {
           sb.metric("mask", flip(sb.tensor({ 0, 1 }), sb.key(step)))
         end
     """,
+    "two small draws of one shape from one key": """
+        for step in sb.steps(4) do
+          sb.metric("a", sb.random.uniform({ 1 }, { key = sb.key(step) }))
+          sb.metric("b", sb.random.uniform({ 1 }, { key = sb.key(step) })) -- error seed-reuse
+        end
+    """,
+    "one helper gives two small layers one key": """
+        local function bias(name)
+          return sb.variable(name, sb.random.normal({ 2 }, { key = sb.key(0) })) -- error seed-reuse
+        end
+        local first = bias("first")
+        sb.metric("sum", first + bias("second"))
+    """,
     "a scatter without collisions": """
         for _ in sb.steps(2) do
           sb.metric("x", sb.scatter_add(sb.zeros({ 64 }), sb.random.permutation(64), sb.random.normal({ 64 })))
