@@ -54,10 +54,8 @@ Finding describe(const trace::Probe& probe, const Place& place, std::int64_t ste
       "to blame.{}",
       probe.custom_kernel ? "The supplied kernel" : "The device's kernel",
       probe.witness != 0 ? " It also gives other bits when it is repeated, which points to a race." : "");
-  finding.fix =
-      fmt::format("{} --capsules DIR writes a one-op reproducer.",
-                  probe.custom_kernel ? "Repair the kernel: check its bounds, barriers, operand order and precision."
-                                      : "Keep this op on another device, and report it to the driver's makers.");
+  finding.fix = probe.custom_kernel ? "Repair the kernel: check its bounds, barriers, operand order and precision."
+                                    : "Keep this op on another device, and report it to the driver's makers.";
   std::vector<std::string> inputs;
   inputs.reserve(probe.inputs.size());
   for (const trace::Value& input : probe.inputs) inputs.push_back(type_text(input));

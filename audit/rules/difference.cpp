@@ -238,7 +238,7 @@ void report_other_bits(std::string_view rule, const Dispute& dispute, const Diff
     finding.why = "Reproducible numerics promise the same bits everywhere, so even a rounding difference breaks them.";
     finding.fix =
         "If the op has a kernel of yours, make it round as the built-in one does. Otherwise the device or "
-        "its compiler is at fault: keep a reproducer with --capsules DIR.";
+        "its compiler is at fault: run the op on another device.";
   } else if (how_close == Closeness::beyond_rounding) {
     finding.why = "The results are further apart than rounding can explain.";
     finding.fix = "Run this op apart from the rest in both settings, and keep it on the one that is right.";

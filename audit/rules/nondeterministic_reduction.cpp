@@ -147,9 +147,7 @@ bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger)
                         "tf.config.experimental.enable_op_determinism().";
   }
   if (dispute.reproducible()) {
-    finding.fix =
-        "Reproducible numerics promise the same bits here. Keep a reproducer with --capsules DIR, and "
-        "report it.";
+    finding.fix = "Reproducible numerics promise the same bits here: report it, with this scenario.";
   }
   ledger.add(cause_at(kManual.id, difference.place->location), std::move(finding));
   return true;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <map>
+
 #include "audit/report/source.h"
 #include "audit/report/terminal.h"
 #include "src/runner/console.h"
@@ -71,13 +73,19 @@ report::TargetReport RunLog::finish() {
   report::apply_allow_comments(finished.findings);
   finished.incomplete = result.cut_short;
 
-  std::vector<audit::NotChecked> failures;
+  std::map<std::string, std::vector<std::string>> rows_by_failure;
   for (std::size_t row = 0; row < finished.runs.size(); ++row) {
     const report::RunRecord& run = finished.runs[row];
     if (run.succeeded()) continue;
     finished.incomplete = true;
     if (run.ending == report::Ending::cut_short && run_of(row)) continue;  // the rules say where it ends
-    failures.push_back({fmt::format("the rest of run {} ({})", row, run.factor), report::describe(run.failure)});
+    rows_by_failure[report::describe(run.failure)].push_back(std::to_string(row));
+  }
+  std::vector<audit::NotChecked> failures;
+  failures.reserve(rows_by_failure.size());
+  for (const auto& [failure, rows] : rows_by_failure) {
+    failures.push_back(
+        {fmt::format("the rest of run{} {}", rows.size() > 1 ? "s" : "", report::joined(rows)), failure});
   }
   finished.not_checked.insert(finished.not_checked.begin(), failures.begin(), failures.end());
   finished.not_checked.insert(finished.not_checked.end(), result.not_checked.begin(), result.not_checked.end());
