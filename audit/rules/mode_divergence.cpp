@@ -50,6 +50,12 @@ bool seeding_differs(const Dispute& dispute, const Difference& difference) {
   return dispute.python() || difference.sides[kReference].generator->owner.ends_with("kernel");
 }
 
+// A difference that comes out of unobserved code has no sample, and is known only by what it does to the metrics.
+bool only_rounds(const Difference& difference) {
+  const bool unobserved = difference.kind == Difference::Kind::input || difference.kind == Difference::Kind::result;
+  return unobserved && difference.sides[kReference].values.empty() && !parts_the_metrics(difference);
+}
+
 bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
   if (dispute.factor != "mode") return false;
   const bool opaque = !difference.inputs_compared || difference.op_kind == trace::OpKind::compiled;
@@ -62,7 +68,13 @@ bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger)
 
   Finding finding = start_finding(kManual.id, dispute, difference);
   std::string cause = cause_at(kManual.id, finding.location);
-  if (seeding_differs(dispute, difference)) {
+  if (dispute.python() && only_rounds(difference)) {
+    finding.severity = Severity::note;
+    finding.why =
+        "It starts in compiled code, such as its backward pass, and moves the loss no further than rounding does.";
+    finding.fix = "Nothing is wrong. Compare such runs with a tolerance.";
+    cause = fmt::format("{} rounding", kManual.id);
+  } else if (seeding_differs(dispute, difference)) {
     if (!dispute.reproducible()) finding.severity = Severity::warning;
     finding.why =
         "The framework gives traced and eager draws different streams, so the two modes train on other noise.";

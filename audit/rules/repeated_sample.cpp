@@ -249,6 +249,7 @@ class RepeatCheck : public Check {
       if (!draws.repeat_step || drawn_once_anyway(key.second, draws)) continue;
       ledger_.add(cause_at("frozen", draws.place->location), describe(draws));
       ledger_.explain(*draws.place);
+      if (draws.python) ledger_.explain(*draws.caller);
       ledger_.disturb(key.first, draws.first_step);
     }
   }

@@ -119,7 +119,7 @@ class SeedCheck : public Check {
       }
       finding.factor = "rerun";
       ledger_.suspect(Charge::unseeded, cause, finding);
-      if (!use->generator->unseeded()) continue;
+      if (!use->generator->unseeded() || librarys_own(use)) continue;
       finding.severity = Severity::note;
       finding.factor.reset();
       finding.why += " No result was seen to depend on it.";
