@@ -12,11 +12,12 @@ namespace {
 
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 
-// What follows the first `marker` outside quotes.
-std::string_view comment(std::string_view line, std::string_view marker) {
+// From the first comment marker outside quotes to the end of the line.
+std::string_view comment(std::string_view line, const std::string& file) {
+  const std::string_view marker = strcasecmp(std::filesystem::path(file).extension().c_str(), ".lua") == 0 ? "--" : "#";
   char quote = 0;
   for (std::size_t i = 0; i < line.size(); ++i) {
-    if (quote == 0 && line.substr(i).starts_with(marker)) return line.substr(i + marker.size());
+    if (quote == 0 && line.substr(i).starts_with(marker)) return line.substr(i);
     if (quote == 0 && (line[i] == '"' || line[i] == '\'')) {
       quote = line[i];
     } else if (quote != 0 && line[i] == '\\') {
@@ -47,8 +48,7 @@ bool comment_allows(std::string_view text, std::string_view rule) {
 
 bool is_allowed(const audit::Finding& finding) {
   const std::optional<std::string> line = source_line(finding.location);
-  const bool lua = strcasecmp(std::filesystem::path(finding.location.file).extension().c_str(), ".lua") == 0;
-  return line && comment_allows(comment(*line, lua ? "--" : "#"), finding.rule);
+  return line && comment_allows(comment(*line, finding.location.file), finding.rule);
 }
 
 }  // namespace
@@ -64,6 +64,22 @@ std::optional<std::string> source_line(const audit::Location& location) {
   if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
   if (line.ends_with('\r')) line.pop_back();
   return line;
+}
+
+std::string bare_code(const audit::Location& location) {
+  std::string code = source_line(location).value_or("");
+  code.resize(code.size() - comment(code, location.file).size());
+  std::erase_if(code, [](unsigned char c) { return std::isspace(c) != 0; });
+  return code;
+}
+
+std::string short_path(const std::string& file) {
+  std::error_code error;
+  const std::string here = std::filesystem::current_path(error).string() + "/";
+  std::string_view path = file;
+  if (!error && path.starts_with(here)) path.remove_prefix(here.size());
+  while (path.starts_with("./")) path.remove_prefix(std::min(path.find_first_not_of('/', 1), path.size()));
+  return std::string(path);
 }
 
 void apply_allow_comments(std::vector<audit::Finding>& findings) {

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "audit/report/source.h"
 
@@ -110,9 +109,7 @@ void write_totals(std::ostream& out, const Report& report, const Style& style) {
 }  // namespace
 
 std::string place(const audit::Location& location) {
-  std::error_code error;
-  const std::string here = std::filesystem::current_path(error).string() + "/";
-  std::string text = !error && location.file.starts_with(here) ? location.file.substr(here.size()) : location.file;
+  std::string text = short_path(location.file);
   if (text.empty()) return "(unknown place)";
   return location.line == 0 ? text : fmt::format("{}:{}", text, location.line);
 }
