@@ -1,6 +1,13 @@
 tbb_dep = dependency('tbb', include_type: 'system')
 xtensor_dep = dependency('xtensor', include_type: 'system')
-clblast_dep = dependency('clblast', include_type: 'system')
+clblast_dep = dependency('clblast', include_type: 'system', required: false)
+if not clblast_dep.found()
+  cmake = import('cmake')
+  clblast_options = cmake.subproject_options()
+  clblast_options.add_cmake_defines({'BUILD_SHARED_LIBS': false, 'TUNERS': false, 'CMAKE_POSITION_INDEPENDENT_CODE': true})
+  clblast_options.append_compile_args('cpp', '-w')
+  clblast_dep = cmake.subproject('clblast', options: clblast_options).dependency('clblast', include_type: 'system')
+endif
 opencl_dep = declare_dependency(
   dependencies: dependency('OpenCL', include_type: 'system'),
   compile_args: '-DCL_TARGET_OPENCL_VERSION=120',

@@ -1,5 +1,6 @@
 gtest_dep = dependency('gtest', main: true, include_type: 'system')
 gmock_dep = dependency('gmock', include_type: 'system')
+rapidcheck_dep = cpp.find_library('rapidcheck')
 
 subdir('rng')
 subdir('ops')

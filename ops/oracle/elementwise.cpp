@@ -44,10 +44,10 @@ Verdict judge_as(const Case& c, const Tensor& nearest) {
   const auto function = wide_function<Wide>(formula_code(c.call, c.inputs.back().dtype(), Numerics::native));
 
   const Format format(c.result.dtype());
+  const Format working(working_dtype(c.result.dtype()));
   const bool narrow = working_dtype(c.result.dtype()) != c.result.dtype();
   const double ulps = (narrow ? 1 : op.ulp_limit) + 0.5;
   // OpenCL lets a device flush subnormals, in results and in operands.
-  const double flushed = Format(working_dtype(c.result.dtype())).min_normal;
   const double flushed_operand = Format(working_dtype(c.inputs.back().dtype())).min_normal;
   // A user's kernel is not held to our choices for NaN and infinity either: fmax(x, 0) is a fair relu.
   const auto unusual = [&](double x) {
@@ -60,11 +60,11 @@ Verdict judge_as(const Case& c, const Tensor& nearest) {
     const auto error = static_cast<double>(format.distance<Wide>(values[i], wide));
     if (error == 0) continue;
     const auto expected = static_cast<double>(wide);
-    const double bound = std::isnan(expected) ? 0 : ulps * format.ulp(expected) + flushed;
+    const double bound = std::isnan(expected) ? 0 : ulps * format.ulp(expected) + working.min_normal;
     Accuracy accuracy = Accuracy::rounding;
     if (error > bound) {
-      const bool textbook = c.custom && op.approximate && std::isfinite(expected) && !narrow &&
-                            error <= bound + textbook_slack(format, expected, op.ulp_limit);
+      const bool textbook = c.custom && op.approximate && std::isfinite(expected) &&
+                            error <= bound + textbook_slack(working, expected, op.ulp_limit);
       accuracy = textbook || unusual(a[i]) || unusual(b[i]) ? Accuracy::unclassified : Accuracy::wrong;
     }
     tally.add({i, values[i], expected, error, bound}, accuracy);

@@ -47,7 +47,7 @@
 // Overflow wraps, and a zero divisor gives 0, as in NumPy.
 #define SB_INTEGER_FORMULAS(X) \
   X(negative, T, r = (T)(0 - (U)a)) \
-  X(abs, T, r = a < 0 ? (T)(0 - (U)a) : a) \
+  X(abs, T, r = (T)abs(a)) \
   X(sign, T, r = a > 0 ? 1 : (a < 0 ? -1 : 0)) \
   X(floor, T, r = a) \
   X(relu, T, r = a < 0 ? 0 : a) \

@@ -38,7 +38,7 @@ SB_FUNCTION float round_to_bfloat16(float x) {
 // The next two round to odd: an inexact result gets its last bit set, so that rounding it again to a narrow type
 // gives what rounding once would have.
 SB_FUNCTION float odd_float_of_integer(i64 x) {
-  const u64 magnitude = x < 0 ? 0 - (u64)x : (u64)x;
+  const u64 magnitude = abs(x);
   const float nearest = (float)magnitude;
   const u64 back = (u64)nearest;
   const float odd = as_float((as_uint(nearest) - (back > magnitude ? 1 : 0)) | (back != magnitude ? 1 : 0));

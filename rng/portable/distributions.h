@@ -44,9 +44,7 @@ SB_FUNCTION void F(normal_pair)(const u32* words, bool tensorflow, REAL* out) {
   // All bits but one go into the radius, which carries the tails further than a unit uniform would.
   const REAL fine = (REAL)(INT)((F(join_words)(words) >> 1) | 1) * BY_PRECISION(0x1p-31f, 0x1p-63);
   const REAL radius = sqrt(K(0.0) - K(2.0) * F(log_of_positive)(tensorflow ? clamped : fine, K(0.0)));
-  const REAL quarters = K(4.0) * F(unit_uniform)(words + SB_WORDS_PER_VALUE, tensorflow);
-  // In float32 this equals the product in float64, rounded, which is what TensorFlow computes.
-  const REAL angle = BY_PRECISION(fma(quarters, SB_HALF_PI_HI, quarters * SB_HALF_PI_LO), quarters * SB_HALF_PI_HI);
+  const REAL angle = F(angle_of_turns)(F(unit_uniform)(words + SB_WORDS_PER_VALUE, tensorflow));
   out[0] = F(sine_of_small)(angle, 0) * radius;
   out[1] = F(sine_of_small)(angle, 1) * radius;
 }

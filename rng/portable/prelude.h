@@ -47,6 +47,8 @@ SB_FUNCTION u32 as_uint(float x) { return __builtin_bit_cast(u32, x); }
 SB_FUNCTION u64 as_ulong(double x) { return __builtin_bit_cast(u64, x); }
 SB_FUNCTION float as_float(u32 x) { return __builtin_bit_cast(float, x); }
 SB_FUNCTION double as_double(u64 x) { return __builtin_bit_cast(double, x); }
+SB_FUNCTION u32 abs(i32 x) { return x < 0 ? 0 - static_cast<u32>(x) : x; }
+SB_FUNCTION u64 abs(i64 x) { return x < 0 ? 0 - static_cast<u64>(x) : x; }
 SB_FUNCTION u64 mul_hi(u64 a, u64 b) { return static_cast<u64>((static_cast<__uint128_t>(a) * b) >> 64); }
 
 }  // namespace samebits::portable

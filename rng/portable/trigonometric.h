@@ -52,10 +52,11 @@ SB_FUNCTION REAL F(sine_of_large)(REAL x, UINT quarter_turns) {
   const u64 mantissa = (bits & (((u64)1 << SB_FRACTION_BITS) - 1)) | ((u64)1 << SB_FRACTION_BITS);
   const int position = (int)(bits >> SB_FRACTION_BITS) - SB_EXPONENT_BIAS - SB_FRACTION_BITS + 62;
   const int shift = position % 64;
+  // mul_hi does the work of shifts across words, which LLVM would turn into an intrinsic that Oclgrind lacks.
   u64 window[3];
   for (int i = 0; i < 3; ++i) {
     const int word = position / 64 + i;
-    window[i] = (kTwoOverPiBits[word] << shift) | (kTwoOverPiBits[word + 1] >> 1 >> (63 - shift));
+    window[i] = (kTwoOverPiBits[word] << shift) | mul_hi(kTwoOverPiBits[word + 1], (u64)1 << shift);
   }
   const u64 middle = mantissa * window[1];
   const u64 turns_lo = middle + mul_hi(mantissa, window[2]);
@@ -63,7 +64,7 @@ SB_FUNCTION REAL F(sine_of_large)(REAL x, UINT quarter_turns) {
   const UINT quadrant = (UINT)((turns_hi + ((u64)1 << 61)) >> 62);
 
   const u64 past_half = 0 - ((turns_hi >> 61) & 1);
-  const u64 fraction_hi = ((turns_hi << 2) | (turns_lo >> 62)) ^ past_half;
+  const u64 fraction_hi = ((turns_hi << 2) | mul_hi(turns_lo, (u64)4)) ^ past_half;
   const u64 fraction_lo = (turns_lo << 2) ^ past_half;
   const REAL head = (REAL)fraction_hi;
   const REAL tail = fma((REAL)fraction_lo, K(0x1p-64), (REAL)(i64)(fraction_hi - (u64)head));
@@ -76,4 +77,10 @@ SB_FUNCTION REAL F(sine_of_large)(REAL x, UINT quarter_turns) {
 SB_FUNCTION REAL F(own_sine)(REAL x, UINT quarter_turns) {
   if (fabs(x) < SB_SMALL_ANGLE) return F(sine_of_small)(x, quarter_turns);
   return fabs(x) < (REAL)INFINITY ? F(sine_of_large)(x, quarter_turns) : (REAL)NAN;
+}
+
+// 2 pi times `turns`. In float32 this equals the product in float64, rounded, which is what TensorFlow computes.
+SB_FUNCTION REAL F(angle_of_turns)(REAL turns) {
+  const REAL quarters = K(4.0) * turns;
+  return BY_PRECISION(fma(quarters, SB_HALF_PI_HI, quarters * SB_HALF_PI_LO), quarters * SB_HALF_PI_HI);
 }

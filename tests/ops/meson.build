@@ -5,7 +5,7 @@ foreach name, library : drivers
 endforeach
 
 ops_tests = executable('ops_tests',
-  'support.cpp', 'devices_test.cpp',
-  dependencies: [ops_dep, gtest_dep, highway_dep],
+  'support.cpp', 'devices_test.cpp', 'gradients_test.cpp', 'oracle_test.cpp', 'semantics_test.cpp',
+  dependencies: [ops_dep, gtest_dep, highway_dep, rapidcheck_dep],
 )
 test('ops', ops_tests, env: {'OCL_ICD_VENDORS': meson.current_build_dir()}, timeout: 600)
