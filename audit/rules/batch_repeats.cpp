@@ -95,6 +95,7 @@ void BatchRepeats::add_to_shard(Cursor& cursor, const trace::Batch& batch, const
   if (shard.pass != pass || shard.rows.size() >= kMostRows || shard.batches.size() >= kMostRows) return;
   shard.rows.insert(rows_of(batch).begin(), rows_of(batch).end());
   shard.row_count += static_cast<std::int64_t>(rows_of(batch).size());
+  shard.shuffled = batch.shuffled;
   shard.batches.insert(batch.digest);
   ++shard.batch_count;
 }
@@ -181,7 +182,11 @@ void BatchRepeats::find_shared_shards(const Shards& shards) {
         ++shared;
         other = std::min(other, owner->second);
       }
-      if (2 * shared <= distinct || shared < (by_rows ? kFewestSharedRows : 2) || shard.rows.size() < 2) continue;
+      // Ranks may each go through all the data in an order of their own. Parts that overlap are a failed split.
+      const bool ranks = by_rows && other.first != who.first;
+      if (ranks && shard.shuffled && 20 * shared >= 19 * distinct) continue;
+      if ((ranks ? 4 : 2) * shared <= distinct || shared < (by_rows ? kFewestSharedRows : 2) || shard.rows.size() < 2)
+        continue;
       found_.push_back({.kind = BatchRepeat::Kind::same_shard,
                         .consumed_at = shard.consumed_at,
                         .made_at = shard.made_at,

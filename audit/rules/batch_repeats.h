@@ -80,6 +80,7 @@ class BatchRepeats {
     std::int64_t row_count = 0;
     Rows batches;
     std::int64_t batch_count = 0;
+    bool shuffled = false;
   };
   using Shards = std::map<std::pair<std::int64_t, std::int64_t>, Shard>;  // by rank and worker
 

@@ -17,6 +17,12 @@ bool names_its_cause(const Difference& difference) {
   return difference.kind == Kind::op || difference.kind == Kind::draw || difference.kind == Kind::batch;
 }
 
+// NumPy's arithmetic shows only in the variables that take its results.
+bool holds_a_sum(const Dispute& dispute, const Difference& statement) {
+  const std::string& type = statement.sides[kReference].value.dtype;
+  return dispute.factor == "threads" && (type == "ndarray" || type.starts_with("float"));
+}
+
 // The chain from a result back to its origin breaks at views and in unobserved code. The first likely origin stands in.
 const Difference* likely_origin(const Dispute& dispute, const Difference& result) {
   const Difference* likely = nullptr;
@@ -25,7 +31,8 @@ const Difference* likely_origin(const Dispute& dispute, const Difference& result
     if (earlier.kind == Kind::op && earlier.op_kind == OpKind::allocation) {
       if (dispute.factor == "memory-fill" && earlier.first_reader != nullptr) return &earlier;
     } else if (likely == nullptr && names_its_cause(earlier) &&
-               (earlier.op_kind != OpKind::statement || earlier.reordered) && !earlier.order_restored) {
+               (earlier.op_kind != OpKind::statement || earlier.reordered || holds_a_sum(dispute, earlier)) &&
+               !earlier.order_restored) {
       likely = &earlier;
     }
   }

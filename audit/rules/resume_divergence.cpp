@@ -46,6 +46,15 @@ class ReplayCheck : public Check {
  public:
   using Check::Check;
 
+  // A program that restarts within one process gives the state as it was saved right before the restored one.
+  void see(const RunInfo& run, Cursor& cursor, const trace::Event& event) override {
+    if (!run.python || std::holds_alternative<trace::Site>(event)) return;
+    const auto* checkpoint = std::get_if<trace::Checkpoint>(&event);
+    if (checkpoint != nullptr && checkpoint->restored && saved_) compare(*saved_, *checkpoint, cursor);
+    saved_.reset();
+    if (checkpoint != nullptr && !checkpoint->restored) saved_ = *checkpoint;
+  }
+
   void end_run(const RunInfo& /*run*/, std::span<const Overlap> overlaps) override {
     for (const Overlap& overlap : overlaps) {
       const Place& place = *overlap.second.source->place;
@@ -63,6 +72,31 @@ class ReplayCheck : public Check {
       ledger_.explain(place);
     }
   }
+
+ private:
+  void compare(const trace::Checkpoint& saved, const trace::Checkpoint& restored, Cursor& cursor) {
+    std::vector<std::string> left_out;
+    for (const auto& [name, digest] : saved.state) {
+      const auto twin = restored.state.find(name);
+      if (twin == restored.state.end() || twin->second == digest) continue;
+      if (name == "weights") return;  // another checkpoint was loaded
+      left_out.push_back(name);
+    }
+    if (left_out.empty()) return;
+    const Location& restored_at = cursor.place(restored.site).location;
+    Finding finding{.rule = std::string(kManual.id),
+                    .message = fmt::format("training goes on from the checkpoint of step {} without {}", saved.step,
+                                           quoted_list(left_out)),
+                    .why = "What is not stored and restored starts from its initial value again.",
+                    .fix = "Save that state in the checkpoint, and restore it before the first step.",
+                    .location = cursor.place(saved.site).location,
+                    .step = reported_step(cursor.step()),
+                    .evidence = {{"left_out", left_out}}};
+    relate(finding, restored_at, "it is restored here");
+    ledger_.add(cause_at(kManual.id, restored_at), std::move(finding));
+  }
+
+  std::optional<trace::Checkpoint> saved_;
 };
 
 bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger) {

@@ -5,7 +5,6 @@ import subprocess
 import sys
 
 import pytest
-
 from tests.frameworks.verdicts import alarms, assert_clean, assert_located
 
 
@@ -121,7 +120,7 @@ def test_resume_names_the_state_left_out(samebits, program):
     rules, lines = program("resumable.py", planted=True)
     report = samebits.audit(*RESUME, status=1)
     assert_located(report, rules, lines, most=1)
-    assert alarms(report)[0]["evidence"]["left_out"] == ["the optimizer's state"]
+    assert alarms(report)[0]["evidence"]["left_out"] == ["optimizer state"]
 
 
 def test_resume_by_a_supplied_command_passes(samebits, program):

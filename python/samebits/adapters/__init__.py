@@ -4,7 +4,6 @@ An adapter wraps the library's functions and reports what it sees to the Recorde
 result, and never lets a failure of its own reach the program.
 """
 
-import os
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -19,11 +18,6 @@ class Adapter(NamedTuple):
     prepare: Callable[[Settings], None] | None = None  # for what must be set before the library is imported
 
 
-def _prepare_torch(settings: Settings) -> None:
-    if settings.eager:
-        os.environ["PYTORCH_JIT"] = "0"
-
-
 ADAPTERS = (
     Adapter("sys", "host.output", "printed results"),
     Adapter("sys", "host.files", "files", Level.DRAWS),
@@ -33,5 +27,5 @@ ADAPTERS = (
     Adapter("numpy", "numpy_arrays", "NumPy arrays"),
     Adapter("numpy.random", "numpy_random", "draws of NumPy", Level.DRAWS),
     Adapter("sklearn.base", "sklearn", "scikit-learn estimators"),
-    Adapter("torch", "torch", "PyTorch", prepare=_prepare_torch),
+    Adapter("torch", "torch", "PyTorch"),
 )

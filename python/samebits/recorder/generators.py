@@ -69,9 +69,25 @@ class Generators:
     def __init__(self, recorder: "Recorder") -> None:
         self._recorder = recorder
         self._saved: dict[int, Origin] = {}
+        # What was drawn in this step since the program took a copy of a state, and whether it has put one back.
+        self._replayable: set[tuple[object, ...]] | None = None
+        self._rewound = False
+        recorder.steps.on_step.append(self._on_step)
         self._last_parent: Origin | None = None
         # Digests of the global generators' states, by name, for checkpoints.
         self.global_states: dict[Generator, Callable[[], int]] = {}
+
+    def _on_step(self) -> None:
+        self._replayable, self._rewound = None, False
+
+    def _replays(self, site: Site, address: Address) -> bool:
+        """Whether the program rewound a generator to have this line draw the same again, as for a second gradient."""
+        if self._replayable is None:
+            return False
+        key = address, site.op, site.line
+        again = self._rewound and key in self._replayable
+        self._replayable.add(key)
+        return again
 
     def origin(self, seed: object, derived: bool = False) -> Origin:
         """Of a generator that is being seeded here; None asks the system for entropy."""
@@ -109,10 +125,13 @@ class Generators:
     def saved(self, generator: Generator, state: int) -> None:
         """The program took a copy of the state. If it puts that back, the seed behind it is known again."""
         self._saved[state] = generator.origin
+        if self._replayable is None and self._recorder.steps.current >= 0 and self._recorder.trace.role != "helper":
+            self._replayable = set()
         if len(self._saved) > _REMEMBERED_STATES:
             self._saved.pop(next(iter(self._saved)), None)
 
     def restored(self, generator: Generator, state: int) -> None:
+        self._rewound = True
         origin = self._saved.get(state) or RESTORED._replace(site=self._recorder.sites.here("seed"))
         self.seeded(generator, origin._replace(thread=self._recorder.context.thread))
 
@@ -172,6 +191,8 @@ class Generators:
             "purpose": purpose,
             **fields,
         }
+        if self._replays(site, address):
+            fields["recomputation"] = True
         if context.frozen_draws is not None and fields.get("host"):
             context.frozen_draws.append(fields)
         else:

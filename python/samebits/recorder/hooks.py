@@ -3,7 +3,8 @@
 import ctypes
 import functools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
 from types import BuiltinFunctionType, ModuleType
 from typing import Any
@@ -67,6 +68,20 @@ def wrap(owner: Any, name: str, around: Function) -> None:
     force_attribute(owner, name, stand_in)
 
 
+@contextmanager
+def untraced() -> Iterator[None]:
+    """Suspends the recorder's own line tracer. A debugger's is left alone."""
+    tracer = sys.gettrace()
+    if not (getattr(tracer, "__module__", None) or "").startswith("samebits."):
+        yield
+        return
+    sys.settrace(None)
+    try:
+        yield
+    finally:
+        sys.settrace(tracer)
+
+
 class _NotifyingLoader:
     def __init__(self, loader: Any, callbacks: list[Callable[[ModuleType], None]]) -> None:
         self._loader, self._callbacks = loader, callbacks
@@ -78,7 +93,8 @@ class _NotifyingLoader:
         module.__loader__ = self._loader
         if module.__spec__:
             module.__spec__.loader = self._loader
-        self._loader.exec_module(module)
+        with untraced():  # which would make these large imports a third slower
+            self._loader.exec_module(module)
         while self._callbacks:
             self._callbacks.pop(0)(module)
 

@@ -1,6 +1,5 @@
 """Compiled or traced functions, which are observed at their boundary, in the same way when they run eagerly."""
 
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,6 +7,7 @@ from typing import Any, TypeVar
 
 from samebits.recorder import values
 from samebits.recorder.core import Recorder
+from samebits.recorder.hooks import untraced
 from samebits.recorder.native import OpKind
 
 T = TypeVar("T")
@@ -42,14 +42,12 @@ class Region:
         inputs: list[int] = []
         with recorder.guard(self._compiler):
             inputs = [values.digest(array) for array in values.arrays_in(arguments)]
-        line_tracer = sys.gettrace()
-        sys.settrace(None)  # a compiler would take the tracer for part of the program
         recorder.context.muted += 1
         try:
-            result = call()
+            with untraced():  # a compiler would take the tracer for part of the program
+                result = call()
         finally:
             recorder.context.muted -= 1
-            sys.settrace(line_tracer)
         with recorder.guard(self._compiler):
             self._record(inputs, result)
         return result
@@ -58,7 +56,7 @@ class Region:
         recorder = self._recorder
         step = min(recorder.steps.current, _SAMPLED_STEPS)
         self._executions[step] += 1
-        for fields in self._frozen_draws:
+        for fields in () if recorder.settings.eager else self._frozen_draws:
             recorder.generators.emit(fields, frozen=True, caller=self.site)
         for array in values.arrays_in(result):
             identity, output = recorder.identity(self.site), values.value_of(array)

@@ -83,12 +83,13 @@ def describe(code: CodeType, line: int | None) -> Frame:
 
 
 class Site:
-    __slots__ = ("declared_in", "forward_op", "frames", "id", "in_program", "key", "op")
+    __slots__ = ("declared_in", "forward_op", "frames", "id", "in_program", "key", "line", "op")
 
     def __init__(self, number: int, op: str, frames: tuple[Frame, ...], forward_op: str) -> None:
         self.id, self.op, self.frames, self.forward_op = number, op, frames, forward_op
         self.declared_in: object = None
         user_frames = [frame for frame in frames if not frame.library]
+        self.line = user_frames[0] if user_frames else None  # the innermost of the user's own
         # The same in every run, even if the program runs from another folder.
         self.key = digest_text(repr((op, forward_op, [(os.path.basename(f.file), f.line) for f in user_frames])))
         # False for a library's own business: its threads, and what it does while being imported.

@@ -39,7 +39,7 @@ def _is_timed(node: ast.AST, timed: set[str]) -> bool:
 
 
 @functools.cache
-def _timed_names(file: str) -> set[str]:
+def timed_names(file: str) -> set[str]:
     """The variables that hold a time or a duration."""
     flows: list[tuple[ast.AST, ast.AST]] = []
     for node in _nodes(file):
@@ -62,7 +62,7 @@ def _covers(node: ast.stmt, line: int) -> bool:
 @functools.cache
 def shown_by(file: str, line: int) -> tuple[list[str], bool]:
     """The variables, times aside, that the call at this line is given, and whether it is given a time too."""
-    timed = _timed_names(file)
+    timed = timed_names(file)
     for node in _nodes(file):
         if isinstance(node, ast.Expr) and _covers(node, line) and isinstance(node.value, ast.Call):
             arguments = node.value.args

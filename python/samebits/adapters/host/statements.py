@@ -9,7 +9,7 @@ from types import FrameType
 from typing import Any
 
 from samebits.adapters.host.lines import look_up, names_by_line
-from samebits.recorder import values
+from samebits.recorder import source, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.native import OpKind, Value, combine
 from samebits.recorder.sites import Owner, describe, owners
@@ -28,6 +28,8 @@ def _items(value: Any, room: int) -> list[int] | None:
     kind = values.array_kind(value)
     if kind and type(value).__name__ == "ndarray":
         return kind.rows(value) if value.ndim and len(value) <= room and value.size <= 100 * _MOST_ITEMS else None
+    if type(value) is float or (kind and type(value).__module__ == "numpy"):
+        return [values.digest(value)]
     if type(value) is str:
         return [values.digest(character) for character in value] if len(value) <= 256 else None
     if isinstance(value, list | tuple | dict) and type(value).__module__ in ("builtins", "collections"):
@@ -62,7 +64,7 @@ class _Statements:
         recorder = self._recorder
         with recorder.guard(_WHAT):
             items = _items(value, min(_MOST_ITEMS, self._items_left))
-            if not items:
+            if not items or name in source.timed_names(frame.f_code.co_filename):
                 return
             self._items_left -= len(items)
             digest = values.digest(value) if values.array_kind(value) else combine(*items)

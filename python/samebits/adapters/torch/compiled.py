@@ -1,6 +1,5 @@
 """torch.compile and TorchScript, at their boundaries."""
 
-import copy
 import functools
 import os
 import weakref
@@ -25,7 +24,7 @@ _WHAT = "compiled PyTorch code"
 class _Compiled:
     def __init__(self, recorder: Recorder, ops: OpRecorder, draws: Draws, lineage: Lineage) -> None:
         self._recorder, self._ops, self._draws, self._lineage = recorder, ops, draws, lineage
-        self._scripted: weakref.WeakKeyDictionary[Any, Region] = weakref.WeakKeyDictionary()
+        self._scripted: weakref.WeakKeyDictionary[Any, tuple[Region, Any]] = weakref.WeakKeyDictionary()
 
     def install(self) -> None:
         wrap(torch, "compile", self._compile)
@@ -34,9 +33,8 @@ class _Compiled:
             return
         for name in ("script", "trace"):
             wrap(torch.jit, name, functools.partial(self._script, name))
-        if not self._recorder.settings.eager:
-            for cls in (torch.jit.ScriptFunction, torch.jit.ScriptModule):
-                wrap(cls, "__call__", self._call_scripted)
+        for cls in (torch.jit.ScriptFunction, torch.jit.ScriptModule):
+            wrap(cls, "__call__", self._call_scripted)
 
     def _run(self, region: Region, module: Any, function: Function, /, *args: Any, **kwargs: Any) -> Any:
         if self._recorder.context.muted or self._recorder.context.frozen_draws is not None:
@@ -82,22 +80,21 @@ class _Compiled:
         region = Region(self._recorder, f"torch.jit.{name}")
         with self._ops.suspended(), region.tracing():
             scripted = original(*args, **kwargs)
-        if (
-            isinstance(scripted, torch.jit.ScriptFunction | torch.jit.ScriptModule)
-            and not self._recorder.settings.eager
-        ):
-            self._scripted[scripted] = region
-        elif isinstance(scripted, torch.nn.Module):
-            scripted = copy.copy(scripted)  # as in TorchScript, the original stays as it is and shares its parameters
-            scripted.forward = wrapped(scripted.forward, functools.partial(self._run, region, scripted))
-        elif callable(scripted) and not isinstance(scripted, type):
-            scripted = wrapped(scripted, functools.partial(self._run, region, None))
+        if isinstance(scripted, torch.jit.ScriptFunction | torch.jit.ScriptModule) and args and args[0] is not scripted:
+            self._scripted[scripted] = region, args[0]
         return scripted
 
     def _call_scripted(self, original: Function, scripted: Any, /, *args: Any, **kwargs: Any) -> Any:
-        region = self._scripted.get(scripted)
-        call = functools.partial(original, scripted)
-        return self._run(region, scripted, call, *args, **kwargs) if region else call(*args, **kwargs)
+        call: Function = functools.partial(original, scripted)
+        if scripted not in self._scripted:
+            return call(*args, **kwargs)
+        region, source = self._scripted[scripted]
+        # It was traced all the same, so that tracing takes as much from the generators in both modes.
+        if self._recorder.settings.eager:
+            call = source
+            if isinstance(source, torch.nn.Module) and source.training != scripted.training:
+                source.train(scripted.training)
+        return self._run(region, scripted, call, *args, **kwargs)
 
 
 def _is_torchs_own() -> bool:

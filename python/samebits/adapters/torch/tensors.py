@@ -51,7 +51,7 @@ def block_of(tensor: Any) -> tuple[int, int, int] | None:
     A transposed or expanded tensor has the block of the one that it views, and so gets the same digest. The size is -1
     where the elements have gaps between them or are on another device.
     """
-    if type(tensor) not in PLAIN and not has_memory(tensor):
+    if (type(tensor) not in PLAIN and not has_memory(tensor)) or tensor.is_nested:
         return None
     try:
         start, size, offset = tensor.data_ptr(), tensor.nbytes, tensor.storage_offset()
@@ -63,7 +63,7 @@ def block_of(tensor: Any) -> tuple[int, int, int] | None:
                 span += (length - 1) * stride
             span *= tensor.element_size()
             size = span if span <= size else -1
-    except RuntimeError:  # sparse, nested and opaque layouts
+    except RuntimeError:  # sparse and opaque layouts
         return None
     return (start - offset * tensor.element_size() if offset else start, start, size) if start else None
 
@@ -88,6 +88,15 @@ def digest(tensor: Any) -> int:
 
 def value(tensor: Any) -> Value:
     return Value(digest(tensor), dtype_names[tensor.dtype], () if tensor.is_nested else tuple(tensor.shape))
+
+
+def values_of(tensors: list[Any]) -> list[Value]:
+    with unobserved():
+        return [value(tensor) for tensor in tensors]
+
+
+def parameters_of(optimizer: Any) -> list[Any]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
 
 class Tensors:

@@ -7,14 +7,14 @@ from typing import Any
 import torch
 from torch.optim import optimizer as optimizers
 
-from samebits.adapters.host.files import record_file
-from samebits.adapters.torch import tensors
+from samebits.adapters.torch.checkpoints import Checkpoints
 from samebits.adapters.torch.lineage import Lineage
 from samebits.adapters.torch.ops import OpRecorder
+from samebits.adapters.torch.tensors import parameters_of, values_of
 from samebits.recorder import processes, sites, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import Function, wrap
-from samebits.recorder.native import OpKind, Value, combine
+from samebits.recorder.native import OpKind
 from samebits.recorder.settings import Level
 from samebits.recorder.sites import Site
 
@@ -23,18 +23,9 @@ _ELEMENTWISE = {f"torch.optim.{name}" for name in ("sgd", "adam", "adamw", "adam
 _COLLECTIVES = ("all_reduce", "reduce", "reduce_scatter_tensor")
 
 
-def _parameters(optimizer: Any) -> list[Any]:
-    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
-
-
-def _values(parameters: list[Any]) -> list[Value]:
-    with tensors.unobserved():
-        return [tensors.value(parameter) for parameter in parameters]
-
-
 class _Optimizer:
-    def __init__(self, name: str, step: int) -> None:
-        self.name, self.made_in_step = name, step
+    def __init__(self, name: str, site: Site, step: int) -> None:
+        self.name, self.made_at, self.made_in_step = name, site, step
         self.has_stepped = False
 
 
@@ -47,8 +38,7 @@ class _Training:
         self._in_eval_mode: dict[int, weakref.ref[Any]] = {}
         self._setting_mode = False
         self._hooked_step = optimizers.Optimizer.profile_hook_step(lambda: None).__code__
-        self._saved_at: Site | None = None
-        self._loaded_at: Site | None = None
+        self._checkpoints = Checkpoints(recorder)
 
     def install(self) -> None:
         recorder = self._recorder
@@ -60,8 +50,7 @@ class _Training:
         if recorder.settings.level >= Level.DRAWS:
             wrap(torch.nn.Module, "train", self._set_mode)
             recorder.evaluation_tests.append(self._evaluating)
-            recorder.observe(torch, "save", "checkpoints", self._saved)
-            recorder.observe(torch, "load", "checkpoints", self._loaded)
+            self._checkpoints.install()
         if torch.distributed.is_available():
             recorder.observe(torch.distributed, "init_process_group", "ranks", self._joined)
             recorder.steps.before_stop.append(self._wait_for_ranks)
@@ -98,7 +87,7 @@ class _Training:
             if outermost:
                 self._setting_mode = False
                 with self._recorder.guard("evaluation"):
-                    trained = {id(parameter) for known in self._optimizers for parameter in _parameters(known)}
+                    trained = {id(parameter) for known in self._optimizers for parameter in parameters_of(known)}
                     if not module.training and any(id(parameter) in trained for parameter in module.parameters()):
                         self._in_eval_mode[id(module)] = weakref.ref(module)
 
@@ -119,13 +108,6 @@ class _Training:
                         recorder.results.metric("loss", loss)
         return original(tensors, *args, **kwargs)
 
-    def _saved(self, _: None, obj: object, f: object, *args: Any, **kwargs: Any) -> None:
-        record_file(self._recorder, f, written=True)
-        self._saved_at = self._recorder.sites.here("save")
-
-    def _loaded(self, *args: Any, **kwargs: Any) -> None:
-        self._loaded_at = self._recorder.sites.here("load")
-
     def _made(self, _: None, optimizer: Any, /, *args: Any, **kwargs: Any) -> None:
         self._recorder.steps.begin_training()
         self._known(optimizer)
@@ -133,7 +115,9 @@ class _Training:
     def _known(self, optimizer: Any) -> _Optimizer:
         if optimizer not in self._optimizers:
             name = f"optimizer {next(self._numbers)} ({type(optimizer).__name__})"
-            self._optimizers[optimizer] = _Optimizer(name, self._recorder.steps.current)
+            self._optimizers[optimizer] = _Optimizer(
+                name, self._recorder.sites.here("optimizer"), self._recorder.steps.current
+            )
         return self._optimizers[optimizer]
 
     def _is_nested(self) -> bool:
@@ -148,39 +132,21 @@ class _Training:
         with recorder.guard(_WHAT):
             known = self._known(optimizer)
             first, known.has_stepped = not known.has_stepped, True
-            parameters = _parameters(optimizer)
+            parameters = parameters_of(optimizer)
             if first:
                 recorder.details["device"] = str(parameters[0].device)
                 self._note_start(known, parameters)
-            if self._loaded_at and first:
-                self._checkpoint(self._loaded_at, optimizer, restored=True)
-            elif self._saved_at:
-                self._checkpoint(self._saved_at, optimizer, restored=False)
-            self._saved_at = self._loaded_at = None
+            self._checkpoints.before_step(optimizer, known.made_at, first)
             has_closure = any((*args[1:], *kwargs.values()))
             if type(optimizer).__module__ in _ELEMENTWISE and not has_closure and not recorder.context.muted:
                 self._ops.begin_update(parameters)
 
     def _note_start(self, known: _Optimizer, parameters: list[Any]) -> None:
         recorder = self._recorder
-        weights = _values(parameters[-1:])[0].digest
+        weights = values_of(parameters[-1:])[0].digest
         if 0 < known.made_in_step == recorder.steps.current and weights not in self._trained:
             recorder.trace.emit("trial", site=recorder.sites.here("step"))
         self._trained.discard(weights)  # a second start from the same weights is a sweep over fine-tunings
-
-    def _checkpoint(self, site: Site, optimizer: Any, restored: bool) -> None:
-        recorder = self._recorder
-        parameters = _parameters(optimizer)
-        slots = [sorted(optimizer.state.get(parameter, {}).items()) for parameter in parameters]
-        state = {
-            "weights": combine(*[value.digest for value in _values(parameters)]),
-            "the optimizer's state": values.digest(slots),
-            "the learning rate": values.digest([group.get("lr") for group in optimizer.param_groups]),
-        }
-        for generator, digest in recorder.generators.global_states.items():
-            if generator.announced_in is recorder.trace and generator.step >= 0:
-                state[generator.owner] = digest()
-        recorder.trace.emit("checkpoint", site=site, restored=restored, step=recorder.steps.current - 1, state=state)
 
     def _after_step(self, optimizer: Any, args: object, kwargs: object) -> None:
         if self._is_nested():
@@ -188,7 +154,7 @@ class _Training:
         recorder = self._recorder
         with recorder.guard(_WHAT):
             site, name = recorder.sites.here("step"), self._known(optimizer).name
-            written = _values(_parameters(optimizer))
+            written = values_of(parameters_of(optimizer))
             self._ops.end_update(recorder.sites.here("update"), written)
             for index, value in enumerate(written):
                 recorder.results.variable(site, f"parameter {index} of {name}", value)

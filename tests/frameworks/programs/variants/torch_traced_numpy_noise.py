@@ -15,7 +15,6 @@ torch.manual_seed(0)
 np.random.seed(0)
 x, y = toy.data()
 traced = torch.jit.trace(augment, x, check_trace=False)
-torch.manual_seed(1)
 network, optimizer = toy.model()
 for _ in range(3):
     toy.step(network, optimizer, traced(x), y)
