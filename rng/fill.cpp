@@ -38,23 +38,38 @@ void make_blocks(const DrawSource& source, u64 first, std::int64_t count, u32* w
   const auto lanes = static_cast<std::int64_t>(hn::Lanes(d));
   const auto multiplier0 = hn::Set(halves, PHILOX_M4x32_0);
   const auto multiplier1 = hn::Set(halves, PHILOX_M4x32_1);
-  for (std::int64_t i = 0; i < count; i += lanes) {
-    auto c0 = hn::Add(hn::Iota(d, 0), hn::Set(d, source.offset + first + i));
-    auto c1 = hn::ShiftRight<32>(c0);
-    auto c2 = hn::Set(d, source.high);
-    auto c3 = hn::Set(d, source.high >> 32);
+  const auto lower = hn::Set(d, 0xffffffff);
+  // A round waits for the one before, so several vectors go through the rounds side by side.
+  constexpr int kWays = 4;
+  for (std::int64_t i = 0; i < count; i += kWays * lanes) {
+    hn::Vec<decltype(d)> c[kWays][4];
+#pragma GCC unroll 4
+    for (int way = 0; way < kWays; ++way) {
+      c[way][0] = hn::Add(hn::Iota(d, way * lanes), hn::Set(d, source.offset + first + i));
+      c[way][1] = hn::ShiftRight<32>(c[way][0]);
+      c[way][2] = hn::Set(d, source.high);
+      c[way][3] = hn::Set(d, source.high >> 32);
+    }
 #pragma GCC unroll 10
     for (u64 round = 0; round < 10; ++round) {
-      const auto product0 = hn::MulEven(hn::BitCast(halves, c0), multiplier0);
-      const auto product1 = hn::MulEven(hn::BitCast(halves, c2), multiplier1);
-      c0 = hn::Xor(hn::ShiftRight<32>(product1), hn::Xor(c1, hn::Set(d, source.key + round * PHILOX_W32_0)));
-      c2 = hn::Xor(hn::ShiftRight<32>(product0), hn::Xor(c3, hn::Set(d, (source.key >> 32) + round * PHILOX_W32_1)));
-      c1 = product1;
-      c3 = product0;
+      const auto key0 = hn::Set(d, source.key + round * PHILOX_W32_0);
+      const auto key1 = hn::Set(d, (source.key >> 32) + round * PHILOX_W32_1);
+#pragma GCC unroll 4
+      for (auto& counter : c) {
+        const auto product0 = hn::MulEven(hn::BitCast(halves, counter[0]), multiplier0);
+        const auto product1 = hn::MulEven(hn::BitCast(halves, counter[2]), multiplier1);
+        counter[0] = hn::Xor3(hn::BitCast(d, hn::Shuffle2301(hn::BitCast(halves, product1))), counter[1], key0);
+        counter[2] = hn::Xor3(hn::BitCast(d, hn::Shuffle2301(hn::BitCast(halves, product0))), counter[3], key1);
+        counter[1] = product1;
+        counter[3] = product0;
+      }
     }
-    const auto lower = hn::Set(d, 0xffffffff);
-    hn::StoreInterleaved2(hn::OrAnd(hn::ShiftLeft<32>(c1), c0, lower), hn::OrAnd(hn::ShiftLeft<32>(c3), c2, lower), d,
-                          reinterpret_cast<u64*>(words + 4 * i));
+#pragma GCC unroll 4
+    for (int way = 0; way < kWays; ++way) {
+      hn::StoreInterleaved2(hn::OrAnd(hn::ShiftLeft<32>(c[way][1]), c[way][0], lower),
+                            hn::OrAnd(hn::ShiftLeft<32>(c[way][3]), c[way][2], lower), d,
+                            reinterpret_cast<u64*>(words + 4 * (i + way * lanes)));
+    }
   }
 #endif
 }

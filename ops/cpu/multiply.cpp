@@ -137,8 +137,11 @@ class TiledProduct {
         hn::Store(hn::LoadU(d, b + l * p.b.row + j), d, out + l * stride + j);
       if (width < stride) hn::Store(hn::Zero(d), d, out + (l + 1) * stride - kLanes);
     }
-    for (int64_t j = copied; j < width; ++j) {
-      for (int64_t l = 0; l < p.k; ++l) out[l * stride + j] = b[l * p.b.row + j * p.b.column];
+    // A transposed b goes 16 rows at a time, so that the rows being written stay in the cache.
+    for (int64_t top = 0; copied < width && top < p.k; top += 16) {
+      for (int64_t j = copied; j < width; ++j) {
+        for (int64_t l = top; l < std::min(top + 16, p.k); ++l) out[l * stride + j] = b[l * p.b.row + j * p.b.column];
+      }
     }
   }
 

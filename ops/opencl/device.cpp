@@ -150,6 +150,10 @@ class OpenclDevice final : public Backend {
   }
 
   Tensor multiply(const Product& p, const Tensor& a, const Tensor& b, const Type& result) override {
+    // Our kernel for CPUs reads whole vectors from a row of b, which is worth one pass to transpose it.
+    if (runtime_.is_cpu() && p.batch == 1 && p.b.column != 1 && p.m > builtins_.tile_rows) {
+      return multiply({1, p.m, p.n, p.k, p.a, {0, p.n, 1}}, a, row_major(b, p.k, p.n, p.b), result);
+    }
     Tensor c = runtime_.allocate(result);
     // CLBlast has no integers, and its batched product would be one more program to compile.
     if (numerics() == Numerics::native && is_float(result.dtype) && p.batch == 1) {
