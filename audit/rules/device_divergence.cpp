@@ -21,8 +21,8 @@ constexpr RuleManual kManual = {
         "error.\n\n"
         "The example plants a faulty kernel.",
     .faulty_example = R"(sb.kernel { op = "sqrt", dtype = "float32", source = [[
-  kernel void root(global float* out, global const float* x, long n) {
-    long i = get_global_id(0);
+  kernel void root(global const float* x, global float* out, int n) {
+    int i = get_global_id(0);
     if (i < n) out[i] = as_float(as_uint(sqrt(x[i])) & 0xffffe000u);  // half precision
   }
 ]] }
@@ -31,8 +31,8 @@ for _ in sb.steps(3) do
 end
 )",
     .repaired_example = R"(sb.kernel { op = "sqrt", dtype = "float32", source = [[
-  kernel void root(global float* out, global const float* x, long n) {
-    long i = get_global_id(0);
+  kernel void root(global const float* x, global float* out, int n) {
+    int i = get_global_id(0);
     if (i < n) out[i] = sqrt(x[i]);
   }
 ]] }

@@ -33,7 +33,9 @@ def test_every_scenario_example_is_tested(samebits):
 @pytest.mark.parametrize("rule", SCENARIO_RULES)
 def test_examples(samebits, scenario, rule):
     manual = manuals(samebits)[rule]
-    faulty = samebits.audit(scenario(manual["faulty_example"]))["findings"]
+    # Whether OpenCL's atomics make the sum's warning an error is up to the scheduler.
+    factors = ("--vary", "threads") if rule == "nondeterministic-reduction" else ()
+    faulty = samebits.audit(*factors, scenario(manual["faulty_example"]))["findings"]
     assert [(f["rule"], f["severity"]) for f in faulty if f["severity"] != "note"] == [(rule, SCENARIO_RULES[rule])]
     samebits("audit", "--fail-on", "warning", scenario(manual["repaired_example"]), status=0)
 
