@@ -9,7 +9,8 @@ Cursor::Cursor(const std::filesystem::path& file, Catalog& catalog)
               .rank = first.rank,
               .worker = first.worker,
               .helper = trace::is_helper(first),
-              .python = first.producer == "python"};
+              .python = first.producer == "python",
+              .trains = first.settings.contains("trains")};
 }
 
 const trace::Event* Cursor::next() {

@@ -20,6 +20,7 @@ struct Process {
   std::int64_t worker = -1;
   bool helper = false;  // a loader's or a pool's worker: it feeds the others, and may be killed at any time
   bool python = false;
+  bool trains = false;  // a helper whose tasks are whole trainings
 };
 
 class Cursor {

@@ -87,8 +87,9 @@ bool deliberate(const DrawnRange& first, const DrawnRange& second, std::size_t r
   if (a.purpose == Purpose::initialization || b.purpose == Purpose::initialization) {
     return a.purpose != b.purpose || reach != Reach::one_process || first.step != second.step;
   }
-  // Programs that a driver starts one by one are the trials of a sweep.
-  if (reach == Reach::workers && a.process->python && !a.process->helper && !b.process->helper) return true;
+  // Processes that each train a model of their own are the trials of a sweep.
+  const auto own_model = [](const Process& process) { return process.python && (!process.helper || process.trains); };
+  if (reach == Reach::workers && own_model(*a.process) && own_model(*b.process)) return true;
   if (reach == Reach::ranks) {
     // Ranks build one model and one dataset, and share a shuffle of which each takes a part.
     const bool before_training = second.step < 1 && !b.process->helper;

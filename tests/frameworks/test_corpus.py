@@ -10,7 +10,7 @@ from tests.frameworks.verdicts import assert_clean, assert_located
 CORPUS = Path(__file__).parent / "corpus"
 # The quick selection, with the factors that bear on each. None is all of them.
 QUICK = {
-    "clean-checkpoint-dropout": "recording",
+    "clean-checkpoint-dropout": "none",
     "compile-changes-noise": "mode",
     "completion-order": None,
     "empty-parameter": "memory-fill",

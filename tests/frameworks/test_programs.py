@@ -6,12 +6,12 @@ from tests.frameworks.verdicts import assert_clean, assert_located
 
 # The quick selection, with the factors that bear on each. Programs without PyTorch are fast, and always run in full.
 QUICK = {
-    "hf_trainer": "rerun",
+    "hf_trainer": "none",
     "lightning_module": "none",
     "resnet": "none",
     "torch_classes_from_set": "hash-seed",
-    "torch_deliberate_broadcasts": "memory-fill",
-    "torch_deliberate_repeats": "rerun",
+    "torch_deliberate_broadcasts": "none",
+    "torch_deliberate_repeats": "none",
     "torch_sweep": "none",
 }
 

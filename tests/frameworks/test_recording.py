@@ -66,6 +66,31 @@ def test_a_command_that_records_nothing_is_incomplete(samebits, command):
     assert samebits.audit("--", *command, status=3)["verdict"] == "incomplete"
 
 
+UNSEEDED = "import random\nprint(sum(random.random() for _ in range(5)))"
+
+
+def test_code_given_on_the_command_line_is_the_users(samebits):
+    (finding,) = samebits.audit("--vary", "rerun", "--", "python", "-c", UNSEEDED, status=1)["findings"]
+    assert (finding["rule"], finding["location"]["line"]) == ("unseeded-rng", 2)
+
+
+def test_an_installed_package_run_as_a_module_is_the_users(samebits, scenario):
+    main = scenario(UNSEEDED, "site-packages/trainer/__main__.py")
+    command = ["--", "python", "-u", "-m", "trainer", "--epochs", "1"]
+    report = samebits.audit("--vary", "rerun", *command, env={"PYTHONPATH": str(main.parents[1])}, status=1)
+    assert report["findings"][0]["location"] == {"file": "site-packages/trainer/__main__.py", "line": 2}
+
+
+def test_a_program_without_results_is_said_to_have_none(samebits, script):
+    report = samebits.audit("--vary", "rerun", script("import random\nrandom.seed(0)\nrandom.random()"))
+    assert "the program's results" in [gap["what"] for gap in report["not_checked"]]
+
+
+def test_a_silent_program_is_known_by_the_arrays_that_it_leaves(samebits, script):
+    report = samebits.audit("--vary", "rerun", script("import numpy as np\nweights = np.random.rand(8)"), status=1)
+    assert_located(report, ["unseeded-rng"], [2])
+
+
 def test_diff_names_the_line_where_two_runs_part(samebits, script):
     name = script("import numpy as np\nnoise = np.random.rand(8)\nprint(noise.mean())")
     for trace in "ab":

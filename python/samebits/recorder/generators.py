@@ -72,6 +72,7 @@ class Generators:
         # What was drawn in this step since the program took a copy of a state, and whether it has put one back.
         self._replayable: set[tuple[object, ...]] | None = None
         self._rewound = False
+        self.any_drew = False
         recorder.steps.on_step.append(self._on_step)
         self._last_parent: Origin | None = None
         # Digests of the global generators' states, by name, for checkpoints.
@@ -217,7 +218,7 @@ class Generators:
 
     def _announce(self, generator: Generator) -> None:
         origin = generator.origin
-        generator.announced_in = self._recorder.trace
+        generator.announced_in, self.any_drew = self._recorder.trace, True
         self._recorder.trace.emit(
             "seed",
             site=origin.site or 0,

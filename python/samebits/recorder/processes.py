@@ -14,6 +14,7 @@ from samebits.recorder.native import Outcome, combine
 from samebits.recorder.sites import Frame
 
 _RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID")
+_POOLS = ("multiprocessing.pool", "concurrent.futures.process", "loky.process_executor")
 _PARENT = "SAMEBITS_PARENT"
 _PARENT_RANK = "SAMEBITS_PARENT_RANK"
 
@@ -150,6 +151,8 @@ class _Follower:
             # A spawned child has run the main module again, and so repeated its parent's first draws: drop those.
             recorder.restart_in_child(name)
             recorder.trace.rank, recorder.context.evaluating = rank, int(evaluating)
+            runs = getattr(getattr(process, "_target", None), "__module__", None) or ""
+            recorder.trace.pooled = runs.endswith(_POOLS)
             recorder.sites.outer_frames = tuple(Frame(*frame) for frame in frames)
             self._export()
         return original(process, *args, **kwargs)

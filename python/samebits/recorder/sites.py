@@ -3,6 +3,7 @@
 import itertools
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from enum import Enum
 from types import CodeType, FrameType
@@ -20,6 +21,32 @@ _START_FOLDER = os.path.join(os.getcwd(), "")
 library_markers = ["/site-packages/", "/dist-packages/"]
 hidden_markers = [os.path.join(_RECORDER, folder, "") for folder in ("samebits", "boot")]
 
+# Modules that are run in order to run something else.
+_LAUNCHERS = {
+    "torch",
+    "torchrun",
+    "accelerate",
+    "deepspeed",
+    "horovod",
+    "mpi4py",
+    "joblib",
+    "loky",
+    "pytest",
+    "coverage",
+}
+
+
+def _program_markers() -> tuple[str, ...]:
+    """The names of the user's own code where it is no ordinary file: given by -c, or installed and run by -m."""
+    started = sys.orig_argv[-len(sys.argv)] if sys.orig_argv else ""
+    if sys.argv[0] == "-m":
+        package = started.removeprefix("-m").partition(".")[0]
+        return () if package in _LAUNCHERS else (f"-packages/{package}/", f"-packages/{package}.py")
+    return ("<string>", "<stdin>") if sys.argv[0] in ("-c", "-", "") and "multiprocessing" not in started else ()
+
+
+_PROGRAM_MARKERS = _program_markers()
+
 
 class Owner(Enum):
     USER = 0
@@ -32,6 +59,8 @@ class _Owners(dict[str, Owner]):
     def __missing__(self, file: str) -> Owner:
         if any(marker in file for marker in hidden_markers):
             owner = Owner.HIDDEN
+        elif any(marker in file for marker in _PROGRAM_MARKERS):
+            owner = Owner.USER
         elif any(marker in file for marker in library_markers) or file.startswith(_SCRIPTS):
             owner = Owner.LIBRARY
         elif file.startswith((_STANDARD_LIBRARY, "<frozen")):
@@ -130,12 +159,19 @@ class Sites:
         """The innermost frame, then the user's frames."""
         frames: list[Frame] = []
         found_user = importing = False
+        script = None
         for frame in stack():
             code = frame.f_code
             self._codes[id(code)] = code
             user = owners[code.co_filename] is Owner.USER
             found_user = found_user or user
+            if code.co_filename.startswith(_SCRIPTS) and os.path.basename(code.co_filename) not in _LAUNCHERS:
+                script = describe(code, frame.f_lineno)
             importing = importing or (not found_user and code.co_filename.startswith("<frozen importlib"))
             if not frames or (user and not importing and len(frames) <= _MOST_USER_FRAMES):
                 frames.append(describe(code, frame.f_lineno))
-        return tuple(frames) if found_user or importing else (*frames, *self.outer_frames)
+        if found_user or importing:
+            return tuple(frames)
+        if not self.outer_frames and script and threading.current_thread() is threading.main_thread():
+            return (*frames, script._replace(library=False))  # an installed command is all the program there is
+        return (*frames, *self.outer_frames)

@@ -25,7 +25,9 @@ class Steps:
 
     def begin_training(self) -> None:
         trace = self._recorder.trace
-        if trace.role == "helper" and trace.worker < 0:
+        if trace.pooled:
+            self._recorder.details["trains"] = "yes"
+        elif trace.role == "helper" and trace.worker < 0:
             trace.role = "main"
         if self.current < 0:
             self._advance()
@@ -60,7 +62,7 @@ class Steps:
 
     def _stop_at_limit(self) -> None:
         limit = self._recorder.settings.max_steps
-        if limit is not None and self.current >= limit:
+        if limit is not None and self.current >= limit and self._recorder.trace.role != "helper":
             self._stop()
 
     def _stop(self) -> NoReturn:

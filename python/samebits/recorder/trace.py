@@ -24,6 +24,7 @@ class Trace:
     def __init__(self, settings: Settings, details: dict[str, str], name: str, role: str, rank: int) -> None:
         self._settings, self._details = settings, details
         self.name, self.role, self.rank, self.worker = name, role, rank, -1
+        self.pooled = False  # its tasks come by chance, so it cannot be compared with its twin in another run
         self.starting_step = -1  # a child begins in the step that started it
         self._writer = Writer(self._declare)
         self._words: list[int] = []  # ops that are not written yet

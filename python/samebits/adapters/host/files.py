@@ -9,7 +9,7 @@ from samebits.recorder.core import Recorder
 from samebits.recorder.sites import library_markers
 
 _WHAT = "files"
-_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/")
+_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib/", "/usr/share/", "/usr/local/lib/")
 _CODE = (".py", ".pyc", ".so")
 _MOST_FILES = 10_000
 

@@ -40,13 +40,16 @@ class _Output:
         """A program that showed nothing is known by the arrays that it leaves."""
         recorder = self._recorder
         main = sys.modules["__main__"]
-        file = getattr(main, "__file__", "")
-        if recorder.results.any() or recorder.trace.role == "helper" or sites.owners[file] is not sites.Owner.USER:
+        if recorder.results.any() or recorder.trace.role == "helper":
             return
-        site = recorder.sites.at("exit", (sites.describe(compile("", file, "exec"), 1),))
-        for name, value in sorted(vars(main).items()):
-            if values.array_kind(value):
-                recorder.results.incidental(site, name, values.digest(value))
+        file = getattr(main.__loader__, "path", "")  # __file__ is gone by now
+        if sites.owners[file] is sites.Owner.USER:
+            site = recorder.sites.at("exit", (sites.describe(compile("", file, "exec"), 1),))
+            for name, value in sorted(vars(main).items()):
+                if values.array_kind(value):
+                    recorder.results.incidental(site, name, values.digest(value))
+        if not recorder.results.any() and recorder.generators.any_drew:
+            recorder.gap("the program's results", "none was seen: no optimizer step, estimator or printed fraction")
 
 
 def install(recorder: Recorder) -> None:
