@@ -1,13 +1,24 @@
 boost_headers_dep = dependency('boost', include_type: 'system')
+pugixml_dep = dependency('pugixml', include_type: 'system')
+
+configure_file(input: 'html/page_style.h.in', output: 'page_style.h',
+  configuration: {'CSS': import('fs').read('html/page.css')},
+)
 
 report_lib = static_library('report',
   'fingerprint.cpp',
+  'html/page.cpp',
+  'html/pictures.cpp',
   'json.cpp',
+  'junit.cpp',
+  'markdown.cpp',
   'report.cpp',
+  'sarif.cpp',
   'source.cpp',
   'terminal.cpp',
   'text.cpp',
+  'wording.cpp',
   include_directories: root_include,
-  dependencies: [boost_headers_dep, fmt_dep, json_dep, rules_dep],
+  dependencies: [boost_headers_dep, fmt_dep, json_dep, pugixml_dep, rules_dep],
 )
 report_dep = declare_dependency(link_with: report_lib, include_directories: root_include, dependencies: json_dep)

@@ -34,13 +34,34 @@ struct RunRecord {
   bool succeeded() const { return ending == Ending::completed || ending == Ending::stopped; }
 };
 
+struct Point {
+  std::int64_t step = 0;
+  double value = 0;
+};
+
+// A metric in one run, and in the later runs that have the same bits.
+struct Curve {
+  std::vector<std::size_t> runs;
+  std::vector<Point> values;
+  // Against the first run's reference.
+  std::optional<std::int64_t> parts_at;
+  std::vector<Point> distance;
+};
+
+struct MetricHistory {
+  std::string name;
+  bool averaged = false;  // a step has several values, and its point is their mean
+  std::vector<Curve> curves;
+};
+
 struct TargetReport {
   std::string target;
   std::vector<RunRecord> runs;
   std::vector<audit::Finding> findings;
   std::vector<audit::NotChecked> not_checked;
   bool incomplete = false;
-  std::optional<Failure> bad_input;  // the target itself is at fault
+  std::optional<Failure> bad_input;    // the target itself is at fault
+  std::vector<MetricHistory> metrics;  // only for a format with pictures
 };
 
 enum class Verdict : std::uint8_t { clean, findings, incomplete };

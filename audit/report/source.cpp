@@ -11,6 +11,7 @@ namespace samebits::report {
 namespace {
 
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+constexpr std::size_t kLongestLine = 240;
 
 // From the first comment marker outside quotes to the end of the line.
 std::string_view comment(std::string_view line, const std::string& file) {
@@ -63,6 +64,14 @@ std::optional<std::string> source_line(const audit::Location& location) {
   }
   if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
   if (line.ends_with('\r')) line.pop_back();
+  return line;
+}
+
+std::optional<std::string> shown_line(const audit::Location& location) {
+  std::optional<std::string> line = source_line(location);
+  if (!line) return line;
+  const std::size_t indent = std::min(line->find_first_not_of(" \t"), line->size());
+  if (line->size() > indent + kLongestLine) line->replace(indent + kLongestLine, std::string::npos, "...");
   return line;
 }
 

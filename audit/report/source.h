@@ -12,6 +12,9 @@ namespace samebits::report {
 // Without its line end. Nothing when the file is not here, as for a trace from another machine.
 std::optional<std::string> source_line(const audit::Location& location);
 
+// That line, cut short if it is very long.
+std::optional<std::string> shown_line(const audit::Location& location);
+
 // That line without its comment and its white space; empty when it is not here.
 std::string bare_code(const audit::Location& location);
 

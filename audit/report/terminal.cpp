@@ -20,10 +20,10 @@ std::string_view environment(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-// C0 and C1 controls, and the marks that reorder bidirectional text.
+// C0 and C1 controls, line separators, the marks that reorder bidirectional text, and the two codes that XML forbids.
 bool steers_terminal(std::uint32_t code) {
-  return (code < 0x20 && code != '\t') || (code >= 0x7f && code < 0xa0) || (code >= 0x202a && code <= 0x202e) ||
-         (code >= 0x2066 && code <= 0x2069);
+  return (code < 0x20 && code != '\t') || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
+         (code >= 0x2066 && code <= 0x2069) || code == 0xfffe || code == 0xffff;
 }
 
 // Where the first output line of `text` ends: at its line break, or at the last space that fits.

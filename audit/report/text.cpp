@@ -2,9 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "audit/report/source.h"
+#include "audit/report/wording.h"
 
 namespace samebits::report {
 namespace {
@@ -12,70 +11,24 @@ namespace {
 using audit::Severity;
 
 constexpr std::size_t kLabelWidth = 11;
-constexpr std::size_t kShortDigest = 16;
-constexpr std::size_t kLongestSourceLine = 240;
 
 Colour colour_of(Severity severity) {
   if (severity == Severity::error) return Colour::red;
   return severity == Severity::warning ? Colour::yellow : Colour::cyan;
 }
 
+// A line break in `text` can only come from a name, and is escaped.
 void write_labelled(std::ostream& out, std::string_view label, std::string_view text, const Style& style) {
   if (text.empty()) return;
   out << style.paint(Colour::bold, fmt::format("{:>{}}", label, kLabelWidth)) << ' '
-      << style.paragraph(text, kLabelWidth + 1) << '\n';
-}
-
-std::string occasion(const audit::Finding& finding) {
-  std::string text = finding.step ? fmt::format("step {}", *finding.step) : "outside any step";
-  if (finding.factor) text += fmt::format(", in the '{}' run", *finding.factor);
-  return text;
-}
-
-std::string comparison(const RunRecord& run, const std::vector<RunRecord>& runs) {
-  if (!run.succeeded()) return std::string(name(run.ending));
-  if (!run.reference || !runs.at(*run.reference).succeeded()) return "";
-  if (run.factor == "resume") return "covers only the steps after the restore";
-  return fmt::format("{} run {}", run.digest == runs.at(*run.reference).digest ? "same as" : "differs from",
-                     *run.reference);
-}
-
-void write_runs(std::ostream& out, const std::vector<RunRecord>& runs, const Style& style) {
-  if (runs.empty()) return;
-  const auto or_dash = [](const std::string& text) { return text.empty() ? "-" : text; };
-  std::vector<std::vector<std::string>> rows{{"run", "factor", "mode", "device", "threads", "digest", "results"}};
-  for (const RunRecord& run : runs) {
-    rows.push_back({std::to_string(rows.size() - 1), run.factor, or_dash(run.mode), or_dash(run.device),
-                    run.threads ? std::to_string(*run.threads) : "-", or_dash(run.digest.substr(0, kShortDigest)),
-                    comparison(run, runs)});
-  }
-  write_table(out, rows, style);
-  for (std::size_t i = 0; i < runs.size(); ++i) {
-    if (runs[i].last_output.empty()) continue;
-    out << "  last output of run " << i << ":\n      " << Style{}.paragraph(runs[i].last_output, 6) << '\n';
-  }
-}
-
-std::string tally(const std::vector<audit::Finding>& findings) {
-  std::vector<std::string> parts;
-  for (const Severity severity : {Severity::error, Severity::warning, Severity::note}) {
-    const auto count = std::count_if(findings.begin(), findings.end(),
-                                     [&](const audit::Finding& finding) { return finding.severity == severity; });
-    if (count > 0) parts.push_back(counted(count, name(severity)));
-  }
-  return joined(parts);
+      << style.paragraph(printable(text), kLabelWidth + 1) << '\n';
 }
 
 void write_verdict(std::ostream& out, const TargetReport& target, Severity fail_on, const Style& style) {
-  const Verdict outcome = verdict(target, fail_on);
-  out << style.paint(Colour::bold, target.target) << ": ";
-  if (outcome == Verdict::findings) {
-    out << style.paint(colour_of(target.findings.front().severity), tally(target.findings));
-    if (target.incomplete) out << ", and not every run finished";
-  } else {
-    out << style.paint(outcome == Verdict::clean ? Colour::green : Colour::yellow, name(outcome));
-    if (!target.findings.empty()) out << ", " << tally(target.findings);
-  }
+  const Verdict result = verdict(target, fail_on);
+  Colour colour = result == Verdict::clean ? Colour::green : Colour::yellow;
+  if (result == Verdict::findings) colour = colour_of(target.findings.front().severity);
+  out << style.paint(Colour::bold, target.target) << ": " << style.paint(colour, outcome(target, fail_on));
   if (target.bad_input) out << ": " << style.paragraph(describe(*target.bad_input), 2);
   out << '\n';
 }
@@ -93,19 +46,6 @@ void write_target(std::ostream& out, const TargetReport& target, Severity fail_o
   write_verdict(out, target, fail_on, style);
 }
 
-void write_totals(std::ostream& out, const Report& report, const Style& style) {
-  std::vector<std::string> parts;
-  for (const Verdict outcome : {Verdict::clean, Verdict::findings, Verdict::incomplete}) {
-    const auto count = std::count_if(report.targets.begin(), report.targets.end(), [&](const TargetReport& target) {
-      return verdict(target, report.fail_on) == outcome;
-    });
-    if (count > 0)
-      parts.push_back(fmt::format("{} {}{}", count, outcome == Verdict::findings ? "with " : "", name(outcome)));
-  }
-  out << style.paint(Colour::bold, fmt::format("{}: {}", counted(report.targets.size(), "target"), joined(parts)))
-      << '\n';
-}
-
 }  // namespace
 
 std::string place(const audit::Location& location) {
@@ -114,11 +54,19 @@ std::string place(const audit::Location& location) {
   return location.line == 0 ? text : fmt::format("{}:{}", text, location.line);
 }
 
+void write_runs(std::ostream& out, const std::vector<RunRecord>& runs, const Style& style) {
+  if (runs.empty()) return;
+  write_table(out, run_table(runs), style);
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    if (runs[i].last_output.empty()) continue;
+    out << "  last output of run " << i << ":\n      " << Style{}.paragraph(runs[i].last_output, 6) << '\n';
+  }
+}
+
 void write_source_line(std::ostream& out, const audit::Location& location, const Style& style) {
-  std::optional<std::string> line = source_line(location);
+  std::optional<std::string> line = shown_line(location);
   if (!line) return;
   line->erase(0, line->find_first_not_of(" \t"));
-  if (line->size() > kLongestSourceLine) line->replace(kLongestSourceLine, std::string::npos, "...");
   out << style.paint(Colour::dim, fmt::format("{:>{}} |", location.line, kLabelWidth - 2)) << ' ' << printable(*line)
       << '\n';
 }
@@ -133,7 +81,9 @@ void write_text(std::ostream& out, const audit::Finding& finding, const Style& s
     write_labelled(out, "related:", fmt::format("{}: {}", place(related.location), related.note), style);
     if (related.location != finding.location) write_source_line(out, related.location, style);
   }
-  write_labelled(out, "evidence:", joined(finding.evidence_lines, "\n"), style);
+  for (const std::string& line : finding.evidence_lines) {
+    write_labelled(out, &line == finding.evidence_lines.data() ? "evidence:" : "", line, style);
+  }
   write_labelled(out, "why:", finding.why, style);
   write_labelled(out, "fix:", finding.fix, style);
 }
@@ -145,7 +95,7 @@ void write_text(std::ostream& out, const Report& report, const Style& style) {
     write_target(out, target, report.fail_on, style);
     if (several) out << '\n';
   }
-  if (several) write_totals(out, report, style);
+  if (several) out << style.paint(Colour::bold, totals(report)) << '\n';
 }
 
 }  // namespace samebits::report

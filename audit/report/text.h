@@ -10,6 +10,7 @@ namespace samebits::report {
 
 void write_text(std::ostream& out, const Report& report, const Style& style);
 void write_text(std::ostream& out, const audit::Finding& finding, const Style& style);
+void write_runs(std::ostream& out, const std::vector<RunRecord>& runs, const Style& style);
 
 // "file:line", relative to the working folder where the file lies below it.
 std::string place(const audit::Location& location);

@@ -37,15 +37,27 @@ std::string stream_text(const DrawnRange& range) {
                      address.end);
 }
 
-std::string range_text(const DrawnRange& range, const Overlap& overlap) {
+std::string draw_text(const DrawnRange& range, const Overlap& overlap) {
   const DrawSource& source = *range.source;
   std::string who = fmt::format("{} at {}, {}", source.place->op,
                                 line_of(source.place->location, overlap.second.source->place->location),
                                 range.step < 0 ? "set-up" : fmt::format("step {}", range.step));
   if (overlap.reach != Reach::one_process) who += ", " + process_name(*source.process);
   if (overlap.twin_kernels() && !source.generator->variant.empty()) who += ", " + source.generator->variant + " call";
+  return who;
+}
+
+std::string range_text(const DrawnRange& range, const Overlap& overlap) {
   const std::string value = std::isnan(range.first_value) ? "" : fmt::format(", first value {}", range.first_value);
-  return fmt::format("{}: {}{}", who, stream_text(range), value);
+  return fmt::format("{}: {}{}", draw_text(range, overlap), stream_text(range), value);
+}
+
+// For the picture of the two ranges.
+void add_range(Finding& finding, const std::string& side, const DrawnRange& range, const Overlap& overlap) {
+  finding.evidence.push_back({side + "_draw", draw_text(range, overlap)});
+  if (range.source->value_bits > 0 || range.address.sequential) return;
+  finding.evidence.push_back({side + "_begin", static_cast<std::int64_t>(range.address.begin)});
+  finding.evidence.push_back({side + "_end", static_cast<std::int64_t>(range.address.end)});
 }
 
 }  // namespace
@@ -106,6 +118,8 @@ Finding start_finding(std::string_view rule, const Overlap& overlap) {
   finding.evidence = {{"first_range", stream_text(overlap.first)},   {"first_step", overlap.first.step},
                       {"second_range", stream_text(overlap.second)}, {"second_step", overlap.second.step},
                       {"overlapping_draws", overlap.count},          {"draws", overlap.draws}};
+  add_range(finding, "first", overlap.first, overlap);
+  add_range(finding, "second", overlap.second, overlap);
   if (!source.generator->seed.empty()) finding.evidence.push_back({"seed", source.generator->seed});
   if (overlap.reach != Reach::one_process) {
     finding.evidence.push_back({"processes", std::vector<std::string>{process_name(*overlap.first.source->process),

@@ -58,6 +58,10 @@ void add_output_options(Parser& parser, Output& output) {
   parser.option("format", "text|json", "The report's format. Default: text.", [&](const std::string& value) {
     output.format = static_cast<Format>(parse_choice(value, {"text", "json"}, "format"));
   });
+  add_file_option(parser, output);
+}
+
+void add_file_option(Parser& parser, Output& output) {
   parser.option("output,o", "FILE", "Write the report there, whole or not at all.",
                 [&](const std::string& value) { output.choose_file(value); });
 }

@@ -10,7 +10,7 @@
 
 namespace samebits::cli {
 
-enum class Format : std::uint8_t { text, json };
+enum class Format : std::uint8_t { text, json, sarif, junit, markdown, html };
 
 class Output {
  public:

@@ -1,5 +1,6 @@
 #include "src/cli/report_output.h"
 
+#include "audit/report/formats.h"
 #include "audit/report/json.h"
 #include "audit/report/text.h"
 #include "src/cli/options.h"
@@ -14,8 +15,14 @@ bool only_bad_input(const report::Report& report) {
 
 }  // namespace
 
-void add_report_options(Parser& parser, Output& output, report::Report& report, runner::AuditOptions& /*options*/) {
-  add_output_options(parser, output);
+void add_report_options(Parser& parser, Output& output, report::Report& report, runner::AuditOptions& options) {
+  parser.option(
+      "format", "FORMAT", "text (the default), json, sarif, junit, markdown or html.", [&](const std::string& value) {
+        output.format =
+            static_cast<Format>(parse_choice(value, {"text", "json", "sarif", "junit", "markdown", "html"}, "format"));
+        options.pictures = output.format == Format::html;
+      });
+  add_file_option(parser, output);
   parser.option(
       "fail-on", "SEVERITY", "Exit 1 from this severity up: note, warning or error. Default: error.",
       [&](const std::string& value) {
@@ -25,10 +32,20 @@ void add_report_options(Parser& parser, Output& output, report::Report& report, 
 
 int print_report(const Output& output, const report::Report& report) {
   output.write([&](std::ostream& out, const report::Style& style) {
-    if (output.format == Format::json) {
-      report::write_json(out, report);
-    } else if (output.has_file() || !only_bad_input(report)) {
-      report::write_text(out, report, style);
+    switch (output.format) {
+      case Format::text:
+        if (output.has_file() || !only_bad_input(report)) report::write_text(out, report, style);
+        return;
+      case Format::json:
+        return report::write_json(out, report);
+      case Format::sarif:
+        return report::write_sarif(out, report);
+      case Format::junit:
+        return report::write_junit(out, report);
+      case Format::markdown:
+        return report::write_markdown(out, report);
+      case Format::html:
+        return report::write_html(out, report);
     }
   });
   return std::array{kExitSuccess, kExitIncomplete, kExitFindings, kExitBadInput}.at(

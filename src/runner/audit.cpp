@@ -14,7 +14,7 @@ report::TargetReport audit_by_kind(const Target& target, const AuditOptions& opt
     case Target::Kind::program:
       return audit_program(target, options);
     case Target::Kind::recorded:
-      return audit_recorded(target);
+      return audit_recorded(target, options);
     case Target::Kind::invalid:
       break;
   }

@@ -13,6 +13,6 @@ report::TargetReport audit_target(const Target& target, const AuditOptions& opti
 // The three kinds, behind `audit_target`.
 report::TargetReport audit_scenario(const Target& target, const AuditOptions& options);
 report::TargetReport audit_program(const Target& target, const AuditOptions& options);
-report::TargetReport audit_recorded(const Target& target);
+report::TargetReport audit_recorded(const Target& target, const AuditOptions& options);
 
 }  // namespace samebits::runner

@@ -49,6 +49,7 @@ struct Cell {
 
 struct AuditOptions {
   RunSettings settings;
+  bool pictures = false;                         // gather the metrics for them
   std::optional<std::vector<std::string>> vary;  // without it, all that apply
   std::vector<std::string> required_devices;
   std::optional<std::int64_t> resume_at;  // a program is stopped after this many steps

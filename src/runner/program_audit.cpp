@@ -22,7 +22,7 @@ constexpr std::chrono::milliseconds kClockTick(1100);
 class ProgramAudit {
  public:
   ProgramAudit(const Target& target, const AuditOptions& options)
-      : target_(target), options_(options), log_(target.name) {}
+      : target_(target), options_(options), log_(target.name, options) {}
 
   report::TargetReport perform() {
     check_usage();

@@ -91,8 +91,8 @@ void add_recording(std::vector<Target>& targets, const std::string& path, const 
   targets.push_back({.kind = Target::Kind::recorded, .name = path, .runs = {traces}});
 }
 
-report::TargetReport audit_recorded(const Target& target) {
-  RunLog log(target.name);
+report::TargetReport audit_recorded(const Target& target, const AuditOptions& options) {
+  RunLog log(target.name, options);
   std::vector<trace::Header> leaders;
   for (const Traces& traces : target.runs) {
     const trace::Header leader = outline(traces).leader;

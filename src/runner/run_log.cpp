@@ -7,6 +7,7 @@
 #include "audit/report/source.h"
 #include "audit/report/terminal.h"
 #include "src/runner/console.h"
+#include "src/runner/metric_history.h"
 
 namespace samebits::runner {
 
@@ -72,6 +73,13 @@ report::TargetReport RunLog::finish() {
   finished.findings = result.findings;
   report::apply_allow_comments(finished.findings);
   finished.incomplete = result.cut_short;
+  if (pictures_) {
+    std::vector<std::vector<std::filesystem::path>> traces(finished.runs.size());
+    for (std::size_t row = 0; row < traces.size(); ++row) {
+      if (const std::optional<std::size_t> run = run_of(row)) traces[row] = runs_[*run].traces;
+    }
+    finished.metrics = metric_histories(finished.runs, traces);
+  }
 
   std::map<std::string, std::vector<std::string>> rows_by_failure;
   for (std::size_t row = 0; row < finished.runs.size(); ++row) {

@@ -15,7 +15,9 @@ void record_abnormal_exit(const Exit& exit, report::RunRecord& record);
 
 class RunLog {
  public:
-  explicit RunLog(std::string target) { report_.target = std::move(target); }
+  RunLog(std::string target, const AuditOptions& options) : pictures_(options.pictures) {
+    report_.target = std::move(target);
+  }
 
   // Gives the run's row. A run that failed makes the audit incomplete.
   std::size_t add(std::string factor, std::optional<std::size_t> reference, report::RunRecord record,
@@ -38,6 +40,7 @@ class RunLog {
  private:
   std::optional<std::size_t> run_of(std::optional<std::size_t> row) const;
 
+  bool pictures_;
   report::TargetReport report_;
   std::vector<audit::Run> runs_;  // those that left traces
   std::vector<std::size_t> row_of_run_;

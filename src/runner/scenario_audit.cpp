@@ -37,7 +37,7 @@ struct Planned {
 class ScenarioAudit {
  public:
   ScenarioAudit(const Target& target, const AuditOptions& options)
-      : file_(target.name), options_(options), log_(target.name) {}
+      : file_(target.name), options_(options), log_(target.name, options) {}
 
   report::TargetReport perform() {
     plan_.push_back({"baseline", std::nullopt, {.echo = Echo::to_stderr}});

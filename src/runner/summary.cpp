@@ -28,23 +28,6 @@ Ending ending_of(trace::Outcome outcome) {
   return Ending::crashed;
 }
 
-// The processes that can hold results, in the order of their names. Files are opened one at a time: there may be
-// thousands.
-std::vector<std::filesystem::path> principal_traces(std::span<const std::filesystem::path> traces) {
-  std::vector<std::pair<std::string, std::filesystem::path>> named;
-  for (const std::filesystem::path& file : traces) {
-    const trace::Reader reader(file);
-    // A worker that was killed before its first block left no header to say what it was.
-    if (traces.size() > 1 && reader.header().producer.empty()) continue;
-    if (!trace::is_helper(reader.header())) named.emplace_back(reader.header().process, file);
-  }
-  std::sort(named.begin(), named.end());
-  std::vector<std::filesystem::path> files;
-  files.reserve(named.size());
-  for (const auto& entry : named) files.push_back(entry.second);
-  return files;
-}
-
 void read_cell(const trace::Header& header, report::RunRecord& record) {
   record.mode = trace::setting(header.settings, "mode");
   record.device = trace::setting(header.settings, "device");
@@ -82,6 +65,22 @@ std::string combined(const std::vector<std::string>& digests) {
 }
 
 }  // namespace
+
+// Files are opened one at a time: there may be thousands.
+std::vector<std::filesystem::path> principal_traces(std::span<const std::filesystem::path> traces) {
+  std::vector<std::pair<std::string, std::filesystem::path>> named;
+  for (const std::filesystem::path& file : traces) {
+    const trace::Reader reader(file);
+    // A worker that was killed before its first block left no header to say what it was.
+    if (traces.size() > 1 && reader.header().producer.empty()) continue;
+    if (!trace::is_helper(reader.header())) named.emplace_back(reader.header().process, file);
+  }
+  std::sort(named.begin(), named.end());
+  std::vector<std::filesystem::path> files;
+  files.reserve(named.size());
+  for (const auto& entry : named) files.push_back(entry.second);
+  return files;
+}
 
 RunSummary summarize(std::span<const std::filesystem::path> traces, Metrics metrics) {
   RunSummary summary;

@@ -26,6 +26,9 @@ struct RunSummary {
 
 enum class Metrics : std::uint8_t { skip, keep };
 
+// The processes that can hold results, in the order of their names.
+std::vector<std::filesystem::path> principal_traces(std::span<const std::filesystem::path> traces);
+
 RunSummary summarize(std::span<const std::filesystem::path> traces, Metrics metrics = Metrics::skip);
 
 }  // namespace samebits::runner

@@ -1,0 +1,151 @@
+// SARIF 2.1.0. Section numbers are those of the OASIS standard.
+#include <fmt/core.h>
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "audit/report/fingerprint.h"
+#include "audit/report/formats.h"
+#include "audit/report/json.h"
+#include "audit/report/source.h"
+#include "audit/report/terminal.h"
+#include "audit/report/wording.h"
+#include "audit/rules/analysis.h"
+
+namespace samebits::report {
+namespace {
+
+constexpr const char* kSchema =
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
+constexpr const char* kRoot = "SRCROOT";
+
+// Braces would be placeholders (3.11.5), and brackets a link if "](" came anywhere (3.11.6).
+std::string literal(std::string_view text) {
+  const bool like_link = text.find("](") != std::string_view::npos;
+  std::string escaped;
+  for (const char c : text) {
+    if (c == '{' || c == '}') escaped += c;
+    if (like_link && (c == '[' || c == ']' || c == '\\')) escaped += '\\';
+    escaped += c;
+  }
+  return escaped;
+}
+
+Json message(std::string_view text) { return {{"text", literal(text)}}; }
+
+std::string percent_encoded(std::string_view path) {
+  std::string uri;
+  for (const unsigned char c : path) {
+    const bool plain = std::isalnum(c) != 0 || std::string_view("/-._~").find(c) != std::string_view::npos;
+    uri += plain ? std::string(1, c) : fmt::format("%{:02X}", c);
+  }
+  return uri;
+}
+
+Json artifact(const std::string& file) {
+  const std::filesystem::path path = std::filesystem::path(short_path(file)).lexically_normal();
+  if (path.is_relative() && !path.string().starts_with("../")) {
+    return {{"uri", percent_encoded(path.string())}, {"uriBaseId", kRoot}};
+  }
+  return {{"uri", "file://" + percent_encoded(std::filesystem::absolute(path).lexically_normal().string())}};
+}
+
+Json location_of(const audit::Location& location) {
+  if (location.file.empty()) return Json::object();
+  Json physical{{"artifactLocation", artifact(location.file)}};
+  if (location.line != 0) physical["region"] = {{"startLine", location.line}};
+  return {{"physicalLocation", physical}};
+}
+
+Json descriptor(const audit::RuleManual& manual) {
+  std::string text = fmt::format("{}\n\nSeverity: {}.", manual.explanation, manual.severity);
+  std::string markdown = text;
+  for (auto [title, code] : {std::pair("Faulty", manual.faulty_example), {"Repaired", manual.repaired_example}}) {
+    code.remove_prefix(std::min(code.find_first_not_of('\n'), code.size()));
+    if (code.ends_with('\n')) code.remove_suffix(1);
+    if (code.empty()) continue;
+    text += fmt::format("\n\n{}:\n{}", title, code);
+    markdown += fmt::format("\n\n**{}:**\n\n```lua\n{}\n```", title, code);
+  }
+  return {{"id", manual.id},
+          {"shortDescription", message(manual.summary)},
+          {"fullDescription", message(manual.explanation.substr(0, manual.explanation.find("\n\n")))},
+          {"help", {{"text", literal(text)}, {"markdown", literal(markdown)}}},
+          {"defaultConfiguration", {{"level", manual.severity.starts_with("warning") ? "warning" : "error"}}}};
+}
+
+// A finding that no rule of the audit made, such as the gate's, is its own manual.
+std::size_t rule_index(Json& rules, const audit::Finding& finding) {
+  for (std::size_t index = 0; index < rules.size(); ++index) {
+    if (rules[index]["id"] == finding.rule) return index;
+  }
+  rules.push_back({{"id", finding.rule},
+                   {"shortDescription", message(finding.rule)},
+                   {"fullDescription", message(printable(finding.why))},
+                   {"help", message(printable(finding.why + " " + finding.fix))}});
+  return rules.size() - 1;
+}
+
+Json result_of(const audit::Finding& finding, const std::string& target, const std::string& fingerprint, Json& rules) {
+  std::string text = printable(finding.message) + "\nWhen: " + printable(occasion(finding));
+  for (const std::string& line : finding.evidence_lines) text += "\nEvidence: " + printable(line);
+  if (!finding.why.empty()) text += "\nWhy: " + printable(finding.why);
+  if (!finding.fix.empty()) text += "\nFix: " + printable(finding.fix);
+  const Json record = json_of(finding);
+  Json result{
+      {"ruleId", finding.rule},
+      {"ruleIndex", rule_index(rules, finding)},
+      {"level", name(finding.severity)},
+      {"message", message(text)},
+      {"locations", finding.location.file.empty() ? Json::array() : Json::array({location_of(finding.location)})},
+      {"relatedLocations", Json::array()},
+      {"partialFingerprints", {{"samebits/v1", fingerprint}}},
+      {"properties",
+       {{"target", target}, {"factor", record["factor"]}, {"step", record["step"]}, {"evidence", record["evidence"]}}}};
+  for (const audit::Related& related : finding.related) {
+    Json location = location_of(related.location);
+    location["id"] = result["relatedLocations"].size();
+    location["message"] = message(printable(related.note));
+    result["relatedLocations"].push_back(location);
+  }
+  if (record["evidence"].contains("allowed")) result["suppressions"] = Json::array({{{"kind", "inSource"}}});
+  return result;
+}
+
+void add_notifications(const TargetReport& target, Json& notifications) {
+  const auto add = [&](const char* level, const std::string& text) {
+    notifications.push_back({{"level", level}, {"message", message(printable(target.target + ": " + text))}});
+  };
+  if (target.bad_input) add("error", describe(*target.bad_input));
+  for (const audit::NotChecked& gap : target.not_checked) {
+    add(target.incomplete ? "warning" : "note", fmt::format("not checked: {}: {}", gap.what, gap.why));
+  }
+}
+
+}  // namespace
+
+void write_sarif(std::ostream& out, const Report& report) {
+  Json rules = Json::array();
+  for (const audit::RuleManual& manual : audit::rule_manuals()) rules.push_back(descriptor(manual));
+  Json results = Json::array();
+  Json notifications = Json::array();
+  bool finished = true;
+  for (const TargetReport& target : report.targets) {
+    const std::vector<std::string> names = fingerprints(target.findings);
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      results.push_back(result_of(target.findings[i], target.target, names[i], rules));
+    }
+    add_notifications(target, notifications);
+    finished &= !target.incomplete && !target.bad_input;
+  }
+  const std::string root = "file://" + percent_encoded((std::filesystem::current_path() / "").string());
+  const Json run{{"tool", {{"driver", {{"name", "samebits"}, {"version", SAMEBITS_VERSION}, {"rules", rules}}}}},
+                 {"invocations",
+                  Json::array({{{"executionSuccessful", finished}, {"toolExecutionNotifications", notifications}}})},
+                 {"originalUriBaseIds", {{kRoot, {{"uri", root}}}}},
+                 {"results", results}};
+  const Json log{{"$schema", kSchema}, {"version", "2.1.0"}, {"runs", Json::array({run})}};
+  out << log.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
+}
+
+}  // namespace samebits::report

@@ -1,0 +1,15 @@
+// Reads the runs' metrics for the report's pictures, while their traces still exist.
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "audit/report/report.h"
+
+namespace samebits::runner {
+
+// `traces` has the files of each run. The metrics in which runs part earliest come first.
+std::vector<report::MetricHistory> metric_histories(const std::vector<report::RunRecord>& runs,
+                                                    const std::vector<std::vector<std::filesystem::path>>& traces);
+
+}  // namespace samebits::runner
