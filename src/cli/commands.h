@@ -14,6 +14,8 @@ constexpr int kExitIncomplete = 3;
 using Arguments = std::vector<std::string>;
 
 int audit_command(const Arguments& arguments);
+int gate_command(const Arguments& arguments);
+int merge_command(const Arguments& arguments);
 int run_command(const Arguments& arguments);
 int diff_command(const Arguments& arguments);
 int show_command(const Arguments& arguments);
@@ -23,5 +25,8 @@ int devices_command(const Arguments& arguments);
 // What the runner's child processes execute.
 int replay_command(const Arguments& arguments);
 int list_devices_command(const Arguments& arguments);
+// One target of `gate --jobs`: its name, the file for its report, and then the gate's own arguments.
+constexpr const char* kGateJobCommand = "__gate-job";
+int gate_job_command(const Arguments& arguments);
 
 }  // namespace samebits::cli

@@ -24,12 +24,15 @@ struct Command {
 
 constexpr std::array kCommands{
     Command{"audit", "TARGET...", "Find what makes scenarios, Python programs or traces irreproducible", audit_command},
+    Command{"gate", "TARGET...", "Audit, then compare the findings and the bits with samebits.lock", gate_command},
+    Command{"merge", "REPORT...", "Join the reports of a gate's shards", merge_command},
     Command{"run", "TARGET", "Run once; print the metrics and the digest", run_command},
     Command{"diff", "A B", "Show where two recorded runs part, and why", diff_command},
     Command{"show", "TRACE", "Print the events of a trace", show_command},
     Command{"explain", "[RULE]", "List the rules, or print the manual of one", explain_command},
     Command{"devices", " ", "List the devices, with their ops and types", devices_command},
     Command{runner::kReplayCommand, "", "", replay_command},
+    Command{kGateJobCommand, "", "", gate_job_command},
     Command{runner::kListDevicesCommand, "", "", list_devices_command},
 };
 

@@ -63,6 +63,11 @@ void Output::choose_file(const fs::path& file) {
   file_ = file;
 }
 
+bool Output::replaces(const fs::path& other) const {
+  const auto real = [](const fs::path& path) { return fs::weakly_canonical(fs::absolute(path)); };
+  return file_ && !is_stream(*file_) && real(*file_) == real(other);
+}
+
 void Output::write(const Render& render) const {
   runner::clear_progress();
   if (!file_) {

@@ -19,6 +19,7 @@ class Output {
   // Refuses at once a file that cannot be written, rather than after the audit. Throws runner::InputError.
   void choose_file(const std::filesystem::path& file);
   bool has_file() const { return file_.has_value(); }
+  bool replaces(const std::filesystem::path& other) const;
 
   // A file is replaced whole or not at all. Throws runner::InputError.
   void write(const std::function<void(std::ostream&, const report::Style&)>& render) const;

@@ -48,6 +48,10 @@ int print_report(const Output& output, const report::Report& report) {
         return report::write_html(out, report);
     }
   });
+  return exit_status(report);
+}
+
+int exit_status(const report::Report& report) {
   return std::array{kExitSuccess, kExitIncomplete, kExitFindings, kExitBadInput}.at(
       static_cast<std::size_t>(report::status(report)));
 }

@@ -11,6 +11,8 @@ namespace samebits::cli {
 // --format with every format of a report, --output and --fail-on. A format with pictures asks for them in `options`.
 void add_report_options(Parser& parser, Output& output, report::Report& report, runner::AuditOptions& options);
 
+int exit_status(const report::Report& report);
+
 // Gives the exit status.
 int print_report(const Output& output, const report::Report& report);
 

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <filesystem>
+#include <functional>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -54,6 +56,8 @@ struct AuditOptions {
   std::vector<std::string> required_devices;
   std::optional<std::int64_t> resume_at;  // a program is stopped after this many steps
   std::optional<std::string> resume_command;
+  // Is shown the traces of the baseline, and then those of its plain rerun, while they exist.
+  std::function<void(const std::vector<std::filesystem::path>&)> on_plain_run;
 
   bool names(std::string_view factor) const {
     return vary && std::find(vary->begin(), vary->end(), factor) != vary->end();

@@ -74,6 +74,8 @@ class ProgramAudit {
     RunSummary summary = run_program(target_, options_.settings, run);
     log_.add(factor, log_.rows().empty() ? std::nullopt : std::optional(kBaseline), summary.record,
              trace::trace_files(run.trace_dir));
+    const bool plain = factor == "baseline" || factor == "rerun";
+    if (plain && options_.on_plain_run) options_.on_plain_run(trace::trace_files(run.trace_dir));
     return summary;
   }
 

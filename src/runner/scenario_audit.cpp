@@ -102,6 +102,8 @@ class ScenarioAudit {
     if (planned.reference && (!reference || !can_build_on(log_.rows()[*reference]))) return;
     std::vector<fs::path> traces;
     if (fs::exists(*planned.run.trace_file)) traces.push_back(*planned.run.trace_file);
+    const bool plain = !reference || (planned.factor == "rerun" && reference == kBaseline);
+    if (plain && options_.on_plain_run) options_.on_plain_run(traces);
     planned.row = log_.add(planned.factor, reference, *planned.record, std::move(traces));
   }
 

@@ -1,0 +1,180 @@
+// `samebits gate` and `samebits merge`
+#include "src/gate/gate.h"
+
+#include <fmt/core.h>
+
+#include <fstream>
+
+#include "src/cli/options.h"
+#include "src/cli/report_output.h"
+#include "src/gate/parts.h"
+#include "src/runner/console.h"
+#include "src/runner/process.h"
+#include "src/runner/workspace.h"
+
+namespace samebits::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kIntroduction = R"(Usage: samebits gate [OPTIONS] TARGET...
+       samebits gate [OPTIONS] -- COMMAND...
+
+Audits each target, then compares its findings and its bits with the lock. A new finding or changed bits exit 1.
+--update writes the lock, and keeps the entries of other targets.)";
+
+constexpr const char* kMergeIntroduction = R"(Usage: samebits merge [OPTIONS] REPORT...
+
+Joins the JSON reports of `samebits gate --shard I/N` into one report in any format, with the exit status of the whole.
+A missing shard makes it incomplete.)";
+
+constexpr std::int64_t kMostJobs = 1024;
+
+struct Request {
+  gate::Options options;
+  Output output;
+  report::Report report;
+  bool update = false;
+  std::size_t jobs = 1;
+  std::optional<gate::Shard> shard;
+  std::vector<runner::Target> targets;  // this shard's
+  std::vector<std::string> folders;
+};
+
+gate::Shard parse_shard(const std::string& text) {
+  const std::size_t slash = text.find('/');
+  if (slash == std::string::npos) throw runner::InputError(fmt::format("'{}' is not I/N, such as 1/4", text));
+  const std::int64_t count = parse_integer(text.substr(slash + 1), 1);
+  return {parse_integer(text.substr(0, slash), 1, count), count};
+}
+
+// Sorted, so that every shard deals the same hands however the shell ordered its arguments.
+std::vector<runner::Target> deal(std::vector<runner::Target> all, gate::Shard shard) {
+  std::stable_sort(all.begin(), all.end(), [](const auto& a, const auto& b) { return a.name < b.name; });
+  all.erase(std::unique(all.begin(), all.end(), [](const auto& a, const auto& b) { return a.name == b.name; }),
+            all.end());
+  std::vector<runner::Target> own;
+  for (std::size_t i = shard.index - 1; i < all.size(); i += shard.count) own.push_back(std::move(all[i]));
+  return own;
+}
+
+Request parse_request(const Arguments& arguments) {
+  Request request;
+  gate::Options& options = request.options;
+  Parser parser("gate", kIntroduction);
+  parser.flag("update", "Accept the present findings and bits, and write them to the lock.", request.update);
+  parser.option("lock", "FILE", "Default: samebits.lock.", store(options.lock_file));
+  parser.option(
+      "digests", "WHICH",
+      "Whose bits to lock and compare: all (the default), portable (only reproducible scenarios') or none.",
+      [&](const std::string& value) {
+        options.digests = static_cast<gate::Coverage>(parse_choice(value, {"all", "portable", "none"}, "choice"));
+      });
+  parser.option("jobs,j", "N", "Audit up to N targets at once. Default: 1.",
+                [&](const std::string& value) { request.jobs = parse_integer(value, 1, kMostJobs); });
+  parser.option("shard", "I/N", "Take the I-th of N shares of the targets, counting from 1. See `samebits merge`.",
+                [&](const std::string& value) { request.shard = parse_shard(value); });
+  add_report_options(parser, request.output, request.report, options.audit);
+  add_audit_options(parser, options.audit);
+  const Operands operands = parser.parse(arguments);
+  if (options.audit.resume_command && !options.audit.resume_at)
+    parser.refuse("--resume-command needs --resume-at STEP");
+  options.fail_on = request.report.fail_on;
+  request.targets = deal(targets_of(parser, operands), request.shard.value_or(gate::Shard()));
+  std::copy_if(operands.paths.begin(), operands.paths.end(), std::back_inserter(request.folders),
+               [](const std::string& path) {
+                 std::error_code error;
+                 return fs::is_directory(path, error);
+               });
+  return request;
+}
+
+void gate_here(Request& request, const gate::Lock& lock) {
+  gate::Lock changes;
+  for (const runner::Target& target : request.targets) {
+    const report::TargetReport& result = request.report.targets.emplace_back(
+        request.update ? gate::relock(target, request.options, changes) : gate::check(target, request.options, lock));
+    if (result.bad_input) runner::notice("error: " + report::describe(*result.bad_input));
+  }
+  if (changes.empty()) return;
+  gate::update_lock(request.options.lock_file, changes, request.folders);
+  for (const auto& change : changes) {
+    runner::notice(fmt::format("locked {} in {}", change.first.target, request.options.lock_file.string()));
+  }
+}
+
+// An audit forks and waits for signals, so each needs a process of its own and not a thread.
+void gate_in_jobs(Request& request, const Arguments& arguments) {
+  runner::Workspace workspace;
+  const fs::path folder = workspace.new_folder("jobs");
+  const auto part_of = [&](std::size_t job) { return (folder / std::to_string(job)).string(); };
+  std::vector<std::string> parts;
+  runner::run_commands(
+      request.targets.size(), request.jobs,
+      [&](std::size_t job) {
+        Arguments line{runner::own_executable(), std::string(kGateJobCommand), request.targets[job].name, part_of(job)};
+        line.insert(line.end(), arguments.begin(), arguments.end());
+        return runner::Command{.arguments = line, .echo = runner::Echo::to_stderr};
+      },
+      [&](std::size_t job, const runner::Exit& exit) {
+        if (exit.succeeded()) return parts.push_back(part_of(job));
+        report::TargetReport failed{.target = request.targets[job].name,
+                                    .not_checked = {{"everything", "its job " + runner::describe(exit)}},
+                                    .incomplete = true};
+        if (exit.kind == runner::Exit::Kind::exited && exit.code == kExitBadInput)
+          failed.bad_input = {exit.last_output};
+        request.report.targets.push_back(std::move(failed));
+      });
+  gate::merge_parts(parts, request.report);
+}
+
+// Read before the first audit even for an update, which must not find a damaged lock only at its end.
+gate::Lock lock_of(const Request& request) {
+  std::error_code error;
+  if (request.update && !fs::exists(request.options.lock_file, error)) return {};
+  return gate::read_lock(request.options.lock_file);
+}
+
+}  // namespace
+
+int gate_command(const Arguments& arguments) {
+  Request request = parse_request(arguments);
+  if (request.output.replaces(request.options.lock_file)) {
+    throw runner::InputError(request.options.lock_file.string() + ": a report will not replace the lock");
+  }
+  const gate::Lock lock = lock_of(request);
+  if (request.jobs > 1 && request.targets.size() > 1) {
+    gate_in_jobs(request, arguments);
+  } else {
+    gate_here(request, lock);
+  }
+  if (!request.shard || request.output.format != Format::json) return print_report(request.output, request.report);
+  request.output.write(
+      [&](std::ostream& out, const report::Style&) { gate::write_part(out, request.report, request.shard); });
+  return exit_status(request.report);
+}
+
+int gate_job_command(const Arguments& arguments) {
+  if (arguments.size() < 2) throw runner::InputError("this command is internal to `samebits gate --jobs`");
+  Request request = parse_request({arguments.begin() + 2, arguments.end()});
+  std::erase_if(request.targets, [&](const runner::Target& target) { return target.name != arguments[0]; });
+  if (request.targets.empty()) throw runner::InputError(arguments[0] + ": it has gone");
+  gate_here(request, lock_of(request));
+  std::ofstream part(arguments[1]);
+  gate::write_part(part, request.report, std::nullopt);
+  return part.flush() ? kExitSuccess : kExitIncomplete;
+}
+
+int merge_command(const Arguments& arguments) {
+  Output output;
+  report::Report report;
+  runner::AuditOptions unused;
+  Parser parser("merge", kMergeIntroduction);
+  bool partial = false;
+  parser.flag("partial", "Do not ask for every shard.", partial);
+  add_report_options(parser, output, report, unused);
+  gate::merge_parts(parser.parse_operands(arguments, 1, arguments.size(), "one JSON report or more"), report, partial);
+  return print_report(output, report);
+}
+
+}  // namespace samebits::cli

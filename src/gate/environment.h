@@ -1,0 +1,17 @@
+// The fingerprint of everything outside a target that its bits may depend on.
+#pragma once
+
+#include "src/gate/bits.h"
+
+namespace samebits::gate {
+
+// A scenario under reproducible numerics: its bits are the same on every machine.
+bool is_portable(const Results& results);
+
+// `ran_here` is false for recorded traces, which know only what their headers say.
+trace::Settings environment_of(const Results& results, bool ran_here);
+
+// One phrase for each item that both have and that differs. A library that only one run loaded is the program's change.
+std::vector<std::string> differences(const trace::Settings& locked, const trace::Settings& here);
+
+}  // namespace samebits::gate

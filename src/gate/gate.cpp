@@ -1,0 +1,257 @@
+#include "src/gate/gate.h"
+
+#include <fmt/core.h>
+
+#include "audit/report/source.h"
+#include "audit/report/terminal.h"
+#include "audit/trace/settings.h"
+#include "ops/numerics_version.h"
+#include "src/gate/environment.h"
+#include "src/runner/audit.h"
+
+namespace samebits::gate {
+namespace {
+
+using audit::Finding;
+using audit::Severity;
+using report::TargetReport;
+using runner::Target;
+
+constexpr const char* kDigests = "the digests";
+
+struct Audited {
+  TargetReport report;
+  std::vector<Results> plain_runs;  // the baseline, then its rerun
+};
+
+Audited audit_with_results(const Target& target, runner::AuditOptions options) {
+  Audited audited;
+  options.on_plain_run = [&](const runner::Traces& traces) { audited.plain_runs.push_back(read_results(traces)); };
+  audited.report = runner::audit_target(target, options);
+  if (target.kind != Target::Kind::recorded || audited.report.bad_input) return audited;
+  for (std::size_t row = 0; row < std::min(target.runs.size(), audited.report.runs.size()); ++row) {
+    const report::RunRecord& run = audited.report.runs[row];
+    if (row == 0 || (run.factor == "rerun" && run.reference == 0U)) options.on_plain_run(target.runs[row]);
+  }
+  return audited;
+}
+
+// A script's error that is not bad input is one that a finding explains, and every run then ends at the same place.
+bool ran_its_course(const report::RunRecord& run) {
+  return run.succeeded() || run.ending == report::Ending::script_error;
+}
+
+// Such an error is accepted with its finding.
+void excuse_explained_failures(TargetReport& report) {
+  const auto missing_device = [](const audit::NotChecked& gap) { return gap.why.starts_with("--require"); };
+  const auto succeeded = [](const report::RunRecord& run) { return run.succeeded(); };
+  if (std::all_of(report.runs.begin(), report.runs.end(), ran_its_course) &&
+      !std::all_of(report.runs.begin(), report.runs.end(), succeeded) &&
+      std::none_of(report.not_checked.begin(), report.not_checked.end(), missing_device)) {
+    report.incomplete = false;
+  }
+}
+
+Key key_of(const Target& target, const Options& options) {
+  const runner::RunSettings& settings = options.audit.settings;
+  Key key{target.command.empty() ? path_in_lock(options.lock_file, target.name) : report::printable(target.name)};
+  if (settings.seed) key.options["seed"] = std::to_string(*settings.seed);
+  if (settings.numerics) key.options["numerics"] = *settings.numerics;
+  if (settings.max_steps) key.options["max-steps"] = std::to_string(*settings.max_steps);
+  for (const auto& [name, value] : settings.params) {
+    key.options["param." + report::printable(name)] = report::printable(value);
+  }
+  return key;
+}
+
+trace::Settings settings_of(const Results& results) {
+  trace::Settings settings;
+  for (const char* name : {"seed", "numerics"}) {
+    const std::string value = trace::setting(results.header.settings, name);
+    if (!value.empty()) settings[name] = report::printable(value);
+  }
+  return settings;
+}
+
+std::string describe(const trace::Settings& options) {
+  std::vector<std::string> parts;
+  for (const auto& [name, value] : options) {
+    parts.push_back(name.starts_with("param.") ? fmt::format("--param {}={}", name.substr(name.find('.') + 1), value)
+                                               : fmt::format("--{} {}", name, value));
+  }
+  return parts.empty() ? "no options" : report::joined(parts, " ");
+}
+
+Accepted identify(const Finding& finding, const Options& options) {
+  const std::string& file = finding.location.file;
+  return {file.empty() ? "" : path_in_lock(options.lock_file, file),
+          report::printable(report::bare_code(finding.location)), finding.rule, finding.severity};
+}
+
+// Each accepted finding excuses one that is no graver, so that a copy of a faulty line is new.
+void accept(TargetReport& report, std::vector<Accepted> accepted, const Options& options) {
+  std::vector<Finding> kept;
+  for (Finding& finding : report.findings) {
+    const Accepted identity = identify(finding, options);
+    const auto match = std::find_if(accepted.begin(), accepted.end(), [&](const Accepted& one) {
+      return one.rule == identity.rule && one.file == identity.file && one.code == identity.code &&
+             one.severity >= identity.severity;
+    });
+    if (match != accepted.end()) {
+      accepted.erase(match);
+      if (options.fail_on == Severity::note) {  // even as a note it would fail
+        report.not_checked.push_back({fmt::format("{} in {}", finding.rule, identity.file), "the lock accepts it"});
+        continue;
+      }
+      finding.evidence_lines.push_back(fmt::format("the lock accepts this {}", report::name(finding.severity)));
+      finding.evidence.push_back({"accepted", true});
+      finding.severity = Severity::note;
+    }
+    kept.push_back(std::move(finding));
+  }
+  std::stable_sort(kept.begin(), kept.end(),
+                   [](const Finding& a, const Finding& b) { return a.severity > b.severity; });
+  report.findings = std::move(kept);
+  for (const Accepted& one : accepted) {
+    report.not_checked.push_back({fmt::format("the accepted {} at `{}`", one.rule, one.code),
+                                  "this audit did not find it; if it is repaired, --update drops it from the lock"});
+  }
+}
+
+void add_error(TargetReport& report, const Target& target, Finding finding) {
+  if (finding.location.file.empty() && target.command.empty()) finding.location = {target.name};
+  report.findings.insert(report.findings.begin(), std::move(finding));
+}
+
+Finding not_locked(const Key& key, const Lock& lock) {
+  Finding finding{.rule = "not-locked",
+                  .message = fmt::format("the lock has no entry for {} with {}", key.target, describe(key.options)),
+                  .why = "The target is new or has moved, or it was locked with another seed or other parameters.",
+                  .fix = "Run the same command with --update, and commit the lock."};
+  for (auto other = lock.lower_bound({key.target}); other != lock.end() && other->first.target == key.target; ++other) {
+    finding.evidence_lines.push_back("it is locked with " + describe(other->first.options));
+  }
+  return finding;
+}
+
+// Why a run's digests are neither locked nor compared; empty when they are.
+std::string why_uncovered(bool portable, Coverage coverage) {
+  if (coverage == Coverage::none) return "--digests none leaves them out";
+  if (coverage == Coverage::portable && !portable)
+    return "they depend on the machine, and --digests portable leaves them out";
+  return "";
+}
+
+std::vector<std::string> obstacles(const Entry& entry, const Results& results, const Target& target) {
+  std::vector<std::string> found;
+  if (!entry.environment.empty()) {
+    found = differences(entry.environment, environment_of(results, target.kind != Target::Kind::recorded));
+  }
+  if (results.header.producer == "scenario" && entry.numerics_version != ops::kNumericsVersion) {
+    found.push_back(fmt::format("the numerics version is {} in the lock and {} here", entry.numerics_version,
+                                ops::kNumericsVersion));
+  }
+  return found;
+}
+
+void compare_digests(Audited& audited, const Entry& entry, const Target& target, const Options& options) {
+  TargetReport& report = audited.report;
+  const auto leave_out = [&](std::string why) { report.not_checked.push_back({kDigests, std::move(why)}); };
+  if (!entry.digests) return leave_out("the lock holds only the findings of this target");
+  if (std::string why = why_uncovered(entry.environment.empty(), options.digests); !why.empty()) return leave_out(why);
+  if (audited.plain_runs.empty() || report.runs.empty() || !ran_its_course(report.runs.front())) {
+    report.incomplete = true;
+    return leave_out("the baseline did not finish");
+  }
+  const Results& results = audited.plain_runs.front();
+  if (const std::vector<std::string> found = obstacles(entry, results, target); !found.empty()) {
+    report.incomplete = true;
+    return leave_out(
+        fmt::format("they cannot be compared in another environment: {}. Run the gate where the lock was "
+                    "written, or with --digests portable, or --update it here",
+                    report::joined(found, "; ")));
+  }
+  std::optional<Finding> change = first_change(*entry.digests, results);
+  if (!change) return;
+  change->rule = "changed-bits";
+  change->message = "the results differ from the lock, " + change->message;
+  change->why = "The code, its data or its settings compute something else than when the lock was written.";
+  change->fix = "If the change is meant, run the same command with --update, and commit the lock.";
+  for (const std::string& phrase : differences(entry.settings, settings_of(results))) {
+    change->evidence_lines.push_back(phrase);
+  }
+  add_error(report, target, std::move(*change));
+}
+
+std::optional<Finding> differs_on_rerun(const std::vector<Results>& runs, const Digests& digests) {
+  for (std::size_t i = 1; i < runs.size(); ++i) {
+    std::optional<Finding> change = first_change(digests, runs[i]);
+    if (!change) continue;
+    change->rule = "unstable-digests";
+    change->factor = "rerun";
+    change->message = "--update refuses to lock digests that differ on a rerun, " + change->message;
+    change->why = "A lock of one run's bits would fail on the next run.";
+    change->fix =
+        "Repair what makes the runs differ, or lock only this target's findings with --update --digests none.";
+    return change;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+TargetReport check(const Target& target, const Options& options, const Lock& lock) {
+  Audited audited = audit_with_results(target, options.audit);
+  TargetReport& report = audited.report;
+  if (report.bad_input) return report;
+  const Key key = key_of(target, options);
+  const auto entry = lock.find(key);
+  if (entry == lock.end()) {
+    add_error(report, target, not_locked(key, lock));
+    return report;
+  }
+  if (!entry->second.accepted.empty()) excuse_explained_failures(report);
+  accept(report, entry->second.accepted, options);
+  compare_digests(audited, entry->second, target, options);
+  return report;
+}
+
+TargetReport relock(const Target& target, const Options& options, Lock& changes) {
+  runner::AuditOptions with_rerun = options.audit;
+  if (options.digests != Coverage::none && !with_rerun.varies("rerun")) with_rerun.vary->emplace_back("rerun");
+  Audited audited = audit_with_results(target, with_rerun);
+  TargetReport& report = audited.report;
+  if (report.bad_input) return report;
+  excuse_explained_failures(report);
+  if (report.incomplete || audited.plain_runs.empty()) {
+    report.incomplete = true;
+    report.not_checked.push_back({"the lock", "the audit is incomplete, so this target's entry stays as it was"});
+    return report;
+  }
+
+  const Results& results = audited.plain_runs.front();
+  Entry entry{settings_of(results), ops::kNumericsVersion};
+  if (const std::string why = why_uncovered(is_portable(results), options.digests); !why.empty()) {
+    report.not_checked.push_back({kDigests, why});
+  } else {
+    entry.digests = condense(results);
+    if (std::optional<Finding> refusal = differs_on_rerun(audited.plain_runs, *entry.digests)) {
+      add_error(report, target, std::move(*refusal));
+      return report;
+    }
+    if (results.series.empty()) report.not_checked.push_back({kDigests, "the run has no metric, variable or output"});
+    if (!is_portable(results)) entry.environment = environment_of(results, target.kind != Target::Kind::recorded);
+  }
+  for (const Finding& finding : report.findings) {
+    // Notes come and go with the machine, and would only stir the lock.
+    if (finding.severity >= std::min(options.fail_on, Severity::warning)) {
+      entry.accepted.push_back(identify(finding, options));
+    }
+  }
+  std::sort(entry.accepted.begin(), entry.accepted.end());
+  accept(report, entry.accepted, options);
+  changes[key_of(target, options)] = std::move(entry);
+  return report;
+}
+
+}  // namespace samebits::gate

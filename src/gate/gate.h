@@ -1,0 +1,26 @@
+// Audits one target, and holds the outcome against its entry in the lock.
+#pragma once
+
+#include "audit/report/report.h"
+#include "src/gate/lock.h"
+#include "src/runner/options.h"
+#include "src/runner/targets.h"
+
+namespace samebits::gate {
+
+// Whose digests are locked and compared. `portable`: those that hold on every machine.
+enum class Coverage : std::uint8_t { all, portable, none };
+
+struct Options {
+  runner::AuditOptions audit;
+  std::filesystem::path lock_file = "samebits.lock";
+  audit::Severity fail_on = audit::Severity::error;
+  Coverage digests = Coverage::all;
+};
+
+// In both, accepted findings come back as notes, and whatever else fails the gate as a finding.
+report::TargetReport check(const runner::Target& target, const Options& options, const Lock& lock);
+// Adds the target's new entry to `changes`, unless its audit was incomplete or its digests differ on a rerun.
+report::TargetReport relock(const runner::Target& target, const Options& options, Lock& changes);
+
+}  // namespace samebits::gate

@@ -1,0 +1,23 @@
+// Reports that cover part of the targets, as shards and jobs write them, and their sum.
+#pragma once
+
+#include <filesystem>
+#include <ostream>
+
+#include "audit/report/report.h"
+
+namespace samebits::gate {
+
+struct Shard {
+  std::int64_t index = 1;  // counts from 1
+  std::int64_t count = 1;
+};
+
+// The usual JSON report, with what the other formats need besides.
+void write_part(std::ostream& out, const report::Report& report, std::optional<Shard> shard);
+
+// Adds the targets in these JSON reports to `report`, sorted, and takes on a stricter `fail_on` from them. Shards that
+// are missing make it incomplete, unless it is meant to be `partial`. Throws runner::InputError.
+void merge_parts(const std::vector<std::string>& files, report::Report& report, bool partial = false);
+
+}  // namespace samebits::gate
