@@ -56,8 +56,21 @@ bool only_rounds(const Difference& difference) {
   return unobserved && difference.sides[kReference].values.empty() && !parts_the_metrics(difference);
 }
 
-bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
+// Where the draws inside a compiled function are recorded, the one that got another stream is the place to show.
+const Difference& reseeded_draw_behind(const Dispute& dispute, const Difference& difference) {
+  if (!dispute.python() || closeness(difference) != Closeness::beyond_rounding) return difference;
+  for (const Difference& other : dispute.differences) {
+    if (other.kind == Difference::Kind::draw && other.step <= difference.step && !other.arithmetic() &&
+        other.sides[kReference].generator->owner.ends_with("kernel")) {
+      return other;
+    }
+  }
+  return difference;
+}
+
+bool judge(const Dispute& dispute, const Difference& found, Ledger& ledger) {
   if (dispute.factor != "mode") return false;
+  const Difference& difference = reseeded_draw_behind(dispute, found);
   const bool opaque = !difference.inputs_compared || difference.op_kind == trace::OpKind::compiled;
   const bool other_work =
       (opaque || difference.kind == Difference::Kind::draw) && closeness(difference) == Closeness::beyond_rounding;

@@ -128,6 +128,7 @@ bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger)
   const bool threads = dispute.factor == "threads";
   // Under `threads`, unobserved arithmetic such as NumPy's first shows in the data that it made.
   if (!threads && (difference.kind != Difference::Kind::op || !difference.arithmetic())) return false;
+  if (difference.kind != Difference::Kind::op && ledger.suspects(Charge::racing_draws)) return false;
   if (dispute.factor == "hash-seed" && difference.op_kind != trace::OpKind::kernel) return false;
   Finding finding = start_finding(kManual.id, dispute, difference);
   if (threads) {

@@ -18,6 +18,7 @@ constexpr std::size_t kMarksPerGeneration = 1U << 17U;
 constexpr std::size_t kMostRecentInputs = 1U << 16U;
 // Only the first executions of a compiled function come with samples of their results.
 constexpr std::int64_t kSampledSteps = 4;
+constexpr double kCloseRuns = 1e-5;
 
 // Maps the digests of differing values to their origins. A mark that is not used for two generations is dropped.
 class Marks {
@@ -171,6 +172,12 @@ class OriginFinder : public AlignmentListener {
     for (Difference& difference : found_) difference.order_restored |= difference.elements == elements;
   }
 
+  // A later execution has a sample if a host number that it reads has changed. That tells only while the runs are
+  // close.
+  bool is_sampled(const trace::Op& compiled) const {
+    return step_ < kSampledSteps || (compiled.host_inputs != 0 && distance_ < kCloseRuns);
+  }
+
   void compare(const trace::Op& left, const trace::Op& right) {
     if (left.elements != 0 && !differ(left.output, right.output)) restore_order(left.elements);
     if (!differ(left.output, right.output) || (dispute_.resume && dispute_.python())) return;
@@ -195,7 +202,7 @@ class OriginFinder : public AlignmentListener {
     };
     std::optional<std::size_t> origin = inputs.origin;
     if (origin && found_[*origin].first_reader == nullptr) found_[*origin].first_reader = &place;
-    if (left.kind == trace::OpKind::compiled && dispute_.factor == "mode" && step_ < kSampledSteps) {
+    if (left.kind == trace::OpKind::compiled && dispute_.factor == "mode" && is_sampled(left)) {
       origin = origin_at(Kind::op, place, describe, step_);
     } else if (inputs.unexplained || !origin) {
       const std::size_t own = origin_at(inputs.unexplained ? Kind::input : Kind::op, place, describe);

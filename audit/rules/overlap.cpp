@@ -26,7 +26,7 @@ bool paired(const DrawnRange& first, const DrawnRange& second, std::size_t reade
   const bool one_function = a.place->location == b.place->location ||
                             (a.process->python && !a.place->direct && a.place->callee == b.place->callee);
   return a.place != b.place && !noise && one_function && first.digest == second.digest &&
-         a.generator->variant == b.generator->variant && !a.generator->owner.ends_with("kernel");
+         a.generator->variant == b.generator->variant && (a.process->python || !a.generator->owner.ends_with("kernel"));
 }
 
 std::string stream_text(const DrawnRange& range) {

@@ -90,6 +90,16 @@ void explain_one_process(const Overlap& overlap, Finding& finding) {
   if (source.value_bits > 0) {
     finding.why = "The values agree more often than chance allows, so the generator restarts or is not advanced.";
     finding.fix = "Seed once, before the loop, and give each stateless draw a seed that includes the step.";
+  } else if (source.caller->op == "vmap") {
+    finding.message = fmt::format("{} draws the same random values in every lane of a vmap", source.place->op);
+    finding.why = "The key is not among the mapped arguments, so all the examples share one draw.";
+    finding.fix = "Split the key into one for each lane, and map over those too.";
+  } else if (source.caller->op.ends_with(" map") && source.generator->owner.ends_with("kernel")) {
+    finding.why =
+        fmt::format("Each pass over a dataset makes its random ops anew, and they start from {} again.", seed);
+    finding.fix = source.purpose == trace::Purpose::order
+                      ? "Shuffle with Dataset.shuffle, and give fit that dataset in place of arrays."
+                      : "Draw from a tf.random.Generator made outside the map, or make one pass over Dataset.repeat.";
   } else if (source.generator->owner == "key" || (python && !source.sequential && source.generator->owner.empty())) {
     finding.why = "A draw is a pure function of its key, and this place was given the same key again.";
     finding.fix = python ? "Derive a new key for every draw, by splitting it or by folding in the step and the example."

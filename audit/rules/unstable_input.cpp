@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "audit/rules/difference.h"
+#include "audit/rules/racing_draws.h"
 #include "audit/rules/wording.h"
 
 namespace samebits::audit {
@@ -16,7 +17,8 @@ constexpr RuleManual kManual = {
     .explanation =
         "Every seed is set, and yet two runs train on different data, or on the same data in another order. The usual "
         "sources are the iteration order of a set of strings, a directory listing, results gathered as workers finish, "
-        "threads that share one generator, and a file that an earlier run left behind.\n\n"
+        "threads, parallel maps or loop iterations that share one generator, and a file that an earlier run left "
+        "behind.\n\n"
         "The audit reruns the program, also with another hash seed, and follows the differing results back to the "
         "first value that differs. Differences that never reach the results, such as timings, raise nothing.",
     .faulty_example = R"(import numpy as np
@@ -42,6 +44,10 @@ class SharingCheck : public Check {
     if (!run.python) return;
     if (const auto* draw = std::get_if<trace::Draw>(&event)) {
       if (draw->address.sequential) see_draw(run, cursor, *draw);
+      if (runs_in_parallel(cursor.place(draw->caller)) &&
+          racing_.emplace(run.index, &cursor.place(draw->site)).second) {
+        report_racing_draw(kManual.id, run.index, cursor, *draw, ledger_);
+      }
     } else if (const auto* seed = std::get_if<trace::Seed>(&event)) {
       if (seed->thread == 0 && !generators_.contains(seed->generator)) return;
       Turns& turns = generators_[seed->generator];
@@ -120,6 +126,7 @@ class SharingCheck : public Check {
 
   std::unordered_map<std::uint64_t, Turns> generators_;
   std::set<std::pair<const Place*, bool>> reported_;
+  std::set<std::pair<std::size_t, const Place*>> racing_;
   std::set<std::string> written_before_;
   std::set<std::string> written_now_;
   std::map<std::string, const Place*> stale_;
@@ -159,6 +166,7 @@ bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger)
   if (ledger.convict(Charge::stale_file)) return true;
   if (dispute.factor == "rerun" && ledger.convict(Charge::shared_generator)) return true;
   const Difference& source = source_of(dispute, difference);
+  if (!source.reordered && ledger.convict(Charge::racing_draws)) return true;
   Finding finding = start_finding(kManual.id, dispute, source);
   if (source.reordered) finding.message += ": it has the same items in another order";
   relate_sources(dispute, source, difference, finding);

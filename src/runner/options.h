@@ -28,7 +28,7 @@ struct Factor {
 
 inline constexpr std::array kFactors{
     Factor{"rerun", true, true},      Factor{"threads", true, true},    Factor{"mode", true, true},
-    Factor{"device", true, false},    Factor{"hash-seed", false, true}, Factor{"memory-fill", false, true},
+    Factor{"device", true, true},     Factor{"hash-seed", false, true}, Factor{"memory-fill", false, true},
     Factor{"recording", false, true}, Factor{"resume", true, true},     Factor{"listing-order", false, true}};
 
 // Holds for every run of a target.

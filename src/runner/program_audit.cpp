@@ -103,6 +103,12 @@ class ProgramAudit {
     } else if (options_.names("mode")) {
       log_.leave_out("mode", "the program compiles and traces nothing");
     }
+    // Only TensorFlow names devices so. A PyTorch program that asks for a GPU would fail without one.
+    if (baseline_.record.device.starts_with("/device:")) {
+      vary("device", cell_environment({.device = "cpu"}));
+    } else if (options_.names("device")) {
+      log_.leave_out("device", "the program has no TensorFlow device beside the CPU");
+    }
     if (options_.settings.record != "results") vary("recording", {{"SAMEBITS_RECORD", "results"}});
     if (options_.varies("resume")) audit_resume();
   }

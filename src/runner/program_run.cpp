@@ -122,12 +122,14 @@ Environment cell_environment(const Cell& cell) {
   if (cell.mode == "eager") environment["SAMEBITS_MODE"] = "eager";
   if (cell.device == "cpu") {
     environment["CUDA_VISIBLE_DEVICES"] = "";
+    environment["SAMEBITS_DEVICE"] = "cpu";
   } else if (cell.device) {
     throw InputError(
         fmt::format("--device {} applies to scenarios: a Python program chooses its own device", *cell.device));
   }
   if (cell.threads) {
-    for (const char* name : {"OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"}) {
+    for (const char* name :
+         {"OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "SAMEBITS_THREADS"}) {
       environment[name] = std::to_string(*cell.threads);
     }
   }
