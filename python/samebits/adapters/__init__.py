@@ -4,6 +4,7 @@ An adapter wraps the library's functions and reports what it sees to the Recorde
 result, and never lets a failure of its own reach the program.
 """
 
+import os
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -18,6 +19,13 @@ class Adapter(NamedTuple):
     prepare: Callable[[Settings], None] | None = None  # for what must be set before the library is imported
 
 
+def _prepare_jax(settings: Settings) -> None:
+    if settings.threads:
+        os.environ["PJRT_NPROC"] = settings.threads
+    if settings.only_cpu:
+        os.environ["JAX_PLATFORMS"] = "cpu"
+
+
 ADAPTERS = (
     Adapter("sys", "host.output", "printed results"),
     Adapter("sys", "host.files", "files", Level.DRAWS),
@@ -28,4 +36,7 @@ ADAPTERS = (
     Adapter("numpy.random", "numpy_random", "draws of NumPy", Level.DRAWS),
     Adapter("sklearn.base", "sklearn", "scikit-learn estimators"),
     Adapter("torch", "torch", "PyTorch"),
+    Adapter("tensorflow", "tensorflow", "TensorFlow"),
+    Adapter("jax", "jax", "JAX", prepare=_prepare_jax),
+    Adapter("keras", "keras", "Keras"),
 )

@@ -32,6 +32,7 @@ class Context(threading.local):
         self.evaluating = 0
         self.synthesis: object = None  # set while a dataset that stores no samples makes some
         self.frozen_draws: list[dict[str, Any]] | None = None  # collects host draws while a function is traced
+        self.is_tracing: Callable[[], bool] = lambda: True  # false in a callback that compiled code makes
 
 
 class _Guard:

@@ -23,6 +23,7 @@ _SPARSE_INTERVAL = 256
 _REMEMBERED_STATES = 1024
 _CLOCK_SLACK_SECONDS = 300
 _PREVIEW = 4
+_FRAMEWORKS = frozenset({"torch", "tensorflow", "jax"})
 
 
 class Origin(NamedTuple):
@@ -43,9 +44,9 @@ RESTORED = Origin(seed="a saved state", source=SeedSource.GIVEN)
 class Generator:
     _numbers = itertools.count(1)
 
-    def __init__(self, family: str, owner: str, origin: Origin) -> None:
+    def __init__(self, family: str, owner: str, origin: Origin, variant: str = "") -> None:
         self.id = next(self._numbers)
-        self.family, self.owner, self.origin = family, owner, origin
+        self.family, self.owner, self.origin, self.variant = family, owner, origin, variant
         self.announced_in: object = None
         self.draws = 0  # since it was seeded, in this step
         self.step = -1
@@ -75,6 +76,7 @@ class Generators:
         self.any_drew = False
         recorder.steps.on_step.append(self._on_step)
         self._last_parent: Origin | None = None
+        self.latest_steps: dict[Site, int] = {}  # at which each site drew
         # Digests of the global generators' states, by name, for checkpoints.
         self.global_states: dict[Generator, Callable[[], int]] = {}
 
@@ -111,7 +113,7 @@ class Generators:
 
     def _setting(self) -> str:
         """Only for programs without an optimizer, since there a new model shows where a sweep goes on."""
-        if self._recorder.steps.current >= 0 or "torch" in self._recorder.details:
+        if self._recorder.steps.current >= 0 or not _FRAMEWORKS.isdisjoint(self._recorder.details):
             return ""
         frames = (frame for frame in sites.stack() if sites.owners[frame.f_code.co_filename] is sites.Owner.USER)
         return ", ".join(setting for frame in frames for setting in hyperparameters(frame))
@@ -194,15 +196,16 @@ class Generators:
         }
         if self._replays(site, address):
             fields["recomputation"] = True
-        if context.frozen_draws is not None and fields.get("host"):
+        if context.frozen_draws is not None and fields.get("host") and context.is_tracing():
             context.frozen_draws.append(fields)
         else:
             self.emit(fields)
 
     def emit(self, fields: dict[str, Any], **more: Any) -> None:
         recorder = self._recorder
-        identity = recorder.identity(fields["site"])
-        recorder.trace.emit("draw", identity=identity, evaluation=recorder.evaluating(), **fields, **more)
+        self.latest_steps[fields["site"]] = recorder.steps.current
+        usual = {"identity": recorder.identity(fields["site"]), "evaluation": recorder.evaluating()}
+        recorder.trace.emit("draw", **{**usual, **fields, **more})
 
     def _thinned(self, generator: Generator) -> bool:
         step = self._recorder.steps.current
@@ -226,6 +229,7 @@ class Generators:
             family=f"{generator.family} at {origin.setting}" if origin.setting else generator.family,
             seed=origin.seed,
             source=origin.source,
+            variant=generator.variant,
             owner=generator.owner,
             thread=origin.thread,
         )

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import inspect
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -65,6 +66,8 @@ def wrap(owner: Any, name: str, around: Function) -> None:
             stand_in.__module__ = owner.__name__  # where pickle will look for it
     else:
         stand_in = wrapped(original, around)
+        if inspect.isfunction(original):  # getfullargspec, which Keras asks, does not look behind a wrapper
+            stand_in.__dict__["__signature__"] = inspect.signature(original)
     force_attribute(owner, name, stand_in)
 
 
@@ -120,7 +123,7 @@ _watcher = _ImportWatcher()
 
 def after_import(name: str, callback: Callable[[ModuleType], None]) -> None:
     """Calls back once the module has been imported, which may be never."""
-    if name in sys.modules:
+    if name in sys.modules and not _watcher.waiting.get(name):  # others still wait for one that is half imported
         callback(sys.modules[name])
         return
     if _watcher not in sys.meta_path:

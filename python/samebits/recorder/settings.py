@@ -24,6 +24,8 @@ class Settings:
             for name, value in os.environ.items()
             if name in ("SAMEBITS_SEED", "SAMEBITS_MAX_STEPS") or name.startswith("SAMEBITS_PARAM_")
         }
+        self.threads = get("SAMEBITS_THREADS")
+        self.only_cpu = get("SAMEBITS_DEVICE") == "cpu"
         self.fill_memory = get("SAMEBITS_FILL") == "1"
         self.reverse_listings = get("SAMEBITS_REVERSE_LISTINGS") == "1"
 

@@ -73,6 +73,9 @@ class _Owners(dict[str, Owner]):
 
 
 owners = _Owners()
+# For code that a library generated from the user's: by file and line, the file, line and function that it came from.
+source_maps: dict[str, dict[int, tuple[str, int, str]]] = {}
+_GENERATED_BLOCKS = ("if_body", "else_body", "loop_body", "loop_test")
 
 
 class Frame(NamedTuple):
@@ -104,11 +107,11 @@ def library_frames() -> Iterator[FrameType]:
 
 
 def describe(code: CodeType, line: int | None) -> Frame:
-    file = code.co_filename
+    file, function = code.co_filename, code.co_name
+    if lines := source_maps.get(file):
+        file, line, function = lines[min(lines, key=lambda known: abs(known - (line or 0)))]
     library = owners[file] is not Owner.USER
-    return Frame(
-        file if library else os.path.normpath(file).removeprefix(_START_FOLDER), line or 0, code.co_name, library
-    )
+    return Frame(file if library else os.path.normpath(file).removeprefix(_START_FOLDER), line or 0, function, library)
 
 
 class Site:
@@ -158,7 +161,7 @@ class Sites:
     def frames(self) -> tuple[Frame, ...]:
         """The innermost frame, then the user's frames."""
         frames: list[Frame] = []
-        found_user = importing = False
+        found_user = importing = in_block = False
         script = None
         for frame in stack():
             code = frame.f_code
@@ -168,8 +171,10 @@ class Sites:
             if code.co_filename.startswith(_SCRIPTS) and os.path.basename(code.co_filename) not in _LAUNCHERS:
                 script = describe(code, frame.f_lineno)
             importing = importing or (not found_user and code.co_filename.startswith("<frozen importlib"))
-            if not frames or (user and not importing and len(frames) <= _MOST_USER_FRAMES):
+            if not frames or (user and not importing and not in_block and len(frames) <= _MOST_USER_FRAMES):
                 frames.append(describe(code, frame.f_lineno))
+            if user:  # AutoGraph makes functions of blocks, whose callers are no frames of the program as written
+                in_block = code.co_filename in source_maps and code.co_name.startswith(_GENERATED_BLOCKS)
         if found_user or importing:
             return tuple(frames)
         if not self.outer_frames and script and threading.current_thread() is threading.main_thread():

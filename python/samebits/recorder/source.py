@@ -12,7 +12,7 @@ _KEEP_TIME = {"float", "int", "str", "round", "format", "sum", "min", "max", "me
 
 
 @functools.cache
-def _nodes(file: str) -> list[ast.AST]:
+def nodes(file: str) -> list[ast.AST]:
     try:
         return list(ast.walk(ast.parse("".join(linecache.getlines(file)))))
     except (SyntaxError, ValueError):  # such as a file that changed since it was loaded
@@ -42,7 +42,7 @@ def _is_timed(node: ast.AST, timed: set[str]) -> bool:
 def timed_names(file: str) -> set[str]:
     """The variables that hold a time or a duration."""
     flows: list[tuple[ast.AST, ast.AST]] = []
-    for node in _nodes(file):
+    for node in nodes(file):
         if isinstance(node, ast.Assign):
             flows += [(target, node.value) for target in node.targets]
         elif isinstance(node, ast.AugAssign):
@@ -63,7 +63,7 @@ def _covers(node: ast.stmt, line: int) -> bool:
 def shown_by(file: str, line: int) -> tuple[list[str], bool]:
     """The variables, times aside, that the call at this line is given, and whether it is given a time too."""
     timed = timed_names(file)
-    for node in _nodes(file):
+    for node in nodes(file):
         if isinstance(node, ast.Expr) and _covers(node, line) and isinstance(node.value, ast.Call):
             arguments = node.value.args
             names = [name for argument in arguments for name in _names(argument) if name not in timed]
@@ -75,7 +75,7 @@ def shown_by(file: str, line: int) -> tuple[list[str], bool]:
 def _loop_variables(file: str, line: int) -> list[str]:
     return [
         name
-        for node in _nodes(file)
+        for node in nodes(file)
         if isinstance(node, ast.For) and _covers(node, line)
         for name in _names(node.target)
     ]

@@ -21,6 +21,7 @@ class Steps:
         self.current = -1
         self._marked = False
         self.on_step: list[Callable[[], None]] = []
+        self.on_update: list[Callable[[], None]] = []  # just before one
         self.before_stop: list[Callable[[], None]] = []
 
     def begin_training(self) -> None:
@@ -35,6 +36,9 @@ class Steps:
     def before_update(self) -> None:
         # Stopping here, and not after the last update, lets the program save the checkpoint that is then due.
         self.begin_training()
+        with self._recorder.guard("steps"):
+            for callback in self.on_update:
+                callback()
         if not self._marked:
             self._stop_at_limit()
 

@@ -1,6 +1,5 @@
 """Describes elementwise ops that set the leading axis of one operand against that of the other."""
 
-import itertools
 from typing import Any
 
 import torch
@@ -34,7 +33,3 @@ def crossed_shapes(left: Any, right: Any) -> tuple[list[int], list[int]] | None:
     if not short or len(short) == len(long) or short[0] != long[0] or short[0] < 2 or long[-len(short)] != 1:
         return None
     return None if _is_parameter(left) or _is_parameter(right) else shapes
-
-
-def result_shape(left: list[int], right: list[int]) -> list[int]:
-    return [max(sizes) for sizes in itertools.zip_longest(reversed(left), reversed(right), fillvalue=1)][::-1]

@@ -20,6 +20,7 @@ from samebits.adapters.torch.buffers import Buffer
 from samebits.adapters.torch.lineage import FROM_MODEL, Lineage
 from samebits.adapters.torch.schemas import Schema
 from samebits.adapters.torch.tensors import block_of, dtype_names, has_memory, storage_of
+from samebits.recorder import crossings
 from samebits.recorder.core import Recorder
 from samebits.recorder.native import MASK, OpKind, Value, digest_memory
 from samebits.recorder.settings import FILL_BYTE
@@ -243,7 +244,7 @@ class OpRecorder:
             }
             for tensor, shape in zip((left, right), shapes, strict=True)
         ]
-        result = broadcasts.result_shape(*shapes)
+        result = crossings.result_shape(*shapes)
         fields = {"operands": operands, "result": result, "same_source": storage_of(left) == storage_of(right)}
         return self._lineage.mark_broadcast(site, fields)
 

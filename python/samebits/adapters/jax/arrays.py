@@ -1,0 +1,45 @@
+"""Digests of JAX's arrays and keys."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jax._src import core
+
+from samebits.recorder import values
+from samebits.recorder.native import Value
+
+
+def is_tracing() -> bool:
+    return not core.trace_state_clean()
+
+
+def is_key(array: Any) -> bool:
+    return bool(jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key))
+
+
+def leaves(tree: object) -> list[Any]:
+    return [leaf for leaf in jax.tree.leaves(tree) if isinstance(leaf, jax.Array | np.ndarray)]
+
+
+def _on_host(array: Any) -> Any:
+    if isinstance(array, core.Tracer) or array.is_deleted() or not array.is_fully_addressable:
+        return None
+    # A copy, since an array that NumPy has a view of can no longer be donated.
+    return np.array(array._base_array if is_key(array) else array)
+
+
+class Arrays:
+    def value(self, array: Any) -> Value:
+        host = _on_host(array)
+        return Value(0, str(array.dtype), array.shape) if host is None else values.value_of(host)
+
+    def numbers(self, array: Any, most: int | None) -> list[float]:
+        host = _on_host(array)
+        if host is None or host.dtype.kind == "c":
+            return []
+        return [float(number) for number in host.flat[:most]]
+
+    def rows(self, array: Any) -> list[int]:
+        host = _on_host(array)
+        return [] if host is None else values.rows(host)

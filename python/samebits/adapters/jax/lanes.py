@@ -1,0 +1,65 @@
+"""Where one execution of a draw serves many: the lanes of a `jax.vmap` over examples, and the iterations of a scan."""
+
+import threading
+from typing import Any
+
+from jax._src import core
+from jax._src.interpreters import batching
+from jax._src.lax.control_flow import loops
+
+from samebits.adapters.jax import arrays
+from samebits.recorder.core import Recorder
+from samebits.recorder.hooks import Function, wrap, wrapped
+from samebits.recorder.sites import Site
+
+
+class _Open(threading.local):
+    def __init__(self) -> None:
+        self.maps: dict[int, Site] = {}  # by the id of the axis
+        self.scan: Site | None = None
+
+
+_open = _Open()
+
+
+def vmap_of(axis: object) -> Site | None:
+    return _open.maps.get(id(axis))
+
+
+def hoisting_scan() -> Site | None:
+    """The scan out of which JAX is moving whatever is the same in every iteration."""
+    return _open.scan
+
+
+def follow_hoisting(recorder: Recorder) -> None:
+    def hoist(original: Function, /, *args: Any) -> Any:
+        outer, _open.scan = _open.scan, recorder.sites.here("scan")
+        try:
+            return original(*args)
+        finally:
+            _open.scan = outer
+
+    wrap(loops, "_scan_known_hoisting", hoist)
+
+
+def marking(recorder: Recorder, function: Function) -> Function:
+    """Lanes that differ only in a float are the points of a sweep, which share their noise on purpose."""
+
+    def run(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        axis = None
+        with recorder.guard("keys under jax.vmap"):
+            trace = core.trace_ctx.trace
+            mapped = [
+                leaf
+                for leaf in arrays.leaves((args, kwargs))
+                if isinstance(leaf, batching.BatchTracer) and leaf._trace is trace
+            ]
+            if any(leaf.ndim or "float" not in str(leaf.dtype) for leaf in mapped):
+                axis = id(trace.axis_data)
+                _open.maps[axis] = recorder.sites.here("vmap")
+        try:
+            return original(*args, **kwargs)
+        finally:
+            _open.maps.pop(axis or 0, None)
+
+    return wrapped(function, run) if callable(function) else function

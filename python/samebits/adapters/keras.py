@@ -1,0 +1,83 @@
+"""Keras 3 on any backend: which layer a draw belongs to, what is evaluation, and the weights that `fit` leaves."""
+
+import os
+import sys
+import weakref
+from typing import Any, NamedTuple
+
+from samebits.recorder import sites, values
+from samebits.recorder.core import Recorder
+from samebits.recorder.hooks import Function, wrap
+from samebits.recorder.sites import Frame
+from samebits.recorder.staging import Frames, user_frames
+
+_WHAT = "Keras"
+_built_at: dict[int, Frames] = {}  # by the layer's id
+
+
+class LayerDraw(NamedTuple):
+    name: str
+    frames: Frames  # where the layer was made
+    augments: bool
+
+
+def drawing_layer() -> LayerDraw | None:
+    """The layer whose own code is running. Its stack would blame `fit`, or the line that built the whole model."""
+    for frame in sites.library_frames() if _built_at else ():
+        layer = frame.f_locals.get("self") if f"{os.sep}keras{os.sep}" in frame.f_code.co_filename else None
+        if frames := _built_at.get(id(layer)):
+            kind = type(layer)
+            entry = Frame(kind.__module__, 0, kind.__name__, True)
+            name = f"{kind.__name__}'s initializer" if is_initializing() else kind.__name__
+            return LayerDraw(name, (entry, *frames), ".preprocessing." in kind.__module__)
+    return None
+
+
+def is_initializing() -> bool:
+    return any("initializers" in frame.f_code.co_filename for frame in sites.library_frames())
+
+
+def is_picking_seed() -> bool:
+    """A layer that is built while a function is traced picks its seed once, as it would anywhere."""
+    return any(frame.f_code.co_name == "make_default_seed" for frame in sites.library_frames())
+
+
+class _Keras:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._evaluating = 0  # for all threads, since datasets run on their own
+
+    def install(self, keras: Any) -> None:
+        recorder = self._recorder
+        recorder.details["keras"] = keras.__version__
+        recorder.observe(keras.layers.Layer, "__init__", _WHAT, self._made)
+        recorder.evaluation_tests.append(lambda: self._evaluating > 0)
+        for name in ("evaluate", "predict", "test_on_batch", "predict_on_batch"):
+            wrap(keras.Model, name, self._evaluate)
+        if keras.backend.backend() not in ("tensorflow", "jax"):
+            recorder.gap(f"the steps of Keras on {keras.backend.backend()}", "only the weights after fit are compared")
+            recorder.observe(keras.Model, "fit", _WHAT, self._fitted)
+        if keras.backend.backend() != "tensorflow":
+            recorder.gap("the batches of Keras", "they are recorded only where they come from tf.data")
+
+    def _made(self, _: None, layer: Any, /, *args: Any, **kwargs: Any) -> None:
+        if hasattr(type(layer), "fit"):  # a model draws nothing itself, though its `fit` may shuffle
+            return
+        if id(layer) not in _built_at:
+            weakref.finalize(layer, _built_at.pop, id(layer), None)
+        _built_at[id(layer)] = user_frames(self._recorder.sites.frames())
+
+    def _evaluate(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        self._evaluating += 1
+        try:
+            return original(*args, **kwargs)
+        finally:
+            self._evaluating -= 1
+
+    def _fitted(self, _: object, model: Any, /, *args: Any, **kwargs: Any) -> None:
+        site = self._recorder.sites.here("fit")
+        self._recorder.results.output(site, "the fitted weights", values.digest(model.get_weights()))
+
+
+def install(recorder: Recorder) -> None:
+    _Keras(recorder).install(sys.modules["keras"])

@@ -1,0 +1,52 @@
+"""TensorFlow. Each part is installed on its own, so that a private hook that has gone costs only that part."""
+
+import tensorflow as tf
+
+from samebits.adapters import keras
+from samebits.adapters.tensorflow import autograph, devices, tensors
+from samebits.adapters.tensorflow.broadcasts import Broadcasts
+from samebits.adapters.tensorflow.datasets import Datasets
+from samebits.adapters.tensorflow.draws import Draws
+from samebits.adapters.tensorflow.functions import Functions
+from samebits.adapters.tensorflow.graphs import Graphs
+from samebits.adapters.tensorflow.reductions import Reductions
+from samebits.adapters.tensorflow.training import Training
+from samebits.recorder import sites, values
+from samebits.recorder.core import Recorder
+from samebits.recorder.settings import Level
+from samebits.recorder.staging import Staging
+
+
+def install(recorder: Recorder) -> None:
+    sites.library_markers.append(tf.__path__[0] + "/")
+    sites.owners.clear()
+    values.register_array((tf.Tensor, tf.Variable), tensors.Tensors())
+    recorder.details["tensorflow"] = tf.__version__
+    level = recorder.settings.level
+    staging = Staging(recorder, lambda: not tf.executing_eagerly() and not keras.is_picking_seed())
+    graphs = Graphs(recorder, staging)
+    datasets = Datasets(recorder, staging, graphs)
+    broadcasts = Broadcasts(recorder, staging, graphs)
+    training = Training(recorder, staging, graphs, broadcasts)
+
+    with recorder.guard("lines inside tf.function"):
+        autograph.install(recorder)
+    with recorder.guard("TensorFlow's devices"):
+        devices.install(recorder)
+    with recorder.guard("TensorFlow's training steps"):
+        training.install()
+    with recorder.guard("tf.function"):
+        Functions(recorder, staging, graphs, training, datasets, broadcasts).install()
+    if level >= Level.DRAWS:
+        with recorder.guard("TensorFlow's ops and draws"):
+            graphs.install()
+        with recorder.guard("tf.data"):
+            datasets.install()
+        with recorder.guard("draws of TensorFlow"):
+            Draws(recorder, staging, graphs, datasets).install()
+    if level >= Level.OPS:
+        with recorder.guard("TensorFlow's ops"):
+            Reductions(recorder, staging, graphs).install()
+            broadcasts.install()
+    elif level is Level.DRAWS:
+        recorder.gap("TensorFlow's ops", "--record draws leaves them out: a difference is found, but not its op")

@@ -1,0 +1,143 @@
+"""Follows elementwise ops whose operands' leading axes cross, from op to op, until a tape differentiates them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+from tensorflow.python.framework import auto_control_deps
+
+from samebits.adapters.tensorflow import tensors
+from samebits.adapters.tensorflow.graphs import Graphs, Op
+from samebits.recorder import crossings
+from samebits.recorder.core import Recorder
+from samebits.recorder.sites import Site
+from samebits.recorder.staging import Staged, Staging
+
+_WHAT = "broadcasts in TensorFlow"
+_ELEMENTWISE = frozenset({"Add", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum", "SquaredDifference", "Xlogy"})
+_VIEWS = frozenset({"ExpandDims", "Reshape", "StridedSlice", "Squeeze", "Transpose", "Identity", "Cast"})
+_READS = frozenset({"ReadVariableOp", "ResourceGather"})
+_WITHOUT_GRADIENT = frozenset({"Shape", "Size", "Rank", "StopGradient", "ZerosLike", "OnesLike"})
+
+
+class _Crossing:
+    """Recorded once its shapes are known and it has reached a loss, in either order."""
+
+    def __init__(self, site: Site, operands: list["_Lineage"]) -> None:
+        self.site, self.operands = site, operands
+        self.shapes: list[tuple[int, ...]] = []
+        self.loss: Site | None = None
+
+
+class _Lineage(NamedTuple):
+    trainable: bool = False
+    parameter: bool = False
+    widened: bool = False
+    source: object = None  # the same for views of one tensor
+    crossings: frozenset[_Crossing] = frozenset()
+
+
+_UNKNOWN = _Lineage()
+
+
+class Broadcasts:
+    def __init__(self, recorder: Recorder, staging: Staging, graphs: Graphs) -> None:
+        self._recorder, self._staging, self._graphs = recorder, staging, graphs
+        self._installed = False
+        self._argument = _UNKNOWN  # stands for the arguments of the function that is being traced
+        self._returned: list[_Crossing] = []
+        self._returned_by: dict[Staged, frozenset[_Crossing]] = {}
+        self._recorded: set[Site] = set()
+
+    def install(self) -> None:
+        self._installed = True
+        self._graphs.on_op.append(self._seen)
+        scope = auto_control_deps.AutomaticControlDependencies
+        self._recorder.observe(scope, "mark_as_return", _WHAT, self._returning)
+
+    def _of(self, tensor: Any) -> _Lineage:
+        known: _Lineage | None = getattr(tensor, "_samebits", None)
+        return known or (
+            self._argument if tf.is_symbolic_tensor(tensor) and tensor.op.type == "Placeholder" else _UNKNOWN
+        )
+
+    def _source(self, tensor: Any) -> object:
+        return self._of(tensor).source or getattr(tensor, "_id", None)
+
+    def _seen(self, op: Op) -> None:
+        if op.type in _WITHOUT_GRADIENT or op.type == "Placeholder":
+            return
+        operands, output = [self._of(tensor) for tensor in op.inputs], op.outputs[0]
+        found = frozenset().union(*[operand.crossings for operand in operands])
+        lineage = _Lineage(any(operand.trainable for operand in operands), crossings=found)
+        if op.type in _READS:
+            lineage = _Lineage(True, op.type == "ReadVariableOp")
+        elif op.type in _VIEWS:
+            grown = (output.shape.rank or 0) > (op.inputs[0].shape.rank or 0)
+            widened = grown or (operands[0].widened and output.shape.rank == op.inputs[0].shape.rank)
+            lineage = operands[0]._replace(widened=widened, source=self._source(op.inputs[0]))
+        elif op.type in _ELEMENTWISE:
+            lineage = lineage._replace(widened=any(one.widened for one in operands), crossings=found | self._cross(op))
+        if lineage != _UNKNOWN:
+            for tensor in op.outputs:
+                tensor._samebits = lineage
+
+    def _cross(self, op: Op) -> set[_Crossing]:
+        shapes = [tensor.shape for tensor in op.inputs]
+        if any(shape.rank is None for shape in shapes) or not crossings.may_cross(*map(tuple, shapes)):
+            return set()
+        operands = [self._of(tensor)._replace(source=self._source(tensor)) for tensor in op.inputs]
+        site = self._recorder.sites.here(op.type)
+        if site in self._recorded or any(operand.parameter for operand in operands):
+            return set()
+        crossing = _Crossing(site, operands)
+
+        def measured(*sizes: Any) -> None:
+            crossing.shapes = [tuple(map(int, shape)) for shape in sizes]
+            self._staging.report(0, lambda _: self._record(crossing))
+
+        if all(shape.is_fully_defined() for shape in shapes):
+            crossing.shapes = [tuple(shape) for shape in shapes]
+        else:
+            self._graphs.tap(lambda: [tf.shape(tensor) for tensor in op.inputs], measured)
+        return {crossing}
+
+    def _record(self, crossing: _Crossing) -> None:
+        if crossing.loss and crossing.shapes and crossing.site not in self._recorded:
+            self._recorded.add(crossing.site)
+            operands = [
+                crossings.Operand(shape, operand.trainable, operand.widened)
+                for shape, operand in zip(crossing.shapes, crossing.operands, strict=True)
+            ]
+            left, right = crossing.operands
+            crossings.record(self._recorder, crossing.site, crossing.loss, operands, left.source == right.source)
+
+    def differentiated(self, target: object) -> None:
+        for tensor in tensors.leaves(target):
+            for crossing in self._of(tensor).crossings:
+                crossing.loss = self._recorder.sites.here("gradient")
+                self._record(crossing)
+
+    def _returning(self, _: object, scope: object, tensor: Any) -> None:
+        self._returned += self._of(tensor).crossings
+
+    @contextmanager
+    def across(self, staged: Staged, arguments: object, results: list[Any]) -> Iterator[None]:
+        """Around a call of a graph, whose `results` the caller fills in."""
+        if not self._installed:
+            yield
+            return
+        outer = self._argument, self._returned
+        given = [self._of(tensor) for tensor in tensors.leaves(arguments)]
+        self._argument, self._returned = _Lineage(any(one.trainable for one in given)), []
+        try:
+            yield
+        finally:
+            returned, (self._argument, self._returned) = self._returned, outer
+        if returned:
+            self._returned_by[staged] = frozenset(returned)
+        found = self._returned_by.get(staged, frozenset()).union(*[one.crossings for one in given])
+        for tensor in tensors.leaves(results):
+            if tensors.is_plain(tensor):
+                tensor._samebits = _Lineage(True, crossings=found)

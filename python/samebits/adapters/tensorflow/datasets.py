@@ -1,0 +1,244 @@
+"""tf.data: the functions that a dataset runs, and what leaves it.
+
+Programs also walk a dataset to look at it, to adapt a layer or to validate, and each walk repeats its seeded draws. So
+batches and draws wait until it shows whether an update follows them, or another walk.
+"""
+
+import collections
+import functools
+import itertools
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+from tensorflow.python.autograph.impl import api
+from tensorflow.python.data.ops import debug_mode, iterator_ops, structured_function
+
+from samebits.adapters.tensorflow import tensors
+from samebits.adapters.tensorflow.graphs import Graphs
+from samebits.recorder import sites, values
+from samebits.recorder.core import Recorder
+from samebits.recorder.hooks import Function, wrap
+from samebits.recorder.native import OpKind, Value
+from samebits.recorder.sites import Site
+from samebits.recorder.staging import Call, Staging
+
+_WHAT = "tf.data"
+_MOST_WAITING = 100_000
+
+
+class Stage(NamedTuple):
+    """A function that a dataset runs."""
+
+    call: Call
+    site: Site  # its op says whether calls overlap
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.stage: Stage | None = None
+        self.parallel = False
+
+
+class _Epoch:
+    def __init__(self, source: Site, number: int, shuffled: bool, batched: bool) -> None:
+        self.source, self.number, self.shuffled, self.batched = source, number, shuffled, batched
+        self.indices = itertools.count()
+        self.unordered_at: Site | None = None  # a map that hands its results on as they finish
+
+
+def _chain(dataset: Any) -> list[Any]:
+    """From the dataset back to its source."""
+    inputs = dataset._inputs()
+    return [dataset, *(_chain(inputs[0]) if inputs else ())]
+
+
+def _shuffle_in(chain: list[Any]) -> Any:
+    """One that keeps its order, and then is cut, only splits the data."""
+    cut = False
+    for dataset in chain:
+        cut = cut or type(dataset).__name__ in ("_TakeDataset", "_SkipDataset", "_ShardDataset")
+        if type(dataset).__name__ == "_ShuffleDataset" and (dataset._reshuffle_each_iteration or not cut):
+            return dataset
+    return None
+
+
+class Datasets:
+    def __init__(self, recorder: Recorder, staging: Staging, graphs: Graphs) -> None:
+        self._recorder, self._staging, self._graphs = recorder, staging, graphs
+        self.thread = _Thread()
+        self.walks = 0
+        self._epochs: collections.Counter[Site] = collections.Counter()
+        self._passed: tuple[_Epoch, Site] | None = None  # the iterator that the running graph was given
+        # Each takes whether it was trained on.
+        self._waiting: collections.deque[Callable[[bool], None]] = collections.deque()
+        self._idle: list[Callable[[bool], None]] = []
+
+    def install(self) -> None:
+        recorder, iterator = self._recorder, iterator_ops.OwnedIterator
+        for name in ("map", "interleave"):
+            wrap(tf.data.Dataset, name, functools.partial(self._map, name))
+        wrap(structured_function.StructuredFunctionWrapper, "__init__", self._trace_stage)
+        recorder.observe(tf.data.Dataset, "__init__", _WHAT, self._made)
+        wrap(iterator, "_create_iterator", self._begin_walk)
+        recorder.observe(iterator, "_next_internal", _WHAT, self._yielded)
+        recorder.observe(iterator, "get_next_as_optional", _WHAT, self._maybe_yielded)
+        recorder.observe(tf.data.Dataset, "reduce", _WHAT, self._unseen)
+        self._graphs.on_complete.append(self._tap_frozen_draws)
+        recorder.steps.on_update.append(lambda: self._release(idle_too=False))
+        recorder.on_finish.append(self._finish)
+
+    def hold(self, record: Callable[[bool], None]) -> None:
+        """For any thread."""
+        self._waiting.append(record)
+
+    def _set_aside(self) -> None:
+        self._idle += [self._waiting.popleft() for _ in range(len(self._waiting))]
+
+    def _release(self, idle_too: bool) -> None:
+        idle, self._idle = self._idle, []
+        for record in idle:
+            record(idle_too)
+        for _ in range(len(self._waiting)):
+            self._waiting.popleft()(True)
+
+    def _finish(self) -> None:
+        self._set_aside()
+        self._release(idle_too=self._recorder.steps.current < 1)
+
+    def _made(self, _: None, dataset: Any, *args: Any, **kwargs: Any) -> None:
+        dataset.__dict__["_samebits"] = self._recorder.sites.here("Dataset")
+
+    def _map(self, name: str, original: Function, dataset: Any, map_func: Any, *args: Any, **kwargs: Any) -> Any:
+        calls = kwargs.get("num_parallel_calls", args[0] if args and name == "map" else None)
+        outer, self.thread.parallel = (
+            self.thread.parallel,
+            calls is not None and not (isinstance(calls, int) and calls == 1),
+        )
+        # Only the user's maps: those inside Keras are no part of what one debugs.
+        eager = self._recorder.settings.eager and name == "map" and sites.caller() is sites.Owner.USER
+        was_eager = debug_mode.DEBUG_MODE
+        debug_mode.DEBUG_MODE = was_eager or (eager and tf.executing_eagerly())
+        try:
+            mapped = original(dataset, self._run_eagerly(map_func) if eager else map_func, *args, **kwargs)
+        finally:
+            self.thread.parallel, debug_mode.DEBUG_MODE = outer, was_eager
+        if calls is not None and kwargs.get("deterministic") is False:
+            mapped.__dict__["_samebits_unordered"] = self._recorder.sites.here(name)
+        return mapped
+
+    def _stage(self) -> Stage:
+        op = "parallel map" if self.thread.parallel else "dataset map"
+        frames = self._staging.stack()
+        return Stage(Call(frames), self._recorder.sites.at(op, frames))
+
+    def _within(self, stage: Stage, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+        outer, self.thread.stage = self.thread.stage, stage
+        try:
+            with self._staging.inside(stage.call):
+                return function(*args, **kwargs)
+        finally:
+            self.thread.stage = outer
+
+    def _run_eagerly(self, function: Function) -> Function:
+        stage = self._stage()
+
+        def run(*args: Any) -> Any:
+            if not tf.executing_eagerly():  # it is traced once for its result's type
+                return api.convert(recursive=True, user_requested=False)(function)(*args)
+            return self._within(stage._replace(call=Call(self._staging.stack(), stage.call.frames)), function, *args)
+
+        return run
+
+    def _trace_stage(self, original: Function, /, *args: Any, **kwargs: Any) -> None:
+        self._recorder.gap("compiled code (tf.data)", "its draws and batches are recorded, but not its other ops")
+        with self._staging.freezing():
+            self._within(self._stage(), original, *args, **kwargs)
+
+    def _tap_frozen_draws(self, _: Any) -> None:
+        stage, collected = self.thread.stage, self._recorder.context.frozen_draws
+        if not stage or not collected:
+            return
+        frozen, collected[:] = list(collected), []
+
+        def record(trained_on: bool) -> None:
+            for fields in frozen:
+                self._recorder.generators.emit(fields, frozen=True, caller=stage.site, evaluation=not trained_on)
+
+        self._graphs.tap([], lambda: self.hold(record))
+
+    def _begin_walk(self, original: Function, iterator: Any, dataset: Any) -> Any:
+        with self._recorder.guard(_WHAT):
+            if tf.executing_eagerly():
+                self.walks += 1
+                self._set_aside()
+                chain = _chain(dataset)
+                shuffle = _shuffle_in(chain)
+                source = (dataset if shuffle is None else shuffle).__dict__.get("_samebits")
+                source = source or self._recorder.sites.here("Dataset")
+                batched = any("Batch" in type(one).__name__ or "FlatMap" in type(one).__name__ for one in chain)
+                iterator._samebits = _Epoch(source, self._epochs[source], shuffle is not None, batched)
+                unordered = (one.__dict__.get("_samebits_unordered") for one in chain)
+                iterator._samebits.unordered_at = next(filter(None, unordered), None)
+                self._epochs[source] += 1
+        return original(iterator, dataset)
+
+    def note_arguments(self, arguments: object) -> None:
+        iterators = [one for one in tf.nest.flatten(arguments) if isinstance(one, iterator_ops.OwnedIterator)]
+        epoch = getattr(iterators[0], "_samebits", None) if len(iterators) == 1 else None
+        self._passed = (epoch, self._recorder.sites.here("batch")) if epoch else None
+
+    def _unseen(self, *args: Any, **kwargs: Any) -> None:
+        self._recorder.gap("some batches of tf.data", "a graph makes its own iterator, or is given several")
+
+    def _maybe_yielded(self, optional: Any, iterator: Any) -> None:
+        def look() -> int:
+            self._yielded(optional.get_value(), iterator)
+            return 0
+
+        if not tf.executing_eagerly():
+            self._graphs.current().taps.append(lambda: tf.cond(optional.has_value(), look, lambda: 0))
+        elif optional.has_value():
+            look()
+
+    def _yielded(self, element: object, iterator: Any) -> None:
+        known, parts = getattr(iterator, "_samebits", None), tensors.leaves(element)
+        site = self._recorder.sites.here("batch")
+
+        def report(*arrays: Any) -> None:
+            source = (known, site) if known else self._passed
+            if source:
+                self._hold_batch(source[0], source[1], list(arrays))
+            else:
+                self._unseen()
+
+        if not tf.executing_eagerly():
+            self._graphs.tap(parts, report)
+            return
+        report(*parts)
+        if len(self._waiting) + len(self._idle) > _MOST_WAITING:
+            self._finish()
+
+    def _hold_batch(self, epoch: _Epoch, site: Site, parts: list[Any]) -> None:
+        digest = values.digest(parts)
+        fields = {
+            "site": site,
+            "source": epoch.source,
+            "loader": epoch.source.id,
+            "epoch": epoch.number,
+            "index": next(epoch.indices),
+            "digest": digest,
+            "rows": values.rows(parts) if epoch.batched else [digest],
+            "shuffled": epoch.shuffled,
+        }
+
+        def record(trained_on: bool) -> None:
+            recorder = self._recorder
+            if arrival := epoch.unordered_at:
+                recorder.trace.op(arrival, recorder.identity(arrival), [], Value(digest), OpKind.ARRIVAL)
+            recorder.trace.emit("batch", evaluation=not trained_on, **fields)
+
+        self.hold(record)
+        if self._passed:
+            self._staging.report(0, lambda call: call.seen.append(digest))

@@ -1,0 +1,159 @@
+"""Sees every op, eager or traced, and puts taps into graphs.
+
+Taps are added when a graph is complete: only then is it known which of them would keep ops from being fused, or would
+order the iterations of a loop.
+"""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+from tensorflow.python.eager import context
+from tensorflow.python.eager.polymorphic_function import function_context
+from tensorflow.python.framework import auto_control_deps, op_callbacks
+from tensorflow.python.ops import control_flow_util, script_ops
+from tensorflow.python.saved_model import save_context
+
+from samebits.recorder.core import Recorder
+from samebits.recorder.hooks import Function, wrap
+from samebits.recorder.staging import Staging
+
+_WHAT = "some of TensorFlow's ops and draws"
+
+
+class Op(NamedTuple):
+    type: str
+    inputs: Sequence[Any]
+    attributes: Sequence[Any]  # names and values in turn
+    outputs: Sequence[Any]
+    traced: bool
+
+    def attribute(self, name: str) -> Any:
+        if self.traced:
+            return self.outputs[0].op.get_attr(name)
+        return dict(zip(self.attributes[::2], self.attributes[1::2], strict=True)).get(name)
+
+
+class Graph:
+    """What is to be added to a graph."""
+
+    def __init__(self) -> None:
+        self.taps: list[Callable[[], None]] = []
+        self.must_stay_unordered = False
+        self.trains = False
+        self.reductions: list[Any] = []
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.busy = False
+        self.sealed = 0  # what is being traced can hold no tap
+
+
+class Graphs:
+    def __init__(self, recorder: Recorder, staging: Staging) -> None:
+        self._recorder, self._staging = recorder, staging
+        self._thread = _Thread()
+        self.on_op: list[Callable[[Op], None]] = []
+        self.on_complete: list[Callable[[Any], None]] = []
+
+    def install(self) -> None:
+        recorder = self._recorder
+        self._listen()
+        recorder.on_thread_start.append(self._listen)
+        wrap(script_ops.EagerFunc, "__call__", self._call_back)
+        wrap(auto_control_deps.AutomaticControlDependencies, "__exit__", self._complete)
+        wrap(function_context, "make_function_context", self._trace_context)
+        recorder.observe(tf.compat.v1.Session, "run", _WHAT, self._ran_session)
+        recorder.after_import("tensorflow.lite.python.lite", "TensorFlow Lite", self._seal_converters)
+
+    def _ran_session(self, *args: Any, **kwargs: Any) -> None:
+        self._recorder.gap("TensorFlow 1 sessions", "their draws, ops and variables are not recorded")
+
+    def _seal_converters(self, lite: Any) -> None:
+        def convert(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+            with self.sealed():
+                return original(*args, **kwargs)
+
+        wrap(lite.TFLiteKerasModelConverterV2, "convert", convert)
+
+    def _listen(self) -> None:
+        if self._seen not in context.context().op_callbacks:
+            op_callbacks.add_op_callback(self._seen)
+
+    def _call_back(self, original: Function, /, *args: Any) -> Any:
+        self._listen()  # on a thread of TensorFlow's own
+        return original(*args)
+
+    def _seen(
+        self, op_type: Any, inputs: Any, attributes: Any, outputs: Any, op_name: Any = None, graph: Any = None
+    ) -> None:
+        if not self._thread.busy and outputs:
+            name = op_type.decode() if isinstance(op_type, bytes) else op_type
+            op = Op(name, inputs, attributes or (), outputs, graph is not None)
+            with self.quiet(), self._recorder.guard(_WHAT):
+                for callback in self.on_op:
+                    callback(op)
+
+    @contextmanager
+    def quiet(self) -> Iterator[None]:
+        """For the recorder's own ops."""
+        outer, self._thread.busy = self._thread.busy, True
+        try:
+            yield
+        finally:
+            self._thread.busy = outer
+
+    @contextmanager
+    def sealed(self, sealed: bool = True) -> Iterator[None]:
+        self._thread.sealed += sealed
+        try:
+            yield
+        finally:
+            self._thread.sealed -= sealed
+
+    def is_sealed(self) -> bool:
+        return bool(
+            self._thread.sealed
+            or save_context.in_save_context()
+            or control_flow_util.GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph())
+        )
+
+    def _trace_context(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        """Keeps a trace that has taps from being reused by XLA or a converter."""
+        made = original(*args, **kwargs)
+        if not self._thread.sealed or tf.executing_eagerly():
+            return made
+        return made._replace(context=made.context._replace(xla_context_id=made.context.xla_context_id or -1))
+
+    def current(self) -> Graph:
+        graph = tf.compat.v1.get_default_graph()
+        if not hasattr(graph, "_samebits"):
+            graph._samebits = Graph()
+        found: Graph = graph._samebits
+        return found
+
+    def tap(self, tensors: Sequence[Any] | Callable[[], Sequence[Any]], report: Callable[..., None]) -> None:
+        """Has each execution of the current graph call `report` with the tensors' values."""
+
+        def call(*arrays: Any) -> None:
+            with self._recorder.guard(_WHAT):
+                report(*arrays)
+
+        def add() -> None:
+            tf.numpy_function(call, list(tensors() if callable(tensors) else tensors), [], name="samebits")
+
+        self.current().taps.append(add)
+
+    def _complete(self, original: Function, scope: Any, error: object, *args: Any) -> Any:
+        if error is None and not tf.executing_eagerly():
+            with self.quiet(), self._recorder.guard(_WHAT):
+                graph, sealed = self.current(), self.is_sealed()
+                for callback in () if sealed else self.on_complete:
+                    callback(tf.compat.v1.get_default_graph())
+                taps, graph.taps = graph.taps, []
+                for add in () if sealed or graph.must_stay_unordered else taps:
+                    add()
+        return original(scope, error, *args)

@@ -1,0 +1,62 @@
+"""Where in its stream a stateful random kernel is.
+
+TensorFlow does not tell, so the position is counted from the draws, and corrected by their values: a kernel is made
+anew for each walk over a dataset and for each inlined call, and then repeats what it drew before.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from samebits.recorder import values
+from samebits.recorder.generators import Generator
+from samebits.recorder.native import MASK, Address, combine
+
+_BLOCKS_PER_ELEMENT = 256
+_TELLING_FLOATS = 4
+_TELLING_ITEMS = 24  # of a shuffle, or of integers
+_MOST_KEPT = 256
+_MOST_REMEMBERED = 1 << 18
+
+
+class Kernel:
+    def __init__(self, generator: Generator, seeds: tuple[int, int]) -> None:
+        self.generator, self.seeds = generator, seeds
+        self.offset = self.draws = self.walk = 0
+        self.first: int | None = None
+
+
+class Drawn:
+    """What is kept of a draw until it is recorded."""
+
+    def __init__(self, op: str, array: Any) -> None:
+        self.floats = array.dtype.name in ("float32", "float64") and op != "RandomShuffle"
+        self.start = values.digest([op, array.flat[:_TELLING_FLOATS] if self.floats else array])
+        self.telling = array.size >= _TELLING_FLOATS if self.floats else len(np.unique(array)) >= _TELLING_ITEMS
+        self.blocks = math.ceil((len(array) if op == "RandomShuffle" and array.ndim else array.size) / 4)
+        self.advance = self.blocks if op == "RandomShuffle" else _BLOCKS_PER_ELEMENT * array.size
+        self.result = np.array(array) if array.size <= _MOST_KEPT else values.value_of(array)
+
+
+class Streams:
+    def __init__(self) -> None:
+        self._offsets: dict[int, int] = {}  # by the first values that were drawn there
+
+    def address(self, kernel: Kernel, drawn: Drawn, walk: int) -> Address:
+        """`walk` counts the walks over datasets."""
+        if kernel.seeds == (0, 0) or not drawn.blocks:
+            return Address()
+        stream, high = (seed & MASK for seed in kernel.seeds)
+        mark = combine(stream, high, drawn.start)
+        if drawn.telling:
+            if len(self._offsets) < _MOST_REMEMBERED:
+                self._offsets.setdefault(mark, kernel.offset)
+            kernel.offset = self._offsets.get(mark, kernel.offset)
+        elif drawn.floats and mark == kernel.first and (walk != kernel.walk or kernel.draws == 1):
+            kernel.offset = 0
+        if kernel.first is None:
+            kernel.first = mark
+        begin = kernel.offset
+        kernel.offset, kernel.draws, kernel.walk = begin + drawn.advance, kernel.draws + 1, walk
+        return Address(stream, high, begin, begin + drawn.blocks)

@@ -1,0 +1,49 @@
+"""Digests of TensorFlow's tensors and variables."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.eager import context, record
+
+from samebits.recorder import values
+from samebits.recorder.native import Value
+
+
+def is_plain(tensor: Any) -> bool:
+    """Not a handle to something else."""
+    return isinstance(tensor, tf.Tensor) and tensor.dtype not in (tf.resource, tf.variant)
+
+
+def leaves(structure: object) -> list[Any]:
+    """The tensors and arrays in arguments or results."""
+    found = []
+    for leaf in tf.nest.flatten(structure):
+        if isinstance(leaf, tf.RaggedTensor | tf.SparseTensor | tf.IndexedSlices):
+            found += tf.nest.flatten(leaf, expand_composites=True)
+        elif is_plain(leaf) or isinstance(leaf, np.ndarray):
+            found.append(leaf)
+    return found
+
+
+def on_host(tensor: Any) -> Any:
+    if isinstance(tensor, tf.Variable):
+        with context.eager_mode(), record.stop_recording():
+            tensor = tensor.value()
+    return tensor._numpy() if is_plain(tensor) and not tf.is_symbolic_tensor(tensor) else None
+
+
+class Tensors:
+    def value(self, tensor: Any) -> Value:
+        host = on_host(tensor)
+        return Value(0, tensor.dtype.name) if host is None else values.value_of(np.asarray(host))
+
+    def numbers(self, tensor: Any, most: int | None) -> list[float]:
+        host = on_host(tensor)
+        if host is None or not (tensor.dtype.is_floating or tensor.dtype.is_integer or tensor.dtype.is_bool):
+            return []
+        return [float(number) for number in np.asarray(host).flat[:most]]
+
+    def rows(self, tensor: Any) -> list[int]:
+        host = on_host(tensor)
+        return [] if host is None else values.rows(np.asarray(host))

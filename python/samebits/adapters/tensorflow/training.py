@@ -1,0 +1,125 @@
+"""Steps. The variables in training are those that a tape or an optimizer was given, and a step is a change to them."""
+
+from types import ModuleType
+from typing import Any
+
+import tensorflow as tf
+
+from samebits.adapters.tensorflow import tensors
+from samebits.adapters.tensorflow.broadcasts import Broadcasts
+from samebits.adapters.tensorflow.graphs import Graphs
+from samebits.recorder import values
+from samebits.recorder.core import Recorder
+from samebits.recorder.hooks import Function, wrap
+from samebits.recorder.native import Value
+from samebits.recorder.sites import Site
+from samebits.recorder.staging import Staging
+
+_WHAT = "TensorFlow's training steps"
+
+
+def _variables(structure: object) -> list[Any]:
+    unwrapped = [
+        one if isinstance(one, tf.Variable) else getattr(one, "_value", None) for one in tf.nest.flatten(structure)
+    ]
+    return [one for one in unwrapped if isinstance(one, tf.Variable)]
+
+
+class Training:
+    def __init__(self, recorder: Recorder, staging: Staging, graphs: Graphs, broadcasts: Broadcasts) -> None:
+        self._recorder, self._staging, self._graphs, self._broadcasts = recorder, staging, graphs, broadcasts
+        self._trained: dict[int, tuple[Any, str]] = {}
+        self.digests: list[int] = []  # as the latest step left them
+        self.traced_apart = False  # a gradient was traced outside any call, so that any call may be a step
+        self._gradient_at: Site | None = None  # of an eager gradient that no step has followed yet
+        self._applying = False
+
+    def install(self) -> None:
+        recorder = self._recorder
+        wrap(tf.GradientTape, "gradient", self._gradient)
+        wrap(tf.GradientTape, "__enter__", self._enter_tape)
+        recorder.after_import("keras", "Keras' optimizers", self._follow_optimizers)
+        recorder.on_finish.append(self.catch_up)
+
+    def _follow_optimizers(self, keras: ModuleType) -> None:
+        if keras.backend.backend() == "tensorflow":
+            optimizer = keras.optimizers.Optimizer
+            self._recorder.observe(
+                optimizer, "__init__", _WHAT, lambda *args, **kwargs: self._recorder.steps.begin_training()
+            )
+            wrap(optimizer, "apply", self._apply)
+
+    def _is_outermost(self) -> bool:
+        return tf.executing_eagerly() and not self._staging.thread.call
+
+    def _train(self, variables: list[Any]) -> None:
+        recorder = self._recorder
+        if recorder.steps.current > 0 and not any(id(variable) in self._trained for variable in variables):
+            recorder.trace.emit("trial", site=recorder.sites.here("step"))
+        for variable in variables:
+            if id(variable) not in self._trained:
+                self._trained[id(variable)] = variable, f"variable {len(self._trained)} {tuple(variable.shape)}"
+        self._staging.differentiating()
+        if not tf.executing_eagerly():
+            self._graphs.current().trains = True
+            self.traced_apart |= not self._staging.thread.call
+
+    def _enter_tape(self, original: Function, tape: Any) -> Any:
+        if self._is_outermost():
+            self.catch_up()
+        return original(tape)
+
+    def _gradient(self, original: Function, tape: Any, target: Any, sources: Any, *args: Any, **kwargs: Any) -> Any:
+        recorder = self._recorder
+        variables = _variables(sources)
+        if variables and self._is_outermost():
+            recorder.steps.before_update()
+        with recorder.guard(_WHAT):
+            if variables:
+                self._train(variables)
+                self._broadcasts.differentiated(target)
+            if variables and self._is_outermost():
+                self._gradient_at = recorder.sites.here("step")
+                if len(self.digests) != len(self._trained):
+                    self.digests = [value.digest for _, value in self._read()]
+                self._staging.loss_among([(loss, values.value_of(loss)) for loss in tensors.leaves(target)])
+        return original(tape, target, sources, *args, **kwargs)
+
+    def _apply(self, original: Function, optimizer: Any, /, *args: Any, **kwargs: Any) -> Any:
+        recorder = self._recorder
+        outermost = self._is_outermost() and not self._applying
+        if outermost:
+            recorder.steps.before_update()
+        outer, self._applying = self._applying, True
+        try:
+            result = original(optimizer, *args, **kwargs)
+        finally:
+            self._applying = outer
+        with recorder.guard(_WHAT):
+            self._train(_variables([list(optimizer._trainable_variables), optimizer._iterations]))
+            if outermost:
+                self.end_step(recorder.sites.here("step"), self.changes())
+        return result
+
+    def _read(self) -> list[tuple[Any, Value]]:
+        with self._graphs.quiet():
+            arrays = [tensors.on_host(variable) for variable, _ in self._trained.values()]
+        return [(array, values.value_of(array)) for array in arrays]
+
+    def changes(self) -> list[tuple[Any, Value]]:
+        """All the variables if any has changed, or none."""
+        read = self._read()
+        return read if [value.digest for _, value in read] != self.digests else []
+
+    def end_step(self, site: Site, changes: list[tuple[Any, Value]]) -> None:
+        if changes:
+            self._gradient_at, self.digests = None, [value.digest for _, value in changes]
+            for (_, name), (_, value) in zip(self._trained.values(), changes, strict=True):
+                self._recorder.results.variable(site, name, value)
+            self._recorder.steps.after_update()
+
+    def catch_up(self) -> None:
+        """A program without an optimizer has assigned its variables some time after the gradient."""
+        if self._gradient_at:
+            with self._recorder.guard(_WHAT):
+                self.end_step(self._gradient_at, self.changes())

@@ -1,0 +1,237 @@
+"""For frameworks that trace a function once and run it often: its calls, and what taps inside it report.
+
+A tap runs on the framework's threads, in any order, and only leaves a report. Reports become events when the outermost
+call returns, which is also where a step ends, in eager and in compiled execution alike.
+"""
+
+import collections
+import inspect
+import itertools
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from samebits.recorder import flow, sites, values
+from samebits.recorder.core import Recorder
+from samebits.recorder.native import OpKind, Value, combine
+from samebits.recorder.sites import Frame, Site
+
+Frames = tuple[Frame, ...]
+
+_SAMPLED_STEPS = 4
+_SAMPLED_PER_ARRAY = 64
+_SAMPLE_SIZE = 2048
+
+
+def user_frames(frames: Sequence[Frame]) -> Frames:
+    return tuple(frame for frame in frames if not frame.library)
+
+
+def is_float(value: Value) -> bool:
+    return "float" in value.dtype
+
+
+class Staged:
+    """A function that the framework traces."""
+
+    def __init__(self, op: str, function: object = None) -> None:
+        self.op = op
+        inner = inspect.unwrap(getattr(function, "__func__", function)) if callable(function) else None
+        self._function = weakref.ref(inner) if inspect.isfunction(inner) else lambda: None
+        self.frozen: list[dict[str, Any]] = []  # the host draws of its latest trace that made any
+        self.trains = False  # it takes a gradient or applies one
+        self.loops = False  # over many such steps
+        self.constants: dict[str, object] | None = None
+
+    @property
+    def function(self) -> Any:
+        return self._function()
+
+    def definition(self) -> Frames:
+        code = getattr(self.function, "__code__", None)
+        return user_frames([sites.describe(code, code.co_firstlineno)]) if code else ()
+
+    def constants_changed(self) -> bool:
+        """Whether a Python number that it reads from outside has changed since the last call."""
+        code = getattr(self.function, "__code__", None)
+        if not code:
+            return False
+        function = self.function
+        outside = {name: function.__globals__.get(name) for name in code.co_names}
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            try:
+                outside[name] = cell.cell_contents
+            except ValueError:
+                continue
+        before = self.constants
+        self.constants = {name: value for name, value in outside.items() if isinstance(value, int | float)}
+        return before is not None and before != self.constants
+
+
+class Call:
+    """An outermost call, or a function that a dataset runs by itself."""
+
+    def __init__(self, entered: Frames, frames: Frames | None = None) -> None:
+        self.entered = entered  # the stack on the way in, which a trace must not keep: it is run from other lines too
+        self.frames = entered if frames is None else frames
+        self.variant = "plain"
+        self.seen: list[int] = []  # digests of what the taps saw
+        self.draws: list[Site] = []
+
+
+class Place(NamedTuple):
+    """A place inside a traced function."""
+
+    op: str
+    frames: Frames
+    forward_op: str = ""
+    whole: bool = False  # the frames are the same for any call
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.call: Call | None = None
+        self.running: list[Staged] = []
+
+
+class Staging:
+    def __init__(self, recorder: Recorder, is_tracing: Callable[[], bool]) -> None:
+        self._recorder, self._is_tracing = recorder, is_tracing
+        self.thread = _Thread()
+        self.order = itertools.count(1)  # of the taps in the program's text
+        self._reports: collections.deque[tuple[int, Callable[[Call], None]]] = collections.deque()
+        self._training_stacks: set[Frames] = set()
+        self._trained_on: set[Site] = set()
+        self._framework_draws: set[Site] = set()
+        recorder.on_finish.append(self._finish)
+
+    def stack(self) -> Frames:
+        return user_frames(self._recorder.sites.here("call").frames)
+
+    def place(self, op: str, entry: Frames = ()) -> Place:
+        """`entry` is the library's function that the user's line called, where that says more than the line."""
+        frames, call = self.stack(), self.thread.call
+        if call and call.entered and frames[-len(call.entered) :] == call.entered:
+            frames = frames[: -len(call.entered)]
+        return Place(op, (*entry, *frames))
+
+    def site(self, place: Place, call: Call) -> Site:
+        frames = place.frames if place.whole else (*place.frames, *call.frames)
+        return self._recorder.sites.at(place.op, frames, place.forward_op)
+
+    def report(self, order: int, record: Callable[[Call], None]) -> None:
+        """For any thread."""
+        self._reports.append((order, record))
+
+    def drain(self, call: Call | None = None) -> None:
+        reports = [self._reports.popleft() for _ in range(len(self._reports))]
+        call = call or Call(())
+        for _, record in sorted(reports, key=lambda report: report[0]):
+            with self._recorder.guard("some draws and ops in compiled code"):
+                record(call)
+
+    def drew(self, site: Site, call: Call, digest: int) -> None:
+        self._framework_draws.add(site)
+        call.draws.append(site)
+        call.seen.append(digest)
+
+    def differentiating(self) -> None:
+        """The program takes a gradient here, or applies one."""
+        for staged in self.thread.running:
+            staged.trains = True
+        if not self.thread.running:
+            self._training_stacks.add(self.stack())
+
+    @contextmanager
+    def inside(self, call: Call) -> Iterator[None]:
+        outer, self.thread.call = self.thread.call, call
+        line_tracer = sys.gettrace()
+        sys.settrace(None)  # what it would see depends on the mode
+        try:
+            yield
+        finally:
+            sys.settrace(line_tracer)
+            self.thread.call = outer
+
+    @contextmanager
+    def freezing(self) -> Iterator[list[dict[str, Any]]]:
+        """Collects the host draws that become constants."""
+        context = self._recorder.context
+        outer = context.frozen_draws, context.is_tracing
+        frozen: list[dict[str, Any]] = []
+        context.frozen_draws, context.is_tracing = frozen, self._is_tracing
+        try:
+            yield frozen
+        finally:
+            context.frozen_draws, context.is_tracing = outer
+
+    @contextmanager
+    def running(self, staged: Staged, compiled: bool) -> Iterator[None]:
+        """Around any call of it, outermost or not."""
+        self.thread.running.append(staged)
+        try:
+            if compiled:
+                with self.freezing() as frozen:
+                    yield
+                staged.frozen = frozen or staged.frozen
+            else:
+                yield
+        finally:
+            self.thread.running.pop()
+        if self.thread.running and staged.trains:
+            self.differentiating()
+        enclosing = self._recorder.context.frozen_draws
+        if enclosing is not None:
+            enclosing += staged.frozen
+        elif staged.frozen:
+            self.replay(staged.frozen, self._recorder.sites.here(staged.op))
+
+    def replay(self, frozen: list[dict[str, Any]], caller: Site) -> None:
+        def record(call: Call) -> None:
+            for fields in frozen:
+                self._recorder.generators.emit(fields, frozen=True, caller=caller)
+                self.drew(fields["site"], call, fields["value"].digest)
+
+        self.report(0, record)
+
+    def boundary(self, staged: Staged, call: Call, inputs: list[int], outputs: list[tuple[Any, Value]]) -> Site:
+        """Records an outermost call whose reports are drained. Gives the place of its function."""
+        recorder = self._recorder
+        site = recorder.sites.at(staged.op, staged.definition() or call.frames)
+        if staged.trains:
+            self._training_stacks.add(call.frames)
+            self._trained_on.update(call.draws)
+        # Rounding is measured over all the results together: one of them alone may hold nothing but rounding.
+        floats = [(array, value) for array, value in outputs if is_float(value)]
+        coarsest = min((value.dtype for _, value in floats), key=lambda dtype: dtype[-2:], default="")
+        together = Value(combine(*[value.digest for _, value in outputs]), coarsest)
+        identity, inputs = recorder.identity(site), [*inputs, *call.seen]
+        changed = staged.constants_changed()
+        recorder.trace.op(site, identity, inputs, together, OpKind.COMPILED, host_inputs=int(changed))
+        if changed or recorder.steps.current < _SAMPLED_STEPS:
+            sampled = [array for array, _ in floats or outputs][: _SAMPLE_SIZE // 4]
+            most = max(4, min(_SAMPLED_PER_ARRAY, _SAMPLE_SIZE // max(1, len(sampled))))
+            sample = [number for array in sampled for number in values.numbers(array, most)]
+            recorder.trace.emit("probe", site=site, identity=identity, output=together, sample=sample)
+        for _, value in outputs:
+            recorder.trace.op(site, recorder.identity(site), [together.digest], value, OpKind.COMPILED)
+        return site
+
+    def loss_among(self, outputs: list[tuple[Any, Value]]) -> None:
+        scalars = [array for array, value in outputs if is_float(value) and not value.shape]
+        if scalars:
+            self._recorder.results.metric("loss", scalars[0])
+
+    def _finish(self) -> None:
+        """Draws that cannot reach a gradient or an update are for evaluation."""
+        self.drain()
+        recorder = self._recorder
+        for site, step in list(recorder.generators.latest_steps.items()) if self._training_stacks else ():
+            if site in self._trained_on or (step < 1 and site not in self._framework_draws):
+                continue
+            origin = user_frames(site.frames)
+            if not any(flow.may_reach(origin, stack) for stack in self._training_stacks):
+                recorder.trace.emit("influence", site=site, loss=False)
