@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "audit/rules/difference.h"
+#include "audit/rules/op_evidence.h"
 #include "audit/rules/wording.h"
 
 namespace samebits::audit {
@@ -87,7 +88,9 @@ class AccuracyCheck : public Check {
     const auto* probe = std::get_if<trace::Probe>(&event);
     if (probe == nullptr || probe->accuracy != trace::Accuracy::wrong) return;
     const Place& place = cursor.place(probe->site);
-    ledger_.add(fmt::format("kernel {} {}", place.op, probe->device), describe(*probe, place, cursor.step()),
+    Finding finding = describe(*probe, place, cursor.step());
+    cite_op(finding, run.index, {&probe->identity, 1});
+    ledger_.add(fmt::format("kernel {} {}", place.op, probe->device), std::move(finding),
                 "the same kernel is wrong here too");
     ledger_.explain_kernel(place.op);
     ledger_.disturb(run.index, cursor.step());

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 
+#include "audit/rules/op_evidence.h"
 #include "audit/rules/wording.h"
 
 namespace samebits::audit {
@@ -224,6 +225,12 @@ Finding start_finding(std::string_view rule, const Dispute& dispute, const Diffe
   if (!difference.identities.empty()) finding.evidence.push_back({"op", difference.place->op});
   if (!difference.place->forward_op.empty()) finding.evidence.push_back({"forward_op", difference.place->forward_op});
   if (difference.kind != Kind::missing && difference.kind != Kind::ending) add_evidence(dispute, difference, finding);
+  const RunInfo& run = *dispute.runs[kVaried];
+  const bool replayable =
+      (!run.python || run.settings.contains("torch")) && !dispute.resume && dispute.factor != "memory-fill";
+  if (replayable && difference.kind == Kind::op && difference.op_kind == trace::OpKind::kernel) {
+    cite_op(finding, run.index, difference.identities);
+  }
   return finding;
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "audit/rules/difference.h"
+#include "audit/rules/op_evidence.h"
 #include "audit/rules/wording.h"
 
 namespace samebits::audit {
@@ -93,6 +94,7 @@ class WitnessCheck : public Check {
     (probe->witness != 0 ? witnesses_ : unordered_)
         .push_back({&place, probe->custom_kernel,
                     (probe->witness != 0 ? describe_witness : describe_unordered)(*probe, place, cursor.step())});
+    if (probe->witness != 0) cite_op(witnesses_.back().finding, run.index, {&probe->identity, 1});
   }
 
   // A kernel that is wrong as well has been reported by now, and stays one finding.

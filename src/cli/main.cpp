@@ -6,8 +6,10 @@
 #include <iostream>
 
 #include "audit/trace/writer.h"
+#include "src/cli/capsule.h"
 #include "src/cli/commands.h"
 #include "src/cli/parser.h"
+#include "src/runner/capsules.h"
 #include "src/runner/console.h"
 #include "src/runner/devices.h"
 #include "src/runner/scenario_run.h"
@@ -29,10 +31,13 @@ constexpr std::array kCommands{
     Command{"run", "TARGET", "Run once; print the metrics and the digest", run_command},
     Command{"diff", "A B", "Show where two recorded runs part, and why", diff_command},
     Command{"show", "TRACE", "Print the events of a trace", show_command},
+    Command{"capsule", "FILE", "Replay a one-op reproducer from `audit --capsules DIR`", capsule_command},
     Command{"explain", "[RULE]", "List the rules, or print the manual of one", explain_command},
     Command{"devices", " ", "List the devices, with their ops and types", devices_command},
     Command{runner::kReplayCommand, "", "", replay_command},
     Command{kGateJobCommand, "", "", gate_job_command},
+    Command{runner::kShrinkCommand, "", "", shrink_command},
+    Command{kTryCapsuleCommand, "", "", try_capsule_command},
     Command{runner::kListDevicesCommand, "", "", list_devices_command},
 };
 

@@ -2,6 +2,7 @@ program_options_dep = dependency('boost', modules: ['program_options'], include_
 
 cli_lib = static_library('cli',
   'audit.cpp',
+  'capsule.cpp',
   'devices.cpp',
   'diff.cpp',
   'event_json.cpp',

@@ -18,16 +18,6 @@ Parser::Handler store_choice(Destination& destination, const Names& choices, std
   };
 }
 
-std::string parse_device(const std::string& text) {
-  constexpr std::string_view kNumbered = "opencl:";
-  if (text.starts_with(kNumbered)) {
-    return fmt::format("{}{}", kNumbered,
-                       parse_integer(text.substr(kNumbered.size()), 0, std::numeric_limits<int>::max()));
-  }
-  parse_choice(text, {"cpu", "opencl", "opencl:N"}, "device");
-  return text;
-}
-
 double parse_seconds(const std::string& text) {
   double seconds = 0;
   const char* end = text.data() + text.size();
@@ -53,6 +43,16 @@ void add_factors(const std::string& list, runner::AuditOptions& options) {
 }
 
 }  // namespace
+
+std::string parse_device(const std::string& text) {
+  constexpr std::string_view kNumbered = "opencl:";
+  if (text.starts_with(kNumbered)) {
+    return fmt::format("{}{}", kNumbered,
+                       parse_integer(text.substr(kNumbered.size()), 0, std::numeric_limits<int>::max()));
+  }
+  parse_choice(text, {"cpu", "opencl", "opencl:N"}, "device");
+  return text;
+}
 
 void add_output_options(Parser& parser, Output& output) {
   parser.option("format", "text|json", "The report's format. Default: text.", [&](const std::string& value) {
@@ -106,6 +106,13 @@ void add_audit_options(Parser& parser, runner::AuditOptions& options) {
                 [&](const std::string& value) { options.resume_at = parse_integer(value, 1); });
   parser.option("resume-command", "LINE", "The shell line that starts it again. Default: the same command.",
                 store(options.resume_command));
+  parser.option("capsules", "DIR", "Write a one-op reproducer there for each error or warning at an op.",
+                [&](const std::string& value) {
+                  if (value.empty() || (std::filesystem::exists(value) && !std::filesystem::is_directory(value))) {
+                    throw InputError(fmt::format("'{}' is not a folder", value));
+                  }
+                  options.capsule_dir = value;
+                });
   add_run_settings(parser, options.settings);
 }
 

@@ -14,6 +14,9 @@ void add_run_settings(Parser& parser, runner::RunSettings& settings);
 void add_cell_options(Parser& parser, runner::Cell& cell);
 void add_audit_options(Parser& parser, runner::AuditOptions& options);
 
+// "cpu", "opencl" or "opencl:N". Throws runner::InputError.
+std::string parse_device(const std::string& text);
+
 // The targets that the paths stand for, or the one command. Never empty.
 std::vector<runner::Target> targets_of(const Parser& parser, const Operands& operands);
 

@@ -52,6 +52,7 @@ int replay_command(const Arguments& arguments) {
   parser.option("stop-after-step", "N", "", [&](const std::string& n) { options.stop_after_step = parse_integer(n); });
   parser.repeatable("probe", "STEP:IDENTITY", "",
                     [&](const std::string& op) { options.probe_at.push_back(parse_probe(op)); });
+  parser.option("capture", "DIR", "", store(options.capture_dir));
   parser.parse_operands(arguments, 0, 0, "no arguments");
 
   options.mode = cell.mode.value_or(options.mode);

@@ -41,6 +41,8 @@ class Placer {
 
   // Applies to every OpenCL device of the run, whenever it is opened.
   void install(ops::CustomKernel kernel, SiteId site);
+  // In the order of their installation, each with its place in the script.
+  const std::vector<std::pair<ops::CustomKernel, SiteId>>& custom_kernels() const { return custom_kernels_; }
 
  private:
   ops::Device& device(const std::string& name);

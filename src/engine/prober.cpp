@@ -43,6 +43,7 @@ void Prober::probe_node(ops::Device& device, const Node& node, const action::Com
   const auto probe_if = [&](bool condition, Origin origin) {
     origin.identity = context.identify(origin.identity);
     const bool asked = requested(origin.identity);
+    if (asked && options_.capture) options_.capture(origin.identity, device, compute, inputs, output);
     if (condition || asked) probe(device, compute, origin, inputs, output, due || asked);
   };
   probe_if(wanted, node.origin);

@@ -16,6 +16,10 @@ namespace samebits::engine {
 struct ProbeOptions {
   bool scheduled = true;
   std::set<std::pair<std::int64_t, Identity>> requested;  // (step, identity)
+  // Is shown each requested op, if it is set.
+  std::function<void(Identity, const ops::Device&, const action::Compute&, std::span<const ops::Tensor> inputs,
+                     const ops::Tensor& output)>
+      capture;
 };
 
 class Prober {

@@ -1,6 +1,7 @@
 #include "src/runner/audit.h"
 
 #include "audit/trace/writer.h"
+#include "src/runner/capsules.h"
 #include "src/runner/devices.h"
 #include "src/runner/process.h"
 
@@ -39,6 +40,7 @@ report::TargetReport audit_target(const Target& target, const AuditOptions& opti
   try {
     report = audit_by_kind(target, options);
     check_required_devices(options, report);
+    add_capsules(target, options, report);
   } catch (const Interrupted&) {
     throw;
   } catch (const InputError& error) {

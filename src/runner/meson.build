@@ -1,5 +1,6 @@
 runner_lib = static_library('runner',
   'audit.cpp',
+  'capsules.cpp',
   'console.cpp',
   'devices.cpp',
   'metric_history.cpp',
@@ -16,6 +17,6 @@ runner_lib = static_library('runner',
   'targets.cpp',
   'trace_folder.cpp',
   'workspace.cpp',
-  dependencies: [fmt_dep, report_dep, rules_dep, trace_dep],
+  dependencies: [capsule_dep, fmt_dep, report_dep, rules_dep, trace_dep],
 )
 runner_dep = declare_dependency(link_with: runner_lib, dependencies: [report_dep, rules_dep, trace_dep])

@@ -58,6 +58,7 @@ struct AuditOptions {
   std::optional<std::string> resume_command;
   // Is shown the traces of the baseline, and then those of its plain rerun, while they exist.
   std::function<void(const std::vector<std::filesystem::path>&)> on_plain_run;
+  std::optional<std::string> capsule_dir;
 
   bool names(std::string_view factor) const {
     return vary && std::find(vary->begin(), vary->end(), factor) != vary->end();

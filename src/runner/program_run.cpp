@@ -84,6 +84,8 @@ std::vector<std::string> arguments_of(const Target& target, const RunSettings& s
 
 }  // namespace
 
+fs::path recorder_sources() { return find_recorder().boot.parent_path(); }
+
 void check_program_settings(const RunSettings& settings) {
   if (settings.numerics == "reproducible") {
     throw InputError("--numerics reproducible applies to scenarios: a Python program runs its framework's own kernels");

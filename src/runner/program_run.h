@@ -20,6 +20,9 @@ struct ProgramRun {
   Metrics metrics = Metrics::skip;
 };
 
+// The folder that holds the Python package `samebits`.
+std::filesystem::path recorder_sources();
+
 // Throws InputError for settings that a program cannot follow.
 void check_program_settings(const RunSettings& settings);
 

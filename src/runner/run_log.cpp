@@ -6,6 +6,7 @@
 
 #include "audit/report/source.h"
 #include "audit/report/terminal.h"
+#include "audit/rules/op_evidence.h"
 #include "src/runner/console.h"
 #include "src/runner/metric_history.h"
 
@@ -63,6 +64,9 @@ const audit::Analysis& RunLog::analysis() {
   show_progress(report_.target + ": checking the traces");
   analysis_ = runs_.empty() ? audit::Analysis() : audit::analyze(runs_);
   for (audit::ProbeRequest& request : analysis_->probe_requests) request.run = row_of_run_.at(request.run);
+  for (audit::Finding& finding : analysis_->findings) {
+    if (auto* run = audit::find_fact<std::int64_t>(finding, audit::kRunFact)) *run = row_of_run_.at(*run);
+  }
   for (std::size_t& run : analysis_->explained_failures) run = row_of_run_.at(run);
   return *analysis_;
 }

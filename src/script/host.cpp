@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "src/capsule/capsule.h"
+
 namespace samebits::script {
 namespace {
 
@@ -14,6 +16,24 @@ constexpr std::size_t kBytesBetweenCollections = std::size_t{8} << 20U;
 bool is_inside(const fs::path& path, const fs::path& folder) {
   const fs::path relative = path.lexically_relative(fs::weakly_canonical(fs::absolute(folder)));
   return !relative.empty() && *relative.begin() != "..";
+}
+
+// Leaves each requested op in the folder for captures, with all that is needed to run it again.
+auto capturer(Host& host, ops::Numerics numerics) {
+  return [&host, numerics](engine::Identity identity, const ops::Device& device, const engine::action::Compute& compute,
+                           std::span<const ops::Tensor> inputs, const ops::Tensor& output) {
+    capsule::Capsule captured{.call = compute.call,
+                              .numerics = numerics,
+                              .device = device.info().id,
+                              .threads = host.options.threads,
+                              .inputs = {{inputs.begin(), inputs.end()}, std::vector<bool>(inputs.size())},
+                              .sighting = {.result = output, .reference = output}};
+    for (const auto& [kernel, site] : host.session().runtime().placer().custom_kernels()) {
+      const bool fits = kernel.op == compute.call.op && kernel.dtype == compute.data_dtype;
+      if (fits && device.is_custom(*kernel.op, kernel.dtype)) captured.kernel = kernel;
+    }
+    capsule::write(capsule::captured_file(*host.options.capture_dir, identity), captured);
+  };
 }
 
 }  // namespace
@@ -40,6 +60,7 @@ void Host::start(Header header) {
       .probes = {options.probe, {options.probe_at.begin(), options.probe_at.end()}},
       .seeding = header.seeding == "tensorflow" ? rng::Policy::tensorflow : rng::Policy::stateless,
       .seed = options.seed ? options.seed : header.seed};
+  if (options.capture_dir) runtime.probes.capture = capturer(*this, runtime.placement.numerics);
   session_ = std::make_unique<engine::Session>(journal, std::move(runtime));
   loop_ = std::make_unique<engine::TrainingLoop>(
       *session_, engine::LoopOptions{options.max_steps, options.stop_after_step, options.checkpoint_dir});

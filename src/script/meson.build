@@ -53,7 +53,7 @@ script_lib = static_library('script',
   'sources.cpp',
   library_source,
   include_directories: root_include,
-  dependencies: [engine_dep, lua_dep],
+  dependencies: [capsule_dep, engine_dep, lua_dep],
 )
 
 script_dep = declare_dependency(link_with: script_lib, include_directories: root_include, dependencies: [trace_dep])

@@ -28,6 +28,7 @@ struct RunOptions {
   std::optional<std::filesystem::path> trace_file;
   bool probe = true;  // with a trace: check ops in place, on a thinning schedule
   std::vector<std::pair<std::int64_t, trace::Identity>> probe_at;  // (step, identity): probed whatever the schedule
+  std::optional<std::filesystem::path> capture_dir;                // where those ops are left, as capsules
 
   // Where the script's checkpoints are kept. Without it saves are only recorded, and there is nothing to restore.
   std::optional<std::filesystem::path> checkpoint_dir;

@@ -1,8 +1,10 @@
 """PyTorch. Each part is installed on its own, so that a private hook that has gone costs only that part."""
 
+import os
+
 import torch
 
-from samebits.adapters.torch import compiled, draws, loaders, tensors, training
+from samebits.adapters.torch import capture, compiled, draws, loaders, tensors, training
 from samebits.adapters.torch.lineage import Lineage
 from samebits.adapters.torch.ops import OpRecorder
 from samebits.recorder import sites, values
@@ -19,7 +21,7 @@ def install(recorder: Recorder) -> None:
     recorder.details["threads"] = str(torch.get_num_threads())
     level = recorder.settings.level
     lineage = Lineage(recorder)
-    ops = OpRecorder(recorder, lineage)
+    ops = (capture.OpCapturer if capture.REQUEST in os.environ else OpRecorder)(recorder, lineage)
     generators = draws.Draws(recorder, lineage)
 
     with recorder.guard("PyTorch's optimizers"):

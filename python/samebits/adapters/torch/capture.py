@@ -1,0 +1,75 @@
+"""The replay that `audit --capsules` asks for: it runs up to one op, makes that op's capsule, and ends."""
+
+import os
+import time
+from pathlib import Path
+from typing import Any, NoReturn
+
+import torch
+
+from samebits.adapters.torch.lineage import Lineage
+from samebits.adapters.torch.ops import OpRecorder
+from samebits.adapters.torch.tensors import unobserved
+from samebits.recorder import hooks
+from samebits.recorder.core import Recorder
+from samebits.recorder.sites import Site
+
+REQUEST = "SAMEBITS_CAPTURE"
+_LONGEST_WAIT = 300  # seconds
+
+
+class OpCapturer(OpRecorder):
+    def __init__(self, recorder: Recorder, lineage: Lineage) -> None:
+        super().__init__(recorder, lineage)
+        step, identity, self._op, threads, reference_threads, folder = os.environ[REQUEST].split(" ", 5)
+        self._step, self._identity, self._folder = int(step), int(identity, 16), Path(folder)
+        self._threads = {"threads": int(threads), "reference_threads": int(reference_threads)}
+        self._issued: dict[int, list[int]] = {}  # by thread: the identities of the results of the op at hand
+        hooks.wrap(recorder, "identity", self._note_identity)
+
+    def _note_identity(self, original: hooks.Function, site: Site) -> int:
+        identity: int = original(site)
+        self._issued.get(self._recorder.context.thread, []).append(identity)
+        return identity
+
+    def _dispatch(self, mode: Any, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        named = isinstance(op, torch._ops.OpOverload) and op._schema.name.partition("::")[2] == self._op
+        if not named or self._recorder.steps.current != self._step:
+            return super()._dispatch(mode, op, types, args, kwargs)
+        # An op gets its identity only after it has run, and by then it may have written to its inputs.
+        described: tuple[dict[str, Any], list[Any]] | Exception
+        try:
+            from samebits.capsules import store  # needs NumPy, which the program may do without
+
+            with unobserved():
+                described = store.describe(op, args, kwargs or {})
+        except (Exception, SystemExit) as error:
+            described = error if isinstance(error, Exception) else ImportError("NumPy is not installed")
+        issued = self._issued[self._recorder.context.thread] = []
+        result = super()._dispatch(mode, op, types, args, kwargs)
+        if self._identity in issued:
+            self._finish(described, issued.index(self._identity))
+        return result
+
+    def _finish(self, described: tuple[dict[str, Any], list[Any]] | Exception, output: int) -> NoReturn:
+        try:
+            # Every rank has this op. The first makes the capsule; if another ended before it, a launcher would kill it.
+            (self._folder / "claimed").touch(exist_ok=False)
+        except FileExistsError:
+            deadline = time.monotonic() + _LONGEST_WAIT
+            while not (self._folder / "finished").exists() and time.monotonic() < deadline:
+                time.sleep(0.2)
+            os._exit(1)
+        self._recorder.context.muted += 1
+        try:
+            if isinstance(described, Exception):
+                raise described
+            from samebits.capsules import store
+
+            call, inputs = described
+            with unobserved(), hooks.untraced():
+                store.make(self._folder, {**call, **self._threads, "output": output}, inputs)
+        except Exception as error:
+            (self._folder / "refusal").write_text(str(error))
+        (self._folder / "finished").touch()
+        os._exit(1)  # as a failure, so that a launcher ends the other processes

@@ -1,0 +1,1 @@
+"""One-op reproducers for PyTorch."""
