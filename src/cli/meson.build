@@ -16,6 +16,6 @@ cli_lib = static_library('cli',
   'run.cpp',
   'show.cpp',
   'spelling.cpp',
-  dependencies: [fmt_dep, gate_dep, program_options_dep, runner_dep],
+  dependencies: [data_dep, fmt_dep, gate_dep, program_options_dep, runner_dep],
 )
 cli_dep = declare_dependency(link_with: cli_lib, dependencies: [fmt_dep, runner_dep])

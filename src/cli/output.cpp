@@ -1,13 +1,15 @@
 #include "src/cli/output.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <cstring>
 #include <fstream>
 #include <iostream>
 
+#include "src/data/error.h"
+#include "src/data/files.h"
 #include "src/runner/console.h"
-#include "src/runner/descriptor.h"
 #include "src/runner/options.h"
 
 namespace samebits::cli {
@@ -26,24 +28,18 @@ bool is_stream(const fs::path& file) {
   return fs::is_other(file, error) || file == "/dev/stdout" || file == "/dev/stderr";
 }
 
-bool write_to(const fs::path& file, std::ios::openmode mode, const Render& render) {
-  std::ofstream out(file, mode);
+void append_to(const fs::path& stream, const Render& render) {
+  std::ofstream out(stream, std::ios::app);
   if (out) render(out, {});
   out.close();
-  return !out.fail();
+  if (out.fail()) fail(stream, errno);
 }
 
 void replace_file(const fs::path& file, const Render& render) {
-  const fs::path destination = fs::weakly_canonical(file);  // a link stays a link
-  const fs::path draft = destination.parent_path() / fmt::format(".samebits-{}.tmp", getpid());
   try {
-    if (!write_to(draft, std::ios::trunc, render)) fail(file, errno);
-    if (fsync(runner::Descriptor(open(draft.c_str(), O_RDONLY | O_CLOEXEC)).get()) != 0) fail(file, errno);
-    if (fs::exists(destination)) fs::permissions(draft, fs::status(destination).permissions());
-    if (rename(draft.c_str(), destination.c_str()) != 0) fail(file, errno);
-  } catch (...) {
-    unlink(draft.c_str());
-    throw;
+    data::write_file_atomically(file, [&](std::ostream& out) { render(out, {}); });
+  } catch (const data::Error& error) {
+    throw runner::InputError(error.what());
   }
 }
 
@@ -75,8 +71,8 @@ void Output::write(const Render& render) const {
     if (!std::cout.flush()) fail("standard output", errno);
   } else if (!is_stream(*file_)) {
     replace_file(*file_, render);
-  } else if (!write_to(*file_, std::ios::app, render)) {
-    fail(*file_, errno);
+  } else {
+    append_to(*file_, render);
   }
 }
 

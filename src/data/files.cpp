@@ -6,6 +6,7 @@
 #include <array>
 #include <cerrno>
 #include <cstdio>
+#include <fstream>
 #include <memory>
 #include <system_error>
 
@@ -23,6 +24,11 @@ Error failure(const std::filesystem::path& path, std::string_view action, int co
   return Error(fmt::format("{}: cannot {} it: {}", path.string(), action, std::generic_category().message(code)));
 }
 
+bool reaches_disk(const std::filesystem::path& path) {
+  const File file(std::fopen(path.c_str(), "rb"));
+  return file && fsync(fileno(file.get())) == 0;
+}
+
 }  // namespace
 
 std::string read_file(const std::filesystem::path& path) {
@@ -37,19 +43,28 @@ std::string read_file(const std::filesystem::path& path) {
   return contents;
 }
 
-void write_file_atomically(const std::filesystem::path& path, std::string_view contents) {
-  std::error_code ignored;  // fopen reports a folder that could not be made
-  std::filesystem::create_directories(path.parent_path(), ignored);
-  const std::string partial = fmt::format("{}.{}.partial", path.string(), getpid());
-  const File file(std::fopen(partial.c_str(), "wb"));
-  if (!file) throw failure(path, "write", errno);
-  const bool written = std::fwrite(contents.data(), 1, contents.size(), file.get()) == contents.size() &&
-                       std::fflush(file.get()) == 0 && fsync(fileno(file.get())) == 0;
-  if (!written || std::rename(partial.c_str(), path.c_str()) != 0) {
-    const int code = errno;
-    std::filesystem::remove(partial, ignored);
-    throw failure(path, "write", code);
+void write_file_atomically(const std::filesystem::path& path, const std::function<void(std::ostream&)>& write) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const fs::path destination = fs::weakly_canonical(fs::absolute(path), error);
+  if (error) throw failure(path, "write", error.value());
+  fs::create_directories(destination.parent_path(), error);  // opening the draft reports a failure
+  const fs::path draft = destination.parent_path() / fmt::format(".samebits-{}.partial", getpid());
+  try {
+    std::ofstream out(draft, std::ios::binary);
+    if (out) write(out);
+    out.close();
+    if (out.fail() || !reaches_disk(draft)) throw failure(path, "write", errno);
+    if (fs::is_regular_file(destination, error)) fs::permissions(draft, fs::status(destination).permissions(), error);
+    if (std::rename(draft.c_str(), destination.c_str()) != 0) throw failure(path, "write", errno);
+  } catch (...) {
+    fs::remove(draft, error);
+    throw;
   }
+}
+
+void write_file_atomically(const std::filesystem::path& path, std::string_view contents) {
+  write_file_atomically(path, [&](std::ostream& out) { out << contents; });
 }
 
 }  // namespace samebits::data
