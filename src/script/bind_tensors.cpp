@@ -10,6 +10,17 @@ namespace {
 
 constexpr std::size_t kMostRank = 16;
 
+// A fraction becomes an integer or a bool as it does in a cast.
+double converted(double number, ops::DType dtype) {
+  if (dtype == ops::DType::boolean) return number != 0 ? 1 : 0;
+  return ops::is_float(dtype) ? number : std::trunc(number);
+}
+
+ops::Tensor from_numbers(const ops::Type& type, std::vector<double> numbers) {
+  for (double& number : numbers) number = converted(number, type.dtype);
+  return ops::Tensor::from_doubles(type, numbers);
+}
+
 // Flattens nested lists, whose first items give the shape.
 class NestedReader {
  public:
@@ -32,7 +43,7 @@ class NestedReader {
   ops::Tensor tensor(ops::DType dtype) const {
     const ops::Type type{dtype, shape_};
     if (integers_.size() == numbers_.size()) return ops::Tensor::from_integers(type, integers_);
-    return ops::Tensor::from_doubles(type, numbers_);
+    return from_numbers(type, numbers_);
   }
 
  private:
@@ -83,7 +94,7 @@ int tensor(lua_State* lua, Host& /*host*/) {
 // full(what, shape, value, dtype)
 int full(lua_State* lua, Host& /*host*/) {
   const ops::Type type{check_dtype(lua, 4), check_shape(lua, 2, to_string(lua, 1))};
-  push_tensor(lua, engine::make_value(ops::Tensor::full(type, lua_tonumber(lua, 3))));
+  push_tensor(lua, engine::make_value(ops::Tensor::full(type, converted(lua_tonumber(lua, 3), type.dtype))));
   return 1;
 }
 
@@ -94,7 +105,7 @@ int arange(lua_State* lua, Host& /*host*/) {
   for (std::size_t i = 0; i < values.size(); ++i) {
     values[i] = lua_tonumber(lua, 1) + static_cast<double>(i) * lua_tonumber(lua, 3);
   }
-  push_tensor(lua, engine::make_value(ops::Tensor::from_doubles(type, values)));
+  push_tensor(lua, engine::make_value(from_numbers(type, std::move(values))));
   return 1;
 }
 

@@ -1,5 +1,7 @@
 #include "src/script/scenario.h"
 
+#include <fmt/core.h>
+
 #include "src/script/binding.h"
 #include "src/script/library.h"
 
@@ -45,11 +47,22 @@ int run_script(lua_State* lua, Host& host) {
   return 0;
 }
 
+// What two of Lua's own messages leave unsaid.
+std::string hint_for(std::string_view message) {
+  for (const std::string_view name : {"os", "io", "debug", "package", "load", "loadfile", "dofile"}) {
+    if (message.ends_with(fmt::format("a nil value (global '{}')", name))) {
+      return fmt::format("; a scenario has no '{}', so that it runs alike everywhere", name);
+    }
+  }
+  if (message.find("near '<\\") == std::string_view::npos) return "";
+  return "; that character, perhaps a no-break space or a curly quote, can stand only in a string or a comment";
+}
+
 // Runs where the error was raised, while the user's line is still on the stack.
 int place_error(lua_State* lua) {
   const bool has_text = lua_isstring(lua, 1) != 0 || luaL_getmetafield(lua, 1, "__tostring") != LUA_TNIL;
   const std::string message = has_text ? luaL_tolstring(lua, 1, nullptr) : "error with " + describe_argument(lua, 1);
-  push_string(lua, Host::of(lua).sources.locate(lua, message).text());
+  push_string(lua, Host::of(lua).sources.locate(lua, message + hint_for(message)).text());
   return 1;
 }
 

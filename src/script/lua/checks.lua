@@ -76,7 +76,12 @@ function check.one_of(what, name, value, choices)
 end
 
 function check.list(what, name, value, items)
-  return check.that(core.kind(value) == "table" and #value > 0, what, name, "a list of " .. items, value)
+  check.that(core.kind(value) == "table", what, name, "a list of " .. items, value)
+  if #value == 0 then
+    core.fail("%s: %s must be a list of %s, but it %s", what, name, items,
+      next(value) == nil and "is empty" or "has names for keys")
+  end
+  return value
 end
 
 -- Gives the tensor's shape.

@@ -116,7 +116,7 @@ local DEVICES = { cpu = true, opencl = true, default = true }
 sb.device = core.export(function(name, fn, ...)
   check.that(type(name) == "string", "device", "the name", "a string", name)
   if not DEVICES[name] and not name:find("^opencl:%d+$") then
-    core.fail("device: unknown device '%s'%s", name, core.suggestion(name, DEVICES))
+    core.fail("device: unknown device '%s'; the choices are cpu, opencl, opencl:N, default", name)
   end
   return core.on_device(name, check.callable("device", "the second argument", fn), ...)
 end)

@@ -75,10 +75,26 @@ sb.matmul = core.export(function(a, b, options)
   return column and sb.squeeze(product, -1) or product
 end)
 
-sb.gather = core.export(function(x, indices)
-  return ops.gather(x, core.as_tensor("gather", indices, "int32"))
+local FIRST_AXIS = { axis = 0 }
+
+-- Lua drops surplus arguments, so an axis would otherwise be ignored in silence.
+local function row_indices(what, indices, options)
+  local axis = core.options(what, options, FIRST_AXIS).axis
+  check.that(axis == 0, what, "the axis", "0 (transpose to reach another)", axis)
+  return core.as_tensor(what, indices, "int32")
+end
+
+sb.gather = core.export(function(x, indices, options)
+  return ops.gather(x, row_indices("gather", indices, options))
 end)
 
-sb.scatter_add = core.export(function(x, indices, updates)
-  return ops.scatter_add(x, core.as_tensor("scatter_add", indices, "int32"), updates)
+sb.scatter_add = core.export(function(x, indices, updates, options)
+  local shape = check.tensor("scatter_add", "the first argument", x)
+  indices = row_indices("scatter_add", indices, options)
+  updates = core.as_tensor("scatter_add", updates, x:dtype())
+  if #updates:shape() == 0 then
+    table.remove(shape, 1)
+    updates = sb.broadcast_to(updates, core.append(indices:shape(), shape))
+  end
+  return ops.scatter_add(x, indices, updates)
 end)

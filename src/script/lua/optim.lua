@@ -55,6 +55,14 @@ function Optimizer:parameters()
   return core.append({}, self._parameters)
 end
 
+-- Setting the rate as one would in Keras must not pass in silence.
+function Optimizer:__newindex(name, value)
+  if name == "lr" or name == "learning_rate" then
+    core.fail("%s: setting %s has no effect; give lr an sb.variable, and assign to that", self._what, name)
+  end
+  rawset(self, name, value)
+end
+
 function Optimizer:variables()
   local variables = core.append({}, self._state)
   for _, inner in ipairs(self._inner) do
