@@ -64,7 +64,9 @@ Finding describe(const trace::Probe& probe, const Place& place, std::int64_t ste
       fmt::format("{} of {} gives {}", place.op, listed(inputs), type_text(probe.output)),
       fmt::format("element {} is {} on {}, and should be {}", probe.index, number_text(probe.value, dtype),
                   probe.device, number_text(probe.expected, dtype)),
-      fmt::format("{} apart; rounding explains an error of at most {:.2g}", ulps_text(probe.ulps), probe.bound)};
+      dtype.find("float") == std::string::npos
+          ? fmt::format("{} results are not rounded, so they must be exact", dtype)
+          : fmt::format("{} apart; rounding explains an error of at most {:.2g}", ulps_text(probe.ulps), probe.bound)};
   finding.evidence = {{"op", place.op},
                       {"device", probe.device},
                       {"accuracy", std::string("wrong")},

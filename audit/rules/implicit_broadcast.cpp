@@ -20,8 +20,9 @@ constexpr RuleManual kManual = {
         "with every other. The loss is still a number, and the model learns the mean. Likewise `[N]` weights against "
         "an `[N, T]` loss weight the time steps when N equals T, and weights applied to a loss that is already "
         "averaged over the batch only scale it.\n\n"
-        "These raise nothing: pairwise terms whose operands have equal rank or come from one tensor, a bias or a "
-        "constant whose length happens to be the batch size, and batch statistics that are applied back to the batch.",
+        "These raise nothing: pairwise terms whose operands have equal rank or come from one tensor, or that join a "
+        "product of two batches, as in a distance matrix; a bias or a "
+        "constant whose length happens to be the batch size; and batch statistics that are applied back to the batch.",
     .faulty_example = R"(local w = sb.variable("w", sb.zeros({ 4, 1 }))
 for _ in sb.steps(3) do
   local x = sb.random.normal({ 16, 4 })

@@ -95,6 +95,10 @@ bool judge(const Dispute& dispute, const Difference& found, Ledger& ledger) {
                                      "options={\"fallback_random\": True}."
                                    : "Draw with a key, as in { key = sb.key(0):fold(step) }, or use stateless seeding.";
     cause = "mode seeding";
+    if (!dispute.python()) {
+      ledger.not_checked("Lua values frozen into graphs",
+                         "the two modes draw other noise, which hides any later difference; draw with keys to check");
+    }
   } else if (dispute.python()) {
     finding.why = "The compiled code draws from a generator of its own, or kept a Python value or branch from tracing.";
     finding.fix = "Make random numbers outside the compiled function, and pass in as tensors all values that change.";

@@ -52,12 +52,13 @@ Finding describe_witness(const trace::Probe& probe, const Place& place, std::int
                                     : "The kernel adds floats with atomics, in whatever order its threads arrive, and "
                                       "float addition is not associative.";
   const std::string& dtype = probe.output.dtype;
+  const std::string distance =
+      dtype.find("float") == std::string::npos ? "" : ulps_text(probe.witness_ulps) + " apart; ";
   finding.evidence_lines = {
       fmt::format("first: element {} is {}", probe.witness_index, number_text(probe.witness_first, dtype)),
       fmt::format("again: element {} is {}", probe.witness_index, number_text(probe.witness_second, dtype)),
-      fmt::format("{} apart; {} of the {} result {}", ulps_text(probe.witness_ulps),
-                  counted(probe.witness_count, "element"), type_text(probe.output),
-                  probe.witness_count == 1 ? "differs" : "differ")};
+      fmt::format("{}{} of the {} result {}", distance, counted(probe.witness_count, "element"),
+                  type_text(probe.output), probe.witness_count == 1 ? "differs" : "differ")};
   finding.evidence.insert(
       finding.evidence.end(),
       {{"digests", std::vector<std::string>{digest_hex(probe.output.digest), digest_hex(probe.witness)}},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "audit/trace/digest.h"
 
@@ -35,11 +36,29 @@ std::shared_ptr<const trace::Broadcast> find_crossing(const Node& node, std::spa
   return std::make_shared<const trace::Broadcast>(std::move(event));
 }
 
+bool is_kind(const Tape::Entry& entry, ops::Kind kind) {
+  const auto* compute = entry.node.as<action::Compute>();
+  return compute != nullptr && compute->call.op->kind == kind;
+}
+
+// A row against a column: every operand is smaller than the result.
+bool is_outer(const trace::Broadcast& event) {
+  return std::none_of(event.operands.begin(), event.operands.end(), [&](const trace::BroadcastOperand& operand) {
+    return ops::element_count(operand.shape) == ops::element_count(event.result);
+  });
+}
+
 class Tracker {
  public:
   explicit Tracker(const Tape& tape) : tape_(tape) {
-    for (const Tape::Entry& entry : tape.entries) batches_[entry.output.get()] = follow(entry);
+    for (const Tape::Entry& entry : tape.entries) {
+      batches_[entry.output.get()] = follow(entry);
+      if (pairs_examples(entry)) pairwise_.insert(entry.output.get());
+    }
   }
+
+  // A product of two batches, such as a similarity matrix, and what is made of it element by element.
+  bool pairwise(const Value& value) const { return pairwise_.contains(value.get()); }
 
   bool watched(const Value& value) const { return tape_.watched.contains(value.get()); }
 
@@ -64,6 +83,18 @@ class Tracker {
   }
 
  private:
+  bool pairs_examples(const Tape::Entry& entry) const {
+    if (is_kind(entry, ops::Kind::elementwise)) {
+      return std::any_of(entry.inputs.begin(), entry.inputs.end(), [&](const Value& input) { return pairwise(input); });
+    }
+    const auto is_batch = [&](const Value& input) {
+      return watched(input) ? known(input).present() : input->provenance.per_step;
+    };
+    if (!is_kind(entry, ops::Kind::product) || rank(entry.output) != 2) return false;
+    const ops::Shape& shape = entry.output->type().shape;
+    return shape[0] == shape[1] && is_batch(entry.inputs[0]) && is_batch(entry.inputs[1]);
+  }
+
   Batch follow(const Tape::Entry& entry) const {
     const auto* compute = entry.node.as<action::Compute>();
     if (compute == nullptr) return first_known(entry);
@@ -160,6 +191,7 @@ class Tracker {
 
   const Tape& tape_;
   std::unordered_map<const ValueData*, Batch> batches_;
+  std::unordered_set<const ValueData*> pairwise_;
 };
 
 // Scalars and biases broadcast all the time; only a batch axis that meets another, or a reduced one, is of interest.
@@ -210,21 +242,31 @@ void record_broadcasts(const Tape& tape, const ValueData& loss, SiteId loss_site
   };
   // The values that reach the loss, and whether they meet a trainable batch on the way.
   std::unordered_map<const ValueData*, bool> rejoins{{&loss, false}};
+  std::unordered_set<const ValueData*> beside_pairs;
   std::vector<trace::Broadcast> found;
   for (auto entry = tape.entries.rbegin(); entry != tape.entries.rend(); ++entry) {
     const auto reached = rejoins.find(entry->output.get());
     if (reached == rejoins.end()) continue;
     const bool output_rejoins = reached->second;
-    const auto* compute = entry->node.as<action::Compute>();
-    if (compute != nullptr && compute->call.op->kind == ops::Kind::elementwise) {
-      if (auto event = describe_broadcast(tracker, *entry)) {
+    // A table of all pairs is meant when it meets another, as the norms and the products in a distance matrix do.
+    const bool meets_pairs = tracker.pairwise(entry->output) || beside_pairs.contains(entry->output.get());
+    const auto meant = [&](const trace::Broadcast& event) {
+      return meets_pairs && is_outer(event) && event.result == entry->output->type().shape;
+    };
+    const bool elementwise = is_kind(*entry, ops::Kind::elementwise);
+    if (elementwise) {
+      if (auto event = describe_broadcast(tracker, *entry); event && !meant(*event)) {
         event->rejoins_batch = output_rejoins;
         found.push_back(std::move(*event));
       }
     }
     for (const Value& input : entry->inputs) {
       if (!input) continue;
-      if (!tracker.watched(input) && input->provenance.crossing) found.push_back(*input->provenance.crossing);
+      const auto& crossing = input->provenance.crossing;
+      if (!tracker.watched(input) && crossing && !meant(*crossing)) found.push_back(*crossing);
+      if (elementwise && meets_pairs && input->type().shape == entry->output->type().shape) {
+        beside_pairs.insert(input.get());
+      }
       const auto is_other_batch = [&](const Value& other) { return other != input && tracker.known(other).present(); };
       rejoins[input.get()] |= output_rejoins || std::any_of(entry->inputs.begin(), entry->inputs.end(), is_other_batch);
     }

@@ -38,6 +38,18 @@ TRAIN = """
     end
 """
 
+PAIRS = """
+    local w = sb.variable("w", sb.random.normal({ 4, 3 }))
+    for _ in sb.steps(2) do
+      local left, right = sb.random.normal({ 8, 4 }), sb.random.normal({ 8, 4 })
+      sb.grad({ w }, function()
+        local a, b = sb.matmul(left, w), sb.matmul(right, w)
+        local norms = sb.sum(a * a, { axis = 1, keepdims = true }) + sb.sum(b * b, { axis = 1 }) %s
+        return sb.mean(%s)
+      end)
+    end
+"""
+
 EPOCHS = """
     local rows = sb.data.dataset(sb.random.normal({ 32, 2 }))
     local function augment(x)
@@ -215,6 +227,14 @@ CASES = {
         end)
         for step in sb.steps(3) do sb.metric("count", update(sb.less(sb.tensor(0), sb.tensor(step)))) end
     """,
+    "a read on the path that the run takes": """
+        local count
+        local update = sb.graph(function(go)
+          sb.cond(go, function() count = count or sb.variable("count", sb.zeros({})) end)
+          return count + 1 -- error uninitialized-read
+        end)
+        sb.metric("count", update(sb.tensor(false)))
+    """,
     "a bad write and its later crash": """
         local v, w = sb.variable("v", sb.ones({ 4 })), sb.variable("w", sb.ones({ 4 }))
         for step in sb.steps(4) do
@@ -236,6 +256,8 @@ CASES = {
     "a constant as long as the batch": TRAIN % ("errors * constant", ""),
     "weights as a column": TRAIN % ("errors * sb.reshape(weights, { 8, 1 })", ""),
     "pairwise scores": TRAIN % ("sb.relu(sb.reshape(scores, { 8, 1 }) - scores)", ""),
+    "a distance matrix": PAIRS % ("", "norms - 2 * sb.matmul(a, b, { transpose_b = true })"),
+    "its norms alone": PAIRS % (BROADCAST, "norms"),
     "centred scores": TRAIN % ("sb.square(scores - sb.mean(scores)) * weights", ""),
     "state in a lua variable": """
         local w, calls = sb.variable("w", sb.zeros({})), 0
@@ -292,3 +314,27 @@ def test_taped_calls_are_explained(samebits, scenario):
 def test_a_soft_fallback_is_one_note(samebits, scenario):
     findings = samebits.audit(scenario(CASES["soft placement"]), status=0)["findings"]
     assert [(finding["rule"], finding["severity"]) for finding in findings] == [("placement-conflict", "note")]
+
+
+def test_epochs_are_counted(samebits, scenario):
+    (finding,) = samebits.audit(scenario(CASES["a cache after the shuffle"]), "--vary", "none", status=1)["findings"]
+    assert "(2 of its 3 epochs repeat)" in finding["message"]
+
+
+def test_other_seeding_says_what_it_hides(samebits, scenario):
+    report = samebits.audit(scenario(CASES["traced draws under tensorflow seeding"]), "--vary", "mode", status=0)
+    assert "Lua values frozen into graphs" in [gap["what"] for gap in report["not_checked"]]
+
+
+def test_a_wrong_integer_has_no_ulps(samebits, scenario):
+    path = scenario("""
+        sb.kernel { op = "abs", dtype = "int32", source = [[
+          kernel void off_by_one(global const int* a, global int* out, int n) {
+            if (get_global_id(0) < n) out[get_global_id(0)] = a[get_global_id(0)] + 1;
+          }
+        ]] }
+        sb.metric("x", sb.abs(sb.random.integers(0, 9, { 4 })))
+    """)
+    report = samebits("audit", "--vary", "device", path, status=1).stdout
+    assert "int32 results are not rounded" in report
+    assert "ULP" not in report
