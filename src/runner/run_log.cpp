@@ -90,7 +90,8 @@ report::TargetReport RunLog::finish() {
     const report::RunRecord& run = finished.runs[row];
     if (run.succeeded()) continue;
     finished.incomplete = true;
-    if (run.ending == report::Ending::cut_short && run_of(row)) continue;  // the rules say where it ends
+    if (run.ending == report::Ending::cut_short && run_of(row)) continue;            // the rules say where it ends
+    if (run.ending == report::Ending::script_error && finished.bad_input) continue;  // said once, as the error
     rows_by_failure[report::describe(run.failure)].push_back(std::to_string(row));
   }
   std::vector<audit::NotChecked> failures;

@@ -124,6 +124,8 @@ class ScenarioAudit {
     for (std::size_t row = 0; row < log_.rows().size(); ++row) {
       const report::RunRecord& record = log_.rows()[row];
       if (record.ending != Ending::script_error) continue;
+      // Its reference has passed this test. Eager mode may meet the same fault as a nil, which no rule can see.
+      if (record.reference && log_.rows()[*record.reference].ending == Ending::script_error) continue;
       const std::vector<std::size_t>& explained = log_.analysis().explained_failures;
       if (std::find(explained.begin(), explained.end(), row) != explained.end()) continue;
       report::Failure cause = record.failure;

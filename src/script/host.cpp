@@ -42,11 +42,12 @@ void Host::open_trace(const Header& header) {
   if (!options.trace_file || journal.recording()) return;
   const std::optional<std::int64_t> seed = options.seed ? options.seed : header.seed;
   trace::Settings settings{{"mode", options.mode},
-                           {"device", options.device},
+                           {"device", options.device == "opencl" ? "opencl:0" : options.device},
                            {"threads", std::to_string(options.threads)},
                            {"numerics", options.numerics.value_or(header.numerics)},
                            {"seed", seed ? std::to_string(*seed) : "none"},
                            {"seeding", header.seeding}};
+  if (options.max_steps) settings["max-steps"] = std::to_string(*options.max_steps);
   for (const auto& [name, value] : options.params) settings["param." + name] = value;
   journal.open(*options.trace_file, {"scenario", SAMEBITS_VERSION, options.file, std::move(settings)});
 }

@@ -136,3 +136,33 @@ def test_a_crashed_run_is_incomplete(endless_audit):
     assert audit.returncode == 3
     assert "killed by signal 9" in report
     assert "last output of run 0:\n      started" in report
+
+
+def test_a_replay_probes_the_op_at_which_runs_part(samebits, scenario):
+    # Ops are probed at their 1st, 2nd, 4th and 16th execution, and without values: only a replay can give these.
+    path = scenario("""
+        local x = sb.random.normal({ 1 << 19 }); x = sb.concatenate({ x + 1000, x - 1000 }) -- halves that cancel
+        for step in sb.steps(12) do
+          local total = sb.sum(x * (step == 9 and 1 or 0))
+          sb.metric("total", total)
+        end
+    """)
+    (finding,) = samebits.audit(path, "--vary", "threads", status=0)["findings"]
+    assert (finding["rule"], finding["step"], finding["location"]["line"]) == ("nondeterministic-reduction", 9, 3)
+    totals = [samebits.metrics(path, "--threads", threads)["total"][9][0] for threads in (2, 1)]
+    assert finding["evidence"]["values"] == totals
+
+
+def test_a_shorter_recording_is_no_fault(samebits, scenario):
+    path = scenario(SMALL)
+    samebits("run", path, "--trace", "whole", status=0)
+    samebits("run", path, "--trace", "short", "--max-steps", "2", status=0)
+    report = samebits.json("diff", "whole", "short", status=1)
+    assert (report["differing_settings"], report["findings"]) == (["max-steps: unset, 2"], [])
+    samebits("audit", "whole", "short", status=0)
+
+
+def test_a_script_error_is_reported_once(samebits, scenario):
+    report = samebits.audit(scenario("error('no good')"), status=2)
+    assert report["error"]["message"] == "no good"
+    assert "no good" not in gaps(report)
