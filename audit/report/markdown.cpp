@@ -13,17 +13,23 @@ namespace {
 // GitHub drops a job summary of more than 1 MiB.
 constexpr std::size_t kMostBytes = 1'000'000;
 
-// For the middle of a line. Besides markup, it breaks up what would become a link, a mention, an emoji or maths.
+bool is_markup(std::string_view line, std::size_t i) {
+  const auto in_word = [&](std::size_t at) {
+    return at < line.size() && std::isalnum(static_cast<unsigned char>(line[at])) != 0;
+  };
+  if (line[i] == '_') return i == 0 || !in_word(i - 1) || !in_word(i + 1);
+  const bool starts_link = line.substr(i).starts_with("://") || line.substr(0, i + 1).ends_with("www.");
+  return starts_link || std::string_view("\\`*[]<>|&#~$").find(line[i]) != std::string_view::npos;
+}
+
+// For the middle of a line. Mail addresses and mentions are found after parsing, so only a comment breaks them up.
 std::string escaped(std::string_view text) {
   const std::string line = printable(text);
   std::string result;
   for (std::size_t i = 0; i < line.size(); ++i) {
-    const char c = line[i];
-    const bool markup = std::string_view("\\`*_[]<>|&#~$").find(c) != std::string_view::npos;
-    const bool joins = c == ':' && i + 1 < line.size() && line[i + 1] != ' ';
-    if (markup || joins || (c == '.' && result.ends_with("www"))) result += '\\';
-    result += c;
-    if (c == '@') result += "<!-- -->";
+    if (is_markup(line, i)) result += '\\';
+    result += line[i];
+    if (line[i] == '@') result += "<!-- -->";
   }
   return result;
 }

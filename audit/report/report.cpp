@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "audit/report/terminal.h"
+
 namespace samebits::report {
 namespace {
 
@@ -46,7 +48,7 @@ std::string_view name(Verdict verdict) {
 }
 
 std::string describe(const Failure& failure) {
-  std::string place = failure.location.file;
+  std::string place = printable(failure.location.file);
   if (place.empty()) return failure.message;
   if (failure.location.line != 0) place += ":" + std::to_string(failure.location.line);
   return place + ": " + failure.message;

@@ -57,6 +57,7 @@ Json location_of(const audit::Location& location) {
   return {{"physicalLocation", physical}};
 }
 
+// The help is no message with arguments, and its examples must stay as they are.
 Json descriptor(const audit::RuleManual& manual) {
   std::string text = fmt::format("{}\n\nSeverity: {}.", manual.explanation, manual.severity);
   std::string markdown = text;
@@ -70,7 +71,7 @@ Json descriptor(const audit::RuleManual& manual) {
   return {{"id", manual.id},
           {"shortDescription", message(manual.summary)},
           {"fullDescription", message(manual.explanation.substr(0, manual.explanation.find("\n\n")))},
-          {"help", {{"text", literal(text)}, {"markdown", literal(markdown)}}},
+          {"help", {{"text", text}, {"markdown", markdown}}},
           {"defaultConfiguration", {{"level", manual.severity.starts_with("warning") ? "warning" : "error"}}}};
 }
 

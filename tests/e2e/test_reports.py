@@ -38,8 +38,8 @@ DRIFTS = """
 """
 
 MARKUP = "<img src=x onerror=a()>]]>&amp;\"'`|*b*_i_[l](0){0}$m$ www.a.bc a@b.cd é"
-HOSTILE = MARKUP + "</svg><script>a()</script>\x1b[2J\n# h\r\x07\u202e\uffff\udcff"
-SHOWN = MARKUP + r"</svg><script>a()</script>\x1b[2J\x0a# h\x0d\x07\u202e\uffff\xff"
+HOSTILE = MARKUP + "</svg><script>a()</script>http://x.yz\x1b[2J\n# h\r\x07\u202e\uffff\udcff"
+SHOWN = MARKUP + r"</svg><script>a()</script>http://x.yz\x1b[2J\x0a# h\x0d\x07\u202e\uffff\xff"
 HOSTILE_FILE = MARKUP + "\x1b\n\udcff%41.lua"
 SHOWN_FILE = MARKUP + r"\x1b\x0a\xff%41.lua"
 
@@ -145,6 +145,7 @@ def test_sarif_has_the_finding_and_the_manual_of_its_rule(samebits, report, scen
     assert rules[result["ruleIndex"]]["id"] == "seed-reuse"
     assert [rule["id"] for rule in rules] == [rule["rule"] for rule in samebits.json("explain")["rules"]]
     assert all("Repaired" in rule["help"]["text"] and "```" in rule["help"]["markdown"] for rule in rules)
+    assert not any("{{" in rule["help"]["markdown"] for rule in rules)
     assert run["invocations"][0]["executionSuccessful"] is True
 
 
@@ -295,6 +296,15 @@ def test_hostile_names_stay_text_on_the_terminal(hostile):
     assert SHOWN in text
     assert text.startswith(SHOWN_FILE + ":")
     assert not re.search(r"[\x00-\x09\x0b-\x1f\u202e]|^\s*# h", text, re.MULTILINE)
+
+
+def test_a_hostile_file_name_adds_no_line_to_an_error(samebits, scenario):
+    scenario("error('planted')", HOSTILE_FILE)
+    assert samebits("audit", HOSTILE_FILE, status=2).stderr == f"samebits: error: {SHOWN_FILE}:1: planted\n"
+
+
+def test_markdown_leaves_plain_names_as_they_are(report, scenario):
+    assert "### error: seed-reuse at my_train.lua:4\n" in report("markdown", scenario(SHARED_KEY, "my_train.lua"))
 
 
 def test_hostile_names_stay_text_in_junit(hostile):
