@@ -39,6 +39,8 @@ struct Request {
   std::optional<gate::Shard> shard;
   std::vector<runner::Target> targets;  // this shard's
   std::vector<std::string> folders;
+
+  bool writes_part() const { return shard && output.format == Format::json; }
 };
 
 gate::Shard parse_shard(const std::string& text) {
@@ -79,6 +81,7 @@ Request parse_request(const Arguments& arguments) {
   const Operands operands = parser.parse(arguments);
   if (options.audit.resume_command && !options.audit.resume_at)
     parser.refuse("--resume-command needs --resume-at STEP");
+  if (request.writes_part()) options.audit.pictures = true;  // the merge may want them
   options.fail_on = request.report.fail_on;
   request.targets = deal(targets_of(parser, operands), request.shard.value_or(gate::Shard()));
   std::copy_if(operands.paths.begin(), operands.paths.end(), std::back_inserter(request.folders),
@@ -148,7 +151,7 @@ int gate_command(const Arguments& arguments) {
   } else {
     gate_here(request, lock);
   }
-  if (!request.shard || request.output.format != Format::json) return print_report(request.output, request.report);
+  if (!request.writes_part()) return print_report(request.output, request.report);
   request.output.write(
       [&](std::ostream& out, const report::Style&) { gate::write_part(out, request.report, request.shard); });
   return exit_status(request.report);
@@ -173,7 +176,8 @@ int merge_command(const Arguments& arguments) {
   bool partial = false;
   parser.flag("partial", "Do not ask for every shard.", partial);
   add_report_options(parser, output, report, unused);
-  gate::merge_parts(parser.parse_operands(arguments, 1, arguments.size(), "one JSON report or more"), report, partial);
+  const Arguments files = parser.parse_operands(arguments, 1, arguments.size(), "one JSON report or more");
+  gate::merge_parts(files, report, partial);
   return print_report(output, report);
 }
 

@@ -7,7 +7,7 @@
 #include "audit/report/terminal.h"
 #include "audit/trace/digest.h"
 #include "audit/trace/reader.h"
-#include "audit/trace/settings.h"
+#include "src/runner/summary.h"
 
 namespace samebits::gate {
 namespace {
@@ -138,10 +138,9 @@ audit::Location place_of(const std::vector<std::string>& names, std::size_t slot
 
 Results read_results(const std::vector<std::filesystem::path>& traces) {
   Results results;
-  for (const std::filesystem::path& file : traces) {
+  for (const std::filesystem::path& file : runner::principal_traces(traces)) {
     trace::Reader reader(file);
     const trace::Header& header = reader.header();
-    if (header.producer.empty() || trace::is_helper(header)) continue;
     if (results.header.producer.empty() || header.rank > results.header.rank) results.header = header;
     read_process(reader, results);
   }

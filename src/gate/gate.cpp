@@ -210,7 +210,7 @@ TargetReport check(const Target& target, const Options& options, const Lock& loc
     add_error(report, target, not_locked(key, lock));
     return report;
   }
-  if (!entry->second.accepted.empty()) excuse_explained_failures(report);
+  excuse_explained_failures(report);
   accept(report, entry->second.accepted, options);
   compare_digests(audited, entry->second, target, options);
   return report;

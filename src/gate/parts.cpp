@@ -75,6 +75,43 @@ report::RunRecord run_from(const Json& json) {
   return run;
 }
 
+// As text, which keeps 10,000 steps on one line of the indented report.
+std::string text_of(const std::vector<report::Point>& points) {
+  std::string text;
+  for (const report::Point& point : points) text += fmt::format("{} {} ", point.step, point.value);
+  return text;
+}
+
+std::vector<report::Point> points_from(const Json& json) {
+  std::vector<report::Point> points;
+  std::istringstream words(json.get<std::string>());
+  std::int64_t step = 0;
+  for (std::string value; words >> step >> value;) points.push_back({step, std::strtod(value.c_str(), nullptr)});
+  return points;
+}
+
+Json json_of(const report::MetricHistory& metric) {
+  Json curves = Json::array();
+  for (const report::Curve& curve : metric.curves) {
+    curves.push_back({{"runs", curve.runs},
+                      {"values", text_of(curve.values)},
+                      {"parts_at", curve.parts_at ? Json(*curve.parts_at) : Json()},
+                      {"distance", text_of(curve.distance)}});
+  }
+  return {{"name", metric.name}, {"averaged", metric.averaged}, {"curves", curves}};
+}
+
+report::MetricHistory history_from(const Json& json, std::size_t runs) {
+  report::MetricHistory metric{text_from(json.at("name")), json.at("averaged").get<bool>()};
+  for (const Json& curve : list_at(json, "curves")) {
+    const auto rows = curve.at("runs").get<std::vector<std::size_t>>();
+    require(!rows.empty() && *std::max_element(rows.begin(), rows.end()) < runs, "a curve belongs to no run");
+    metric.curves.push_back({rows, points_from(curve.at("values")), optional_from<std::int64_t>(curve.at("parts_at")),
+                             points_from(curve.at("distance"))});
+  }
+  return metric;
+}
+
 report::TargetReport target_from(const Json& json) {
   report::TargetReport target{.target = text_from(json.at("target")),
                               .incomplete = json.value("incomplete", json.at("verdict") == "incomplete")};
@@ -85,6 +122,9 @@ report::TargetReport target_from(const Json& json) {
   for (const Json& finding : list_at(json, "findings")) target.findings.push_back(finding_from(finding));
   for (const Json& gap : list_at(json, "not_checked")) {
     target.not_checked.push_back({text_from(gap.at("what")), text_from(gap.at("why"))});
+  }
+  for (const Json& metric : json.value("pictures", Json::array())) {
+    target.metrics.push_back(history_from(metric, target.runs.size()));
   }
   if (json.contains("error")) target.bad_input = failure_from(json.at("error"));
   return target;
@@ -130,6 +170,7 @@ void write_part(std::ostream& out, const report::Report& report, std::optional<S
     const report::TargetReport& target = report.targets[t];
     Json& json = document["targets"][t];
     json["incomplete"] = target.incomplete;
+    for (const report::MetricHistory& metric : target.metrics) json["pictures"].push_back(json_of(metric));
     for (std::size_t f = 0; f < target.findings.size(); ++f) {
       json["findings"][f]["evidence_lines"] = target.findings[f].evidence_lines;
     }

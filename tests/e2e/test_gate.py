@@ -251,11 +251,12 @@ def test_jobs_and_shards_give_the_report_of_one_process(samebits, scenario, lock
     shards = [f"{index}.json" for index in range(1, 6)]
     for index, name in enumerate(shards, 1):
         samebits("gate", *QUICK, "--shard", f"{index}/5", "--format", "json", "-o", name, "set", status=int(index == 2))
-    for form in ("text", "json"):
+    for form in ("text", "json", "sarif", "html"):
         whole = samebits("gate", *QUICK, "--format", form, "set", status=1).stdout
         assert samebits("gate", *QUICK, "--format", form, "--jobs", 2, "set", status=1).stdout == whole
         assert samebits("merge", "--format", form, *reversed(shards), status=1).stdout == whole
 
     assert "shard 2/5" in samebits("merge", shards[0], *shards[2:], status=3).stdout
+    samebits("merge", "--partial", shards[0], status=0)
     assert "twice" in samebits("merge", shards[0], shards[0], status=2).stderr
     samebits("merge", lock, status=2)
