@@ -12,6 +12,7 @@ constexpr int kLockVersion = 1;
 struct Key {
   std::string target;       // a path from the lock's folder, or a command
   trace::Settings options;  // the seed, parameters, numerics and step limit that the command line gave
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the generated comparison with 0
   auto operator<=>(const Key&) const = default;
 };
 
@@ -21,6 +22,7 @@ struct Accepted {
   std::string code;  // the line, without comments and spaces
   std::string rule;
   audit::Severity severity = audit::Severity::error;
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the generated comparison with 0
   auto operator<=>(const Accepted&) const = default;
 };
 
