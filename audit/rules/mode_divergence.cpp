@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "audit/rules/difference.h"
 #include "audit/rules/wording.h"
@@ -56,6 +57,22 @@ bool only_rounds(const Difference& difference) {
   return unobserved && difference.sides[kReference].values.empty() && !parts_the_metrics(difference);
 }
 
+// Adam scales a gradient that is nothing but rounding, like that of a bias before a batch norm, up to a whole step.
+// Such weights are few, and the loss does not depend on them.
+bool amplifies_rounding(const Difference& difference) {
+  constexpr double kUnmoved = 1e-5;
+  const std::vector<double>& left = difference.sides[kReference].values;
+  const std::vector<double>& right = difference.sides[kVaried].values;
+  if (difference.op_kind != trace::OpKind::compiled || left.empty() || left.size() != right.size()) return false;
+  double largest = 0;
+  for (const double value : left) largest = std::max(largest, std::abs(value));
+  double moved = 0;
+  for (std::size_t i = 0; i < left.size(); ++i) moved += std::abs(left[i] - right[i]) <= kUnmoved * largest ? 0 : 1;
+  const double share = moved / static_cast<double>(left.size());
+  if (difference.distance_after) return *difference.distance_after < kUnmoved && share < 0.5;
+  return difference.step >= 0 && share < 0.15;
+}
+
 // Where the draws inside a compiled function are recorded, the one that got another stream is the place to show.
 const Difference& reseeded_draw_behind(const Dispute& dispute, const Difference& difference) {
   if (!dispute.python() || closeness(difference) != Closeness::beyond_rounding) return difference;
@@ -71,6 +88,7 @@ const Difference& reseeded_draw_behind(const Dispute& dispute, const Difference&
 bool judge(const Dispute& dispute, const Difference& found, Ledger& ledger) {
   if (dispute.factor != "mode") return false;
   const Difference& difference = reseeded_draw_behind(dispute, found);
+  if (&difference != &found && ledger.explains(*difference.place)) return true;
   const bool opaque = !difference.inputs_compared || difference.op_kind == trace::OpKind::compiled;
   const bool other_work =
       (opaque || difference.kind == Difference::Kind::draw) && closeness(difference) == Closeness::beyond_rounding;
@@ -87,13 +105,25 @@ bool judge(const Dispute& dispute, const Difference& found, Ledger& ledger) {
         "It starts in compiled code, such as its backward pass, and moves the loss no further than rounding does.";
     finding.fix = "Nothing is wrong. Compare such runs with a tolerance.";
     cause = fmt::format("{} rounding", kManual.id);
+  } else if (amplifies_rounding(difference)) {
+    finding.severity = Severity::note;
+    finding.why =
+        "Only a few values differ, and no loss does: an optimizer has scaled up a gradient that is all rounding.";
+    finding.fix = "Nothing is wrong. A bias right before a normalisation has such a gradient, and can be left out.";
+    cause = fmt::format("{} amplified rounding", kManual.id);
+    ledger.not_checked(fmt::format("mode after step {}", difference.step),
+                       "amplified rounding hides other differences");
   } else if (seeding_differs(dispute, difference)) {
     if (!dispute.reproducible()) finding.severity = Severity::warning;
     finding.why =
         "The framework gives traced and eager draws different streams, so the two modes train on other noise.";
-    finding.fix = dispute.python() ? "Draw outside the compiled function or from a stateless op; or give torch.compile "
-                                     "options={\"fallback_random\": True}."
-                                   : "Draw with a key, as in { key = sb.key(0):fold(step) }, or use stateless seeding.";
+    finding.fix = dispute.python() && difference.kind == Difference::Kind::draw &&
+                          difference.sides[kReference].generator->family == "tensorflow"
+                      ? "Draw from a tf.random.Generator or a stateless op, which give the same numbers in both modes."
+                  : dispute.python()
+                      ? "Draw outside the compiled function or from a stateless op; or give torch.compile "
+                        "options={\"fallback_random\": True}."
+                      : "Draw with a key, as in { key = sb.key(0):fold(step) }, or use stateless seeding.";
     cause = "mode seeding";
     if (!dispute.python()) {
       ledger.not_checked("Lua values frozen into graphs",

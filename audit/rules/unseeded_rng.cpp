@@ -63,10 +63,13 @@ Finding describe(const Use& use) {
     finding.message = fmt::format("{} draws from {}, whose seed changes from run to run", use.place->op, name);
     finding.why = "The seed is computed from something like the clock or a process id.";
   }
-  finding.fix = !use.python ? "Set a global seed with sb.random.set_seed(n), or pass the draw a seed or a key."
-                : generator.seeded_at->location.file.empty()
-                    ? "Seed this library too, at the start of the program."
-                    : "Give it a fixed seed, or one derived from the run's seed and the worker's number.";
+  finding.fix =
+      !use.python ? "Set a global seed with sb.random.set_seed(n), or pass the draw a seed or a key."
+      : generator.seeded_at->location.file.empty() && use.place->innermost.file.find("/keras/") != std::string::npos
+          ? "Call keras.utils.set_random_seed(n): tf.random.set_seed does not reach the seeds of Keras' layers."
+      : generator.seeded_at->location.file.empty()
+          ? "Seed this library too, at the start of the program."
+          : "Give it a fixed seed, or one derived from the run's seed and the worker's number.";
   relate(finding, generator.seeded_at->location, "it gets its seed here");
   finding.evidence = {{"family", generator.family}, {"seed_source", source}, {"draws", use.draws}};
   return finding;

@@ -227,5 +227,17 @@ TEST_F(Programs, ACompiledFunctionIsJudgedByItsSamples) {
   EXPECT_THAT(against(run(10, 1), "mode", run(11, 1.5)), ElementsAre("error mode-divergence:2"));
 }
 
+TEST_F(Programs, AFewWeightsThatMoveNoLossAreAmplifiedRounding) {
+  const auto run = [](trace::Digest result, double bias, double next_loss) {
+    Synthetic made = Synthetic::python();
+    made.step(0)
+        .op("compiled", 2, {1}, result, OpKind::compiled)
+        .probe("compiled", 2, Accuracy::unclassified, {1, 2, 3, bias});
+    return made.write(3, "w", value(result)).step(1).metric(result, next_loss);
+  };
+  EXPECT_THAT(against(run(10, 0.01, 1), "mode", run(11, -0.01, 1.0000001)), ElementsAre("note mode-divergence:2"));
+  EXPECT_THAT(against(run(10, 0.01, 1), "mode", run(11, -0.01, 1.0001)), ElementsAre("error mode-divergence:2"));
+}
+
 }  // namespace
 }  // namespace samebits::audit

@@ -253,6 +253,22 @@ TEST_F(State, BroadcastsAreJudgedByTheirBatchAxes) {
   EXPECT_EQ(faults(column, {.shape = {1, 8}, .batch_axis = 1, .per_step = true}), 0);
 }
 
+TEST_F(State, ParallelDrawsWarnInALoopAndNeedAWitnessInAMap) {
+  const auto run = [](const std::string& caller, trace::Digest loss) {
+    Synthetic made = Synthetic::python();
+    trace::Draw draw = made.draw(3, {1, 0, 0, 4});
+    draw.caller = made.site(caller, 7);
+    return made.step(0).add(draw).metric(loss);
+  };
+  EXPECT_THAT(alone({run("call", 1)}), IsEmpty());
+  EXPECT_THAT(alone({run("parallel loop", 1)}), ElementsAre("warning unstable-input:3"));
+  const Synthetic map = run("parallel map", 1);
+  EXPECT_THAT(against(map, "rerun", map), ElementsAre("note unstable-input:3"));
+  for (const char* factor : {"rerun", "threads"}) {
+    EXPECT_THAT(against(map, factor, run("parallel map", 2)), ElementsAre("error unstable-input:3"));
+  }
+}
+
 TEST_F(State, GapsAndCutTracesAreNotChecked) {
   Synthetic run;
   run.add(trace::Gap{"XLA", "opaque"}).add(trace::Gap{"XLA", "opaque"}).step(4).ending.reset();
