@@ -21,7 +21,7 @@ class Steps:
         self.current = -1
         self._marked = False
         self.on_step: list[Callable[[], None]] = []
-        self.on_update: list[Callable[[], None]] = []  # just before one
+        self.on_training: list[Callable[[], None]] = []
         self.before_stop: list[Callable[[], None]] = []
 
     def begin_training(self) -> None:
@@ -33,12 +33,16 @@ class Steps:
         if self.current < 0:
             self._advance()
 
+    def training(self) -> None:
+        """What the program has loaded since its last update is being trained on."""
+        with self._recorder.guard("steps"):
+            for callback in self.on_training:
+                callback()
+
     def before_update(self) -> None:
         # Stopping here, and not after the last update, lets the program save the checkpoint that is then due.
         self.begin_training()
-        with self._recorder.guard("steps"):
-            for callback in self.on_update:
-                callback()
+        self.training()
         if not self._marked:
             self._stop_at_limit()
 

@@ -86,7 +86,7 @@ class Datasets:
         recorder.observe(iterator, "get_next_as_optional", _WHAT, self._maybe_yielded)
         recorder.observe(tf.data.Dataset, "reduce", _WHAT, self._unseen)
         self._graphs.on_complete.append(self._tap_frozen_draws)
-        recorder.steps.on_update.append(lambda: self._release(idle_too=False))
+        recorder.steps.on_training.append(lambda: self._release(idle_too=False))
         recorder.on_finish.append(self._finish)
 
     def hold(self, record: Callable[[bool], None]) -> None:

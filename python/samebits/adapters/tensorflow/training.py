@@ -67,6 +67,8 @@ class Training:
     def _enter_tape(self, original: Function, tape: Any) -> Any:
         if self._is_outermost():
             self.catch_up()
+            self._recorder.steps.begin_training()
+            self._recorder.steps.training()
         return original(tape)
 
     def _gradient(self, original: Function, tape: Any, target: Any, sources: Any, *args: Any, **kwargs: Any) -> Any:
