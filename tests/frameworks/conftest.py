@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from tests.e2e.conftest import samebits, scenario  # noqa: F401
+from tests.e2e.conftest import root, samebits, scenario  # noqa: F401
 
 PROGRAMS = Path(__file__).parent / "programs"
 FAULT = re.compile(r"# fault ([a-z-]+): ")

@@ -1,0 +1,79 @@
+"""The corpus and its variants. A run of TensorFlow takes seconds to start, so the quick selection varies little."""
+
+import json
+import shutil
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+from tests.frameworks.conftest import FAULT
+from tests.frameworks.verdicts import alarms, assert_clean, assert_located
+
+HERE = Path(__file__).parent
+# With the factors that bear on each.
+QUICK = {
+    "clean-jax-checkpoint-recompute-fixed": "mode,recording",
+    "clean-tf-paired-flip-fixed": "none",
+    "jax-numpy-draw-in-jit-bug": "none",
+    "jax-vmap-shared-key-bug": "none",
+    "tf-cache-after-augment-bug": "none",
+    "tf-numpy-draw-in-map-bug": "none",
+    "tf-thread-count-matmul-fixed": "recording",
+    "tf-xla-stateless-draws-bug": "mode",
+    "jax_keys": "none",
+    "jax_python_rate": "mode",
+    "tf_custom_loop": "none",
+    "tf_keras_fit": "none",
+    "tf_loop_race": "none",
+    "tf_two_devices": "device",
+}
+
+
+def cases(paths, name):
+    return [
+        pytest.param(path, name(path), id=name(path), marks=() if name(path) in QUICK else pytest.mark.slow)
+        for path in sorted(paths)
+    ]
+
+
+CORPUS = cases(HERE.glob("corpus/*/*.py"), lambda path: f"{path.parent.name}-{path.stem}")
+PROGRAMS = cases(HERE.glob("programs/*.py"), lambda path: path.stem)
+
+
+@pytest.mark.parametrize(("path", "name"), CORPUS)
+def test_case(samebits, factors, tmp_path, path, name):
+    if name == "tf-fit-same-order-each-epoch-bug" and tuple(map(int, version("keras").split(".")[:2])) >= (3, 16):
+        pytest.skip("Keras 3.16 shuffles arrays by the epoch, so the program has no fault")
+    case = json.loads(path.with_name("case.json").read_text())
+    shutil.copy(path, tmp_path / "train.py")
+    report = samebits.audit(*factors(QUICK.get(name)), "train.py")
+    if path.stem == "bug":
+        assert_located(report, case["rules"], case["lines"])
+    else:
+        assert_clean(report)
+
+
+@pytest.mark.parametrize(("path", "name"), PROGRAMS)
+def test_correct_program_passes(samebits, factors, program, path, name):
+    program(path)
+    assert_clean(samebits.audit(*factors(QUICK.get(name)), "train.py"))
+
+
+@pytest.mark.parametrize(("path", "name"), PROGRAMS)
+def test_each_planted_fault_gives_one_finding(samebits, factors, program, path, name):
+    _, lines = program(path, planted=True)
+    report = samebits.audit(*factors(QUICK.get(name)), "train.py")
+    found = alarms(report)
+    assert sorted(finding["rule"] for finding in found) == sorted(FAULT.findall(path.read_text())), found
+    for finding in found:
+        assert_located({**report, "findings": [finding]}, [finding["rule"]], lines)
+
+
+def test_tape_is_explained_as_in_the_scenario(samebits, tmp_path, root):
+    shutil.copy(HERE / "corpus/tf-tape-repeats-noise/bug.py", tmp_path / "train.py")
+    (real,) = alarms(samebits.audit("--vary=none", "train.py"))
+    (replayed,) = alarms(samebits.audit("--vary=none", root / "scenarios/examples/taped_function_repeats.lua"))
+    assert real["why"].replace(real["evidence"]["seed"], "") == replayed["why"].replace(
+        replayed["evidence"]["seed"], ""
+    )
+    assert "tf.random.Generator made outside the function" in real["fix"]  # as in fixed.py
