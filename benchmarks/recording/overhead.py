@@ -16,6 +16,7 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 LEVELS = ("results", "draws", "ops")
 WORKLOADS = {"mlp": ("torch_steps.py", "mlp"), "transformer": ("torch_steps.py", "transformer")}
+WORKLOADS |= {"tensorflow": ("tensorflow_steps.py", "mlp"), "jax": ("jax_steps.py", "mlp")}
 WARM_UP_TURNS = 2
 
 
@@ -58,7 +59,7 @@ def measure(workload: str, options: argparse.Namespace) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS), help=", ".join(WORKLOADS))
+    parser.add_argument("workloads", nargs="*", default=["mlp", "transformer"], help=", ".join(WORKLOADS))
     parser.add_argument("--python", default=sys.executable, help="an interpreter that has the frameworks")
     parser.add_argument("--library", type=Path, default=ROOT / "build/audit/trace/libsamebits_trace.so")
     parser.add_argument("--turns", type=int, default=30)

@@ -1,11 +1,10 @@
-"""Trains a small model. For each line on standard input, runs some steps and prints their median time in seconds."""
+"""Trains a small model."""
 
-import statistics
 import sys
-import time
 
 import torch
 from torch import nn
+from turns import serve
 
 
 def build(name: str) -> tuple[nn.Module, tuple[int, ...], int]:
@@ -23,17 +22,15 @@ def main() -> None:
     model, shape, steps = build(sys.argv[1])
     teacher = torch.randn(shape[-1], 1)
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
-    for _ in sys.stdin:
-        seconds = []
-        for _ in range(steps):
-            start = time.perf_counter()
-            x = torch.randn(shape)
-            loss = nn.functional.mse_loss(model(x), x @ teacher)
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
-            seconds.append(time.perf_counter() - start)
-        print(statistics.median(seconds), flush=True)
+
+    def step() -> None:
+        x = torch.randn(shape)
+        loss = nn.functional.mse_loss(model(x), x @ teacher)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+
+    serve(step, steps)
 
 
 if __name__ == "__main__":
