@@ -16,13 +16,15 @@ using Clock = std::chrono::steady_clock;
 using ops::Tensor;
 
 constexpr int kRaceAttempts = 12;
+constexpr int kMissesAtEqualSize = 120;  // other values make a race no rarer, but a busy machine does
 constexpr std::int64_t kRaceMargin = 4;
 constexpr std::chrono::seconds kShrinkingTime(30);
 constexpr std::chrono::seconds kSwappingTime(10);
 // Few values may all miss a fault by chance, so more sets of them are tried.
 constexpr std::int64_t kFewElements = 4096;
 constexpr int kSeedsForFew = 64;
-constexpr int kSeedsForMany = 2;
+constexpr int kSeedsForMany = 16;
+constexpr int kSeedsForRaces = 2;
 constexpr std::uint64_t kLargestInteger = 64;
 
 // Axes of the inputs that must keep one length.
@@ -134,9 +136,9 @@ class Shrinker {
     return false;
   }
 
-  bool adopt_if_faulty(Inputs inputs) {
+  bool adopt_if_faulty(Inputs inputs, int race_misses = kRaceAttempts / 2) {
     const int needed = racy_ ? kRaceAttempts / 2 : 2;
-    const int misses_allowed = racy_ ? kRaceAttempts - needed : 0;
+    const int misses_allowed = racy_ ? race_misses : 0;
     Sighting witness;
     try {
       for (int hits = 0, misses = 0; hits < needed;) {
@@ -206,13 +208,13 @@ class Shrinker {
   void swap_values(std::size_t first, std::size_t last, Clock::time_point deadline) {
     const std::vector<bool>& synthetic = capsule_.inputs.synthetic;
     if (std::count(synthetic.begin() + first, synthetic.begin() + last, false) == 0) return;
-    const int seeds = !racy_ && element_count(capsule_.inputs) <= kFewElements ? kSeedsForFew : kSeedsForMany;
-    for (int seed = 0; seed < seeds && Clock::now() < deadline; ++seed) {
+    const int seeds = element_count(capsule_.inputs) <= kFewElements ? kSeedsForFew : kSeedsForMany;
+    for (int seed = 0; seed < (racy_ ? kSeedsForRaces : seeds) && Clock::now() < deadline; ++seed) {
       Inputs inputs = capsule_.inputs;
       for (std::size_t input = first; input < last; ++input) {
         if (!inputs.synthetic[input]) replace(inputs, input, seed % 2 == 1);
       }
-      if (adopt_if_faulty(std::move(inputs))) return;
+      if (adopt_if_faulty(std::move(inputs), kMissesAtEqualSize)) return;
     }
   }
 
