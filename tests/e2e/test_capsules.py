@@ -80,7 +80,9 @@ def test_values_that_the_fault_needs_are_kept_and_declared(samebits, scenario):
 def test_a_thread_count_fault_is_offered_and_reproduces(samebits, scenario):
     target = scenario('for _ in sb.steps(3) do sb.metric("total", sb.sum(sb.random.normal({ 1 << 18 }))) end')
     assert "--capsules DIR" in samebits.audit("--vary=threads", target)["findings"][0]["fix"]
-    file = handed_over(samebits, first_finding(samebits, target, "--vary=threads", status=0))
+    finding = first_finding(samebits, target, "--vary=threads", status=0)
+    assert finding["evidence"]["capsule_has_own_values"] is False
+    file = handed_over(samebits, finding)
     outcome = samebits.json("capsule", file.name, status=1)
     assert outcome["fault"] == "threads"
     assert outcome["inputs"][0]["shape"][0] < 1 << 18

@@ -215,7 +215,7 @@ def test_a_run_that_timed_out_is_never_shown_as_passed(report, scenario):
 
 def test_a_job_summary_stays_within_a_mebibyte(report, scenario):
     for name in "abc":
-        scenario("error(('_'):rep(100000))", f"all/{name}.lua")
+        scenario("error(('_'):rep(200000))", f"all/{name}.lua")
     summary = report("markdown", "all", status=2)
     assert len(summary.encode()) < 1 << 20
     assert "No room for 1 target" in summary
