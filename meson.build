@@ -36,6 +36,8 @@ samebits = executable('samebits', 'src/cli/main.cpp',
   link_depends: trace_c_api,
 )
 
+subdir('benchmarks')
+
 if get_option('tests')
   subdir('tests')
 endif
