@@ -28,6 +28,7 @@ subdir('src/engine')
 subdir('src/script')
 subdir('src/runner')
 subdir('src/gate')
+subdir('src/bench')
 subdir('src/cli')
 
 # Here, so that it is built at the top of the build folder, where it finds the recorder's library.

@@ -1,3 +1,5 @@
+#include "audit/report/markdown.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -9,6 +11,9 @@
 
 namespace samebits::report {
 namespace {
+
+using markdown::escaped;
+using markdown::table;
 
 // GitHub drops a job summary of more than 1 MiB.
 constexpr std::size_t kMostBytes = 1'000'000;
@@ -22,35 +27,11 @@ bool is_markup(std::string_view line, std::size_t i) {
   return starts_link || std::string_view("\\`*[]<>|&#~$").find(line[i]) != std::string_view::npos;
 }
 
-// For the middle of a line. Mail addresses and mentions are found after parsing, so only a comment breaks them up.
-std::string escaped(std::string_view text) {
-  const std::string line = printable(text);
-  std::string result;
-  for (std::size_t i = 0; i < line.size(); ++i) {
-    if (is_markup(line, i)) result += '\\';
-    result += line[i];
-    if (line[i] == '@') result += "<!-- -->";
-  }
-  return result;
-}
-
 // `text` is already printable. The fence is longer than any run of backticks in it.
 std::string code_block(const std::string& text) {
   std::string fence = "```";
   while (text.find(fence) != std::string::npos) fence += '`';
   return fmt::format("{0}text\n{1}\n{0}\n\n", fence, text);
-}
-
-std::string table(const Table& rows) {
-  std::string text;
-  for (const auto& row : rows) {
-    for (const std::string& cell : row) text += "| " + escaped(cell) + " ";
-    text += "|\n";
-    if (&row != rows.data()) continue;
-    for (std::size_t i = 0; i < row.size(); ++i) text += "|---";
-    text += "|\n";
-  }
-  return text + '\n';
 }
 
 std::string item(std::string_view label, std::string_view text) {
@@ -91,6 +72,30 @@ std::string section(const TargetReport& target, audit::Severity fail_on) {
 }
 
 }  // namespace
+
+// Mail addresses and mentions are found after parsing, so only a comment breaks them up.
+std::string markdown::escaped(std::string_view text) {
+  const std::string line = printable(text);
+  std::string result;
+  for (std::size_t i = 0; i < line.size(); ++i) {
+    if (is_markup(line, i)) result += '\\';
+    result += line[i];
+    if (line[i] == '@') result += "<!-- -->";
+  }
+  return result;
+}
+
+std::string markdown::table(const Table& rows) {
+  std::string text;
+  for (const auto& row : rows) {
+    for (const std::string& cell : row) text += "| " + escaped(cell) + " ";
+    text += "|\n";
+    if (&row != rows.data()) continue;
+    for (std::size_t i = 0; i < row.size(); ++i) text += "|---";
+    text += "|\n";
+  }
+  return text + '\n';
+}
 
 void write_markdown(std::ostream& out, const Report& report) {
   std::string text = fmt::format("# samebits: {}\n\n{}\n\n", headline(status(report)), totals(report));

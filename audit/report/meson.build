@@ -7,6 +7,7 @@ configure_file(input: 'html/page_style.h.in', output: 'page_style.h',
 
 report_lib = static_library('report',
   'fingerprint.cpp',
+  'html/frame.cpp',
   'html/page.cpp',
   'html/pictures.cpp',
   'json.cpp',

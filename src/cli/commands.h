@@ -21,6 +21,7 @@ int diff_command(const Arguments& arguments);
 int show_command(const Arguments& arguments);
 int explain_command(const Arguments& arguments);
 int devices_command(const Arguments& arguments);
+int bench_command(const Arguments& arguments);
 
 // What the runner's child processes execute.
 int replay_command(const Arguments& arguments);

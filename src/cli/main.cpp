@@ -34,6 +34,7 @@ constexpr std::array kCommands{
     Command{"capsule", "FILE", "Replay a one-op reproducer from `audit --capsules DIR`", capsule_command},
     Command{"explain", "[RULE]", "List the rules, or print the manual of one", explain_command},
     Command{"devices", " ", "List the devices, with their ops and types", devices_command},
+    Command{"bench", "FILE...", "Report on Google Benchmark's JSON, or compare two runs", bench_command},
     Command{runner::kReplayCommand, "", "", replay_command},
     Command{kGateJobCommand, "", "", gate_job_command},
     Command{runner::kShrinkCommand, "", "", shrink_command},

@@ -2,6 +2,7 @@ program_options_dep = dependency('boost', modules: ['program_options'], include_
 
 cli_lib = static_library('cli',
   'audit.cpp',
+  'bench.cpp',
   'capsule.cpp',
   'devices.cpp',
   'diff.cpp',
@@ -16,6 +17,6 @@ cli_lib = static_library('cli',
   'run.cpp',
   'show.cpp',
   'spelling.cpp',
-  dependencies: [data_dep, fmt_dep, gate_dep, program_options_dep, runner_dep],
+  dependencies: [bench_dep, data_dep, fmt_dep, gate_dep, program_options_dep, runner_dep],
 )
 cli_dep = declare_dependency(link_with: cli_lib, dependencies: [fmt_dep, runner_dep])

@@ -2,14 +2,13 @@
 
 import json
 import re
-import shutil
 import subprocess
 import zlib
-from html.parser import HTMLParser
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import pytest
+from markup import Page, having, markdown_tree, program, tags_of, text_of
 
 SHARED_KEY = """
     for step in sb.steps(2) do
@@ -42,43 +41,6 @@ HOSTILE = MARKUP + "</svg><script>a()</script>http://x.yz\x1b[2J\n# h\r\x07\u202
 SHOWN = MARKUP + r"</svg><script>a()</script>http://x.yz\x1b[2J\x0a# h\x0d\x07\u202e\uffff\xff"
 HOSTILE_FILE = MARKUP + "\x1b\n\udcff%41.lua"
 SHOWN_FILE = MARKUP + r"\x1b\x0a\xff%41.lua"
-
-
-class Page(HTMLParser):
-    """Markup as an ElementTree, in `root`."""
-
-    def __init__(self, markup):
-        super().__init__()
-        self.builder = ElementTree.TreeBuilder()
-        self.feed(f"<root>{markup}</root>")
-        self.root = self.builder.close()
-
-    def handle_starttag(self, tag, attributes):
-        self.builder.start(tag, dict(attributes))
-        if tag in ("meta", "img"):
-            self.builder.end(tag)
-
-    def handle_endtag(self, tag):
-        self.builder.end(tag)
-
-    def handle_data(self, data):
-        self.builder.data(data)
-
-
-def text_of(element):
-    return "".join(element.itertext())
-
-
-def having(element, name):
-    return [child for child in element.iter() if name in child.get("class", "").split()]
-
-
-def tags_of(element):
-    return {child.tag for child in element.iter()}
-
-
-def program(name):
-    return shutil.which(name) or pytest.skip(f"{name} is not installed; scripts/test installs it")
 
 
 @pytest.fixture
@@ -114,11 +76,6 @@ def chromium(tmp_path):
         return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=300, check=True).stdout
 
     return load
-
-
-def markdown_tree(text):
-    command = [program("cmark-gfm"), "--unsafe", "-e", "table", "-e", "autolink", "-e", "strikethrough"]
-    return Page(subprocess.run(command, input=text, capture_output=True, encoding="utf-8", check=True).stdout).root
 
 
 def sarif_run(text):

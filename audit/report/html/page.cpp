@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "audit/report/formats.h"
+#include "audit/report/html/frame.h"
 #include "audit/report/html/pictures.h"
-#include "audit/report/page_style.h"
 #include "audit/report/source.h"
 #include "audit/report/text.h"
 #include "audit/report/wording.h"
@@ -17,13 +17,6 @@ using html::Element;
 
 constexpr std::uint32_t kContextLines = 2;
 constexpr std::size_t kMostMetrics = 24;
-
-// The policy is a second guard: should a name ever become markup, it can still run and load nothing.
-constexpr std::string_view kHead = R"(<!DOCTYPE html>
-<html lang="en"><head><meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-)";
 
 // The class that colours it.
 std::string_view tone(const TargetReport& target, Severity fail_on) {
@@ -174,10 +167,7 @@ void write_html(std::ostream& out, const Report& report) {
   for (std::size_t i = 0; i < report.targets.size(); ++i) {
     add_target(page.add("section").set("id", fmt::format("target-{}", i)), report.targets[i], report.fail_on);
   }
-  out << kHead << "<title>samebits: " << headline(status(report)) << "</title>\n<style>\n"
-      << html::kStyle << "</style></head><body>\n";
-  document.save(out, "", pugi::format_raw | pugi::format_no_declaration | pugi::format_no_empty_element_tags);
-  out << "\n</body></html>\n";
+  html::write_page(out, headline(status(report)), document);
 }
 
 }  // namespace samebits::report
