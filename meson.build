@@ -1,7 +1,11 @@
 project('samebits', 'cpp',
   version: '0.1.0',
   meson_version: '>=0.61',
-  default_options: ['cpp_std=c++20', 'optimization=2', 'debug=false', 'warning_level=2', 'b_staticpic=true'],
+  default_options: [
+    'cpp_std=c++20', 'optimization=2', 'debug=false', 'warning_level=2', 'b_staticpic=true',
+    # Most of a build goes into parsing the same headers, so each library is compiled as one file.
+    'unity=on', 'unity_size=64',
+  ],
 )
 
 cpp = meson.get_compiler('cpp')

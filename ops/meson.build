@@ -25,6 +25,7 @@ opencl_program = custom_target('opencl_program',
 ops_kernels = static_library('ops_kernels',
   'cpu/indexing.cpp', 'cpu/layout.cpp', 'cpu/loops.cpp', 'cpu/multiply.cpp', 'cpu/reduce.cpp', 'tensor.cpp',
   cpp_args: vectorise_args,
+  override_options: per_simd_target,
   dependencies: [rng_dep, fmt_dep, highway_dep, xtensor_dep],
 )
 

@@ -16,9 +16,13 @@ highway_dep = declare_dependency(
 # These let the compiler vectorise the portable maths. Neither changes a result.
 vectorise_args = ['-O3', '-fno-math-errno', '-fno-trapping-math']
 
+# Highway includes a source once for each target, which a unity build cannot do.
+per_simd_target = ['unity=off']
+
 rng_lib = static_library('rng',
   'draw.cpp', 'fill.cpp', 'stream.cpp', 'tensorflow_seeding.cpp',
   cpp_args: vectorise_args,
+  override_options: per_simd_target,
   include_directories: root_include,
   dependencies: [highway_dep, random123_dep],
 )

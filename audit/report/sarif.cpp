@@ -92,7 +92,7 @@ Json result_of(const audit::Finding& finding, const std::string& target, const s
   for (const std::string& line : finding.evidence_lines) text += "\nEvidence: " + printable(line);
   if (!finding.why.empty()) text += "\nWhy: " + printable(finding.why);
   if (!finding.fix.empty()) text += "\nFix: " + printable(finding.fix);
-  const Json record = json_of(finding);
+  const Json record = report::json_of(finding);
   Json result{
       {"ruleId", finding.rule},
       {"ruleIndex", rule_index(rules, finding)},

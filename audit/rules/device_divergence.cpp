@@ -7,7 +7,7 @@
 namespace samebits::audit {
 namespace {
 
-constexpr RuleManual kManual = {
+constexpr RuleManual kDeviceDivergence = {
     .id = "device-divergence",
     .summary = "Two devices disagree, or one computes a wrong result",
     .severity = "error beyond rounding; note within it",
@@ -44,8 +44,10 @@ end
 };
 
 Finding describe(const trace::Probe& probe, const Place& place, std::int64_t step) {
-  Finding finding{
-      .rule = std::string(kManual.id), .location = place.location, .factor = "device", .step = reported_step(step)};
+  Finding finding{.rule = std::string(kDeviceDivergence.id),
+                  .location = place.location,
+                  .factor = "device",
+                  .step = reported_step(step)};
   const std::string& dtype = probe.output.dtype;
   finding.message = fmt::format("{} gives a wrong result on {} {}: {} off by more than rounding can explain",
                                 op_name(place), probe.device, at_step(step),
@@ -99,13 +101,13 @@ class AccuracyCheck : public Check {
   }
 };
 
-bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
+bool judge_devices(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
   if (dispute.factor != "device") return false;
   if (difference.arithmetic()) {
-    report_other_bits(kManual.id, dispute, difference, ledger);
+    report_other_bits(kDeviceDivergence.id, dispute, difference, ledger);
     return true;
   }
-  Finding finding = start_finding(kManual.id, dispute, difference);
+  Finding finding = start_finding(kDeviceDivergence.id, dispute, difference);
   if (difference.kind == Difference::Kind::draw && !dispute.reproducible()) {
     finding.severity = Severity::warning;
     finding.why = "The framework keeps its random state per device, so one seed gives each device other numbers.";
@@ -115,12 +117,12 @@ bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger)
         "No recorded op before it differs, so the program itself depends on the device, or an unobserved op does.";
     finding.fix = "Look for code before this line that asks which device it runs on.";
   }
-  ledger.add(cause_at(kManual.id, finding.location), finding);
+  ledger.add(cause_at(kDeviceDivergence.id, finding.location), finding);
   return true;
 }
 
 }  // namespace
 
-Rule device_divergence() { return {kManual, make_check<AccuracyCheck>, judge}; }
+Rule device_divergence() { return {kDeviceDivergence, make_check<AccuracyCheck>, judge_devices}; }
 
 }  // namespace samebits::audit

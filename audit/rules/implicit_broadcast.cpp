@@ -11,7 +11,7 @@ namespace {
 
 using trace::BroadcastOperand;
 
-constexpr RuleManual kManual = {
+constexpr RuleManual kImplicitBroadcast = {
     .id = "implicit-broadcast",
     .summary = "Broadcasting crosses or erases the batch axis on the way to a loss",
     .severity = "warning",
@@ -72,7 +72,8 @@ bool erases(const BroadcastOperand& reduced, const BroadcastOperand& weights) {
 
 Finding describe(const Place& place, const trace::Broadcast& broadcast, const BroadcastOperand& first,
                  const BroadcastOperand& second, bool crossing) {
-  Finding finding{.rule = std::string(kManual.id), .severity = Severity::warning, .location = place.location};
+  Finding finding{
+      .rule = std::string(kImplicitBroadcast.id), .severity = Severity::warning, .location = place.location};
   const std::string high = shape_text(first.shape);
   const std::string low = shape_text(second.shape);
   if (crossing) {
@@ -125,7 +126,7 @@ class BroadcastCheck : public Check {
                earlier->result != earlier->operand;
       });
       const Place& origin = cause == reported.end() ? *suspect.place : *(*cause)->place;
-      ledger_.add(cause_at(kManual.id, origin.location), std::move(suspect.finding),
+      ledger_.add(cause_at(kImplicitBroadcast.id, origin.location), std::move(suspect.finding),
                   "the result is broadcast again here");
       if (cause == reported.end()) reported.push_back(&suspect);
     }
@@ -165,6 +166,6 @@ class BroadcastCheck : public Check {
 
 }  // namespace
 
-Rule implicit_broadcast() { return {kManual, make_check<BroadcastCheck>}; }
+Rule implicit_broadcast() { return {kImplicitBroadcast, make_check<BroadcastCheck>}; }
 
 }  // namespace samebits::audit

@@ -9,7 +9,7 @@
 namespace samebits::audit {
 namespace {
 
-constexpr RuleManual kManual = {
+constexpr RuleManual kModeDivergence = {
     .id = "mode-divergence",
     .summary = "Eager and graph execution disagree",
     .severity = "error beyond rounding; note within it; warning if only the framework's seeding differs",
@@ -85,7 +85,7 @@ const Difference& reseeded_draw_behind(const Dispute& dispute, const Difference&
   return difference;
 }
 
-bool judge(const Dispute& dispute, const Difference& found, Ledger& ledger) {
+bool judge_modes(const Dispute& dispute, const Difference& found, Ledger& ledger) {
   if (dispute.factor != "mode") return false;
   const Difference& difference = reseeded_draw_behind(dispute, found);
   if (&difference != &found && ledger.explains(*difference.place)) return true;
@@ -93,24 +93,24 @@ bool judge(const Dispute& dispute, const Difference& found, Ledger& ledger) {
   const bool other_work =
       (opaque || difference.kind == Difference::Kind::draw) && closeness(difference) == Closeness::beyond_rounding;
   if (difference.arithmetic() && !other_work) {
-    report_other_bits(kManual.id, dispute, difference, ledger);
+    report_other_bits(kModeDivergence.id, dispute, difference, ledger);
     return true;
   }
 
-  Finding finding = start_finding(kManual.id, dispute, difference);
-  std::string cause = cause_at(kManual.id, finding.location);
+  Finding finding = start_finding(kModeDivergence.id, dispute, difference);
+  std::string cause = cause_at(kModeDivergence.id, finding.location);
   if (dispute.python() && only_rounds(difference)) {
     finding.severity = Severity::note;
     finding.why =
         "It starts in compiled code, such as its backward pass, and moves the loss no further than rounding does.";
     finding.fix = "Nothing is wrong. Compare such runs with a tolerance.";
-    cause = fmt::format("{} rounding", kManual.id);
+    cause = fmt::format("{} rounding", kModeDivergence.id);
   } else if (amplifies_rounding(difference)) {
     finding.severity = Severity::note;
     finding.why =
         "Only a few values differ, and no loss does: an optimizer has scaled up a gradient that is all rounding.";
     finding.fix = "Nothing is wrong. A bias right before a normalisation has such a gradient, and can be left out.";
-    cause = fmt::format("{} amplified rounding", kManual.id);
+    cause = fmt::format("{} amplified rounding", kModeDivergence.id);
     ledger.not_checked(fmt::format("mode after step {}", difference.step),
                        "amplified rounding hides other differences");
   } else if (seeding_differs(dispute, difference)) {
@@ -149,6 +149,6 @@ bool judge(const Dispute& dispute, const Difference& found, Ledger& ledger) {
 
 }  // namespace
 
-Rule mode_divergence() { return {kManual, nullptr, judge}; }
+Rule mode_divergence() { return {kModeDivergence, nullptr, judge_modes}; }
 
 }  // namespace samebits::audit

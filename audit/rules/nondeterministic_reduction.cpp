@@ -9,7 +9,7 @@
 namespace samebits::audit {
 namespace {
 
-constexpr RuleManual kManual = {
+constexpr RuleManual kNondeterministicReduction = {
     .id = "nondeterministic-reduction",
     .summary = "An op gives other bits for the same inputs",
     .severity = "error across reruns; warning across thread counts",
@@ -36,7 +36,8 @@ constexpr const char* kUseReproducible =
 constexpr const char* kRepairKernel = "Give each output element one owner, and put a barrier between dependent stages.";
 
 Finding start(const trace::Probe& probe, const Place& place, std::int64_t step) {
-  Finding finding{.rule = std::string(kManual.id), .location = place.location, .step = reported_step(step)};
+  Finding finding{
+      .rule = std::string(kNondeterministicReduction.id), .location = place.location, .step = reported_step(step)};
   finding.fix = probe.custom_kernel ? kRepairKernel : kUseReproducible;
   finding.evidence = {{"op", place.op}, {"device", probe.device}, {"repeats", std::int64_t{probe.repeats}}};
   if (!place.forward_op.empty()) finding.evidence.push_back({"forward_op", place.forward_op});
@@ -105,7 +106,7 @@ class WitnessCheck : public Check {
       for (Observed& observed : *list) {
         const Place& place = *observed.place;
         if (ledger_.explains(place)) continue;
-        std::string cause = cause_at(kManual.id, place.location);
+        std::string cause = cause_at(kNondeterministicReduction.id, place.location);
         if (observed.custom || list == &unordered_) cause = kernels.try_emplace(place.op, cause).first->second;
         ledger_.add(cause, std::move(observed.finding), "the same kernel runs here");
         if (list != &witnesses_) continue;
@@ -127,13 +128,13 @@ class WitnessCheck : public Check {
   std::vector<Observed> unordered_;
 };
 
-bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
+bool judge_reduction(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
   const bool threads = dispute.factor == "threads";
   // Under `threads`, unobserved arithmetic such as NumPy's first shows in the data that it made.
   if (!threads && (difference.kind != Difference::Kind::op || !difference.arithmetic())) return false;
   if (difference.kind != Difference::Kind::op && ledger.suspects(Charge::racing_draws)) return false;
   if (dispute.factor == "hash-seed" && difference.op_kind != trace::OpKind::kernel) return false;
-  Finding finding = start_finding(kManual.id, dispute, difference);
+  Finding finding = start_finding(kNondeterministicReduction.id, dispute, difference);
   if (threads) {
     if (!dispute.reproducible()) finding.severity = Severity::warning;
     finding.why = fmt::format(
@@ -153,12 +154,12 @@ bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger)
   if (dispute.reproducible()) {
     finding.fix = "Reproducible numerics promise the same bits here: report it, with this scenario.";
   }
-  ledger.add(cause_at(kManual.id, difference.place->location), std::move(finding));
+  ledger.add(cause_at(kNondeterministicReduction.id, difference.place->location), std::move(finding));
   return true;
 }
 
 }  // namespace
 
-Rule nondeterministic_reduction() { return {kManual, make_check<WitnessCheck>, judge}; }
+Rule nondeterministic_reduction() { return {kNondeterministicReduction, make_check<WitnessCheck>, judge_reduction}; }
 
 }  // namespace samebits::audit

@@ -8,7 +8,7 @@
 namespace samebits::audit {
 namespace {
 
-constexpr RuleManual kManual = {
+constexpr RuleManual kPlacementConflict = {
     .id = "placement-conflict",
     .summary = "An op has no kernel on the device that its variables are pinned to",
     .severity = "error; note for a soft fallback",
@@ -67,7 +67,8 @@ class PlacementCheck : public Check {
 
   static Finding start(Cursor& cursor, const trace::Placement& placement) {
     const Place& place = cursor.place(placement.site);
-    Finding finding{.rule = std::string(kManual.id), .location = place.location, .step = reported_step(cursor.step())};
+    Finding finding{
+        .rule = std::string(kPlacementConflict.id), .location = place.location, .step = reported_step(cursor.step())};
     relate(finding, cursor.place(placement.pinned_at).location,
            placement.variable.empty() ? fmt::format("this scope asks for {}", placement.device)
                                       : fmt::format("'{}' is pinned to {} here", placement.variable, placement.device));
@@ -92,7 +93,7 @@ class PlacementCheck : public Check {
                     pinned ? fmt::format("Create '{}' outside the device scope or on the CPU", placement.variable)
                            : "Move this op out of the device scope",
                     run.python ? "the framework's soft device placement" : R"(sb.scenario { placement = "soft" })");
-    ledger_.add(cause_at(kManual.id, place.location), std::move(finding));
+    ledger_.add(cause_at(kPlacementConflict.id, place.location), std::move(finding));
     ledger_.disturb(run.index, cursor.step());
     ledger_.explain_failure(run.index);
   }
@@ -117,6 +118,6 @@ class PlacementCheck : public Check {
 
 }  // namespace
 
-Rule placement_conflict() { return {kManual, make_check<PlacementCheck>}; }
+Rule placement_conflict() { return {kPlacementConflict, make_check<PlacementCheck>}; }
 
 }  // namespace samebits::audit

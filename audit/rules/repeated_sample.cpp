@@ -11,7 +11,7 @@
 namespace samebits::audit {
 namespace {
 
-constexpr RuleManual kManual = {
+constexpr RuleManual kRepeatedSample = {
     .id = "repeated-sample",
     .summary = "One place yields the same draw or data again: across steps, epochs, workers or ranks",
     .severity = "error",
@@ -117,10 +117,10 @@ void explain_one_process(const Overlap& overlap, Finding& finding) {
   relate(finding, source.caller->location, "called here");
 }
 
-Finding describe(const Overlap& overlap) {
+Finding describe_repeat(const Overlap& overlap) {
   const DrawSource& a = *overlap.first.source;
   const DrawSource& b = *overlap.second.source;
-  Finding finding = start_finding(kManual.id, overlap);
+  Finding finding = start_finding(kRepeatedSample.id, overlap);
   if (overlap.reach != Reach::one_process) {
     finding.message = fmt::format("{} draws the same random values in {} as in {}", b.place->op,
                                   process_name(*b.process), process_name(*a.process));
@@ -145,9 +145,10 @@ Finding describe(const Overlap& overlap) {
   return finding;
 }
 
-Finding describe(const BatchRepeat& repeat, bool python) {
-  Finding finding{
-      .rule = std::string(kManual.id), .location = repeat.consumed_at->location, .step = reported_step(repeat.step)};
+Finding describe_repeat(const BatchRepeat& repeat, bool python) {
+  Finding finding{.rule = std::string(kRepeatedSample.id),
+                  .location = repeat.consumed_at->location,
+                  .step = reported_step(repeat.step)};
   switch (repeat.kind) {
     case BatchRepeat::Kind::same_order:
       finding.message = fmt::format("this shuffled loader yields the same order in {} as in {} ({} of its {} repeat)",
@@ -193,9 +194,10 @@ struct HostDraws {
   bool python = false;
 };
 
-Finding describe(const HostDraws& draws) {
-  Finding finding{
-      .rule = std::string(kManual.id), .location = draws.place->location, .step = reported_step(*draws.repeat_step)};
+Finding describe_repeat(const HostDraws& draws) {
+  Finding finding{.rule = std::string(kRepeatedSample.id),
+                  .location = draws.place->location,
+                  .step = reported_step(*draws.repeat_step)};
   finding.message =
       fmt::format("{} ran only while the graph was traced, and its value is frozen: {} reuse {}", draws.place->op,
                   counted(draws.count, "execution"), counted(static_cast<std::int64_t>(draws.frozen.size()), "draw"));
@@ -250,14 +252,14 @@ class RepeatCheck : public Check {
     for (const BatchRepeat& repeat : batches_.end_run()) {
       if (repeat.kind == BatchRepeat::Kind::same_order && shuffle_repeats) continue;
       if (repeat.kind == BatchRepeat::Kind::same_shard && workers_repeat && !repeat.across_ranks) continue;
-      ledger_.add(cause_at("loader", repeat.made_at->location), describe(repeat, run.python));
+      ledger_.add(cause_at("loader", repeat.made_at->location), describe_repeat(repeat, run.python));
     }
   }
 
   void end_audit() override {
     for (const auto& [key, draws] : host_draws_) {
       if (!draws.repeat_step || drawn_once_anyway(key.second, draws)) continue;
-      ledger_.add(cause_at("frozen", draws.place->location), describe(draws));
+      ledger_.add(cause_at("frozen", draws.place->location), describe_repeat(draws));
       ledger_.explain(*draws.place);
       if (draws.python) ledger_.explain(*draws.caller);
       ledger_.disturb(key.first, draws.first_step);
@@ -313,7 +315,8 @@ class RepeatCheck : public Check {
       if (const auto known = causes_.find(other); known != causes_.end()) return known->second;
     }
     const Location& seeded = overlap.seeded_at().location;
-    return cause_at(kManual.id, seeded.file.empty() || overlap.twin_kernels() ? source.place->location : seeded);
+    return cause_at(kRepeatedSample.id,
+                    seeded.file.empty() || overlap.twin_kernels() ? source.place->location : seeded);
   }
 
   void report(const Overlap& overlap, std::span<const Overlap> overlaps) {
@@ -322,7 +325,7 @@ class RepeatCheck : public Check {
     if (ledger_.explains(place) && ledger_.find(cause) == nullptr) return;
     if (causes_.empty()) first_cause_ = cause;
     causes_.emplace(&place, cause);
-    ledger_.add(cause, describe(overlap), fmt::format("{} repeats for the same reason", place.op));
+    ledger_.add(cause, describe_repeat(overlap), fmt::format("{} repeats for the same reason", place.op));
     ledger_.explain(place);
   }
 
@@ -336,6 +339,6 @@ class RepeatCheck : public Check {
 
 }  // namespace
 
-Rule repeated_sample() { return {kManual, make_check<RepeatCheck>}; }
+Rule repeated_sample() { return {kRepeatedSample, make_check<RepeatCheck>}; }
 
 }  // namespace samebits::audit

@@ -7,7 +7,7 @@
 namespace samebits::audit {
 namespace {
 
-constexpr RuleManual kManual = {
+constexpr RuleManual kResumeDivergence = {
     .id = "resume-divergence",
     .summary = "Saving and restoring changes the run",
     .severity = "error",
@@ -59,7 +59,7 @@ class ReplayCheck : public Check {
     for (const Overlap& overlap : overlaps) {
       const Place& place = *overlap.second.source->place;
       if (overlap.restored_at == nullptr || ledger_.explains(place)) continue;
-      Finding finding = start_finding(kManual.id, overlap);
+      Finding finding = start_finding(kResumeDivergence.id, overlap);
       finding.message = fmt::format("after the restore, {} draws {} what was already drawn {}", place.op,
                                     at_step(overlap.second.step), at_step(overlap.first.step));
       finding.why = "The checkpoint leaves out the generator's state, so the resumed job starts from the seed again.";
@@ -67,7 +67,7 @@ class ReplayCheck : public Check {
       relate(finding, overlap.restored_at->location, "the checkpoint is restored here");
       relate(finding, overlap.seeded_at().location, "the generator is seeded here");
       finding.evidence.push_back({"left_out", std::vector<std::string>{"generator state"}});
-      ledger_.add(cause_at(kManual.id, overlap.restored_at->location), std::move(finding),
+      ledger_.add(cause_at(kResumeDivergence.id, overlap.restored_at->location), std::move(finding),
                   fmt::format("{} repeats too", place.op));
       ledger_.explain(place);
     }
@@ -84,7 +84,7 @@ class ReplayCheck : public Check {
     }
     if (left_out.empty()) return;
     const Location& restored_at = cursor.place(restored.site).location;
-    Finding finding{.rule = std::string(kManual.id),
+    Finding finding{.rule = std::string(kResumeDivergence.id),
                     .message = fmt::format("training goes on from the checkpoint of step {} without {}", saved.step,
                                            quoted_list(left_out)),
                     .why = "What is not stored and restored starts from its initial value again.",
@@ -93,16 +93,16 @@ class ReplayCheck : public Check {
                     .step = reported_step(cursor.step()),
                     .evidence = {{"left_out", left_out}}};
     relate(finding, restored_at, "it is restored here");
-    ledger_.add(cause_at(kManual.id, restored_at), std::move(finding));
+    ledger_.add(cause_at(kResumeDivergence.id, restored_at), std::move(finding));
   }
 
   std::optional<trace::Checkpoint> saved_;
 };
 
-bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
+bool judge_resume(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
   if (!dispute.resume || difference.independent()) return false;
   const ResumePoint& point = *dispute.resume;
-  Finding finding = start_finding(kManual.id, dispute, difference);
+  Finding finding = start_finding(kResumeDivergence.id, dispute, difference);
   finding.evidence_lines.insert(finding.evidence_lines.begin(), finding.message);
   const std::string resuming = fmt::format("resuming after step {} changes the run", point.first_step[kReference] - 1);
   if (!point.left_out.empty()) {
@@ -132,12 +132,12 @@ bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger)
   relate(finding, difference.place->location, "the runs part here");
   finding.evidence.push_back({"left_out", point.left_out});
   finding.evidence.push_back({"altered", point.altered});
-  ledger.add(cause_at(kManual.id, point.restored_at->location), std::move(finding));
+  ledger.add(cause_at(kResumeDivergence.id, point.restored_at->location), std::move(finding));
   return true;
 }
 
 }  // namespace
 
-Rule resume_divergence() { return {kManual, make_check<ReplayCheck>, judge}; }
+Rule resume_divergence() { return {kResumeDivergence, make_check<ReplayCheck>, judge_resume}; }
 
 }  // namespace samebits::audit

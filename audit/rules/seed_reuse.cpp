@@ -9,7 +9,7 @@
 namespace samebits::audit {
 namespace {
 
-constexpr RuleManual kManual = {
+constexpr RuleManual kSeedReuse = {
     .id = "seed-reuse",
     .summary = "Two different places read overlapping parts of one stream",
     .severity = "error",
@@ -73,10 +73,10 @@ void explain(const Overlap& overlap, Finding& finding) {
   }
 }
 
-Finding describe(const Overlap& overlap) {
+Finding describe_reuse(const Overlap& overlap) {
   const Place& first = *overlap.first.source->place;
   const Place& second = *overlap.second.source->place;
-  Finding finding = start_finding(kManual.id, overlap);
+  Finding finding = start_finding(kSeedReuse.id, overlap);
   // One helper that is called from two lines draws at one line: the calls tell the two apart.
   const bool one_line = first.location == second.location && first.outermost != second.outermost;
   finding.message =
@@ -115,7 +115,7 @@ class ReuseCheck : public Check {
         continue;
       }
       const std::string cause = cause_of(overlap);
-      Finding finding = describe(overlap);
+      Finding finding = describe_reuse(overlap);
       if (finding.severity == Severity::error) {
         ledger_.explain(first);
         ledger_.explain(second);
@@ -130,7 +130,7 @@ class ReuseCheck : public Check {
     const Place* first = overlap.first.source->place;
     const Place* second = overlap.second.source->place;
     std::string cause =
-        cause_at(kManual.id, (overlap.second.source->sequential ? overlap.seeded_at() : *second).location);
+        cause_at(kSeedReuse.id, (overlap.second.source->sequential ? overlap.seeded_at() : *second).location);
     if (causes_.contains(second)) cause = causes_[second];
     if (causes_.contains(first)) cause = causes_[first];
     causes_.emplace(first, cause);
@@ -143,6 +143,6 @@ class ReuseCheck : public Check {
 
 }  // namespace
 
-Rule seed_reuse() { return {kManual, make_check<ReuseCheck>}; }
+Rule seed_reuse() { return {kSeedReuse, make_check<ReuseCheck>}; }
 
 }  // namespace samebits::audit

@@ -11,7 +11,7 @@
 namespace samebits::audit {
 namespace {
 
-constexpr RuleManual kManual = {
+constexpr RuleManual kStateCorruption = {
     .id = "state-corruption",
     .summary = "A variable holds another shape or type than it was declared with",
     .severity = "error",
@@ -100,7 +100,7 @@ class CorruptionCheck : public Check {
         relate(*ledger_.find(cause_), writer.location,
                fmt::format("it spreads to '{}' {}", write.variable, at_step(cursor.step())));
       } else {
-        cause_ = cause_at(kManual.id, writer.location);
+        cause_ = cause_at(kStateCorruption.id, writer.location);
         ledger_.add(cause_, describe(write, writer, declared, cursor.step()));
         ledger_.disturb(run.index, cursor.step());
       }
@@ -111,7 +111,7 @@ class CorruptionCheck : public Check {
   static Finding describe(const trace::Write& write, const Place& writer, const Declared& declared, std::int64_t step) {
     const bool reshaped = write.value.shape != declared.value.shape;
     const bool empty = std::find(write.value.shape.begin(), write.value.shape.end(), 0) != write.value.shape.end();
-    Finding finding{.rule = std::string(kManual.id), .location = writer.location, .step = reported_step(step)};
+    Finding finding{.rule = std::string(kStateCorruption.id), .location = writer.location, .step = reported_step(step)};
     finding.message = fmt::format("'{}' was declared as {}, and this write makes it {} {}", write.variable,
                                   type_text(declared.value), type_text(write.value), at_step(step));
     finding.why = "The write goes through unchecked, so any failure comes later, in some op that reads the variable.";
@@ -138,6 +138,6 @@ class CorruptionCheck : public Check {
 
 }  // namespace
 
-Rule state_corruption() { return {kManual, make_check<CorruptionCheck>}; }
+Rule state_corruption() { return {kStateCorruption, make_check<CorruptionCheck>}; }
 
 }  // namespace samebits::audit

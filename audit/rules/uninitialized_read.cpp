@@ -9,7 +9,7 @@
 namespace samebits::audit {
 namespace {
 
-constexpr RuleManual kManual = {
+constexpr RuleManual kUninitializedRead = {
     .id = "uninitialized-read",
     .summary = "A value is read before it was written, or would be on a branch not taken",
     .severity = "error",
@@ -130,14 +130,14 @@ class AssignmentCheck : public Check {
   void report(Cursor& cursor, const trace::Access& read) {
     const bool happened = read.graph == 0;
     const Initialiser first = initialisers_.contains(read.variable) ? initialisers_.at(read.variable) : Initialiser();
-    Finding finding{.rule = std::string(kManual.id),
+    Finding finding{.rule = std::string(kUninitializedRead.id),
                     .location = cursor.place(read.site).location,
                     .step = reported_step(cursor.step())};
     // Everything that one arm creates has one cause.
     const std::string cause =
         causes_
-            .try_emplace(read.variable,
-                         cause_at(kManual.id, first.conditional ? first.conditional->location : finding.location))
+            .try_emplace(read.variable, cause_at(kUninitializedRead.id,
+                                                 first.conditional ? first.conditional->location : finding.location))
             .first->second;
     const std::string failure = fmt::format("this run reads it {}, and stops", at_step(cursor.step()));
     if (Finding* known = ledger_.find(cause)) {
@@ -174,10 +174,10 @@ class AssignmentCheck : public Check {
   bool read_happened_ = false;
 };
 
-bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
+bool judge_read(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
   const bool allocation = difference.kind == Difference::Kind::op && difference.op_kind == trace::OpKind::allocation;
   if (!allocation && dispute.factor != "memory-fill") return false;
-  Finding finding = start_finding(kManual.id, dispute, difference);
+  Finding finding = start_finding(kUninitializedRead.id, dispute, difference);
   finding.message =
       allocation ? fmt::format("the memory from {} reaches the results without being written", difference.subject)
                  : finding.message + ", so something at or before this line reads unwritten memory";
@@ -193,12 +193,12 @@ bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger)
       relate(finding, earlier->place->location, "this allocates memory without writing it");
     }
   }
-  ledger.add(cause_at(kManual.id, difference.place->location), std::move(finding));
+  ledger.add(cause_at(kUninitializedRead.id, difference.place->location), std::move(finding));
   return true;
 }
 
 }  // namespace
 
-Rule uninitialized_read() { return {kManual, make_check<AssignmentCheck>, judge}; }
+Rule uninitialized_read() { return {kUninitializedRead, make_check<AssignmentCheck>, judge_read}; }
 
 }  // namespace samebits::audit

@@ -10,7 +10,7 @@
 namespace samebits::audit {
 namespace {
 
-constexpr RuleManual kManual = {
+constexpr RuleManual kUnseededRng = {
     .id = "unseeded-rng",
     .summary = "Values from an entropy- or time-seeded generator reach the results",
     .severity = "error",
@@ -46,7 +46,8 @@ struct Use {
 
 Finding describe(const Use& use) {
   const Generator& generator = *use.generator;
-  Finding finding{.rule = std::string(kManual.id), .location = use.place->location, .step = reported_step(use.step)};
+  Finding finding{
+      .rule = std::string(kUnseededRng.id), .location = use.place->location, .step = reported_step(use.step)};
   const std::string name = use.python && !generator.owner.empty() ? generator.owner : "a generator";
   std::string source = "run";
   if (generator.source == trace::SeedSource::entropy) {
@@ -112,7 +113,7 @@ class SeedCheck : public Check {
       const Location& seeded = use->generator->seeded_at->location;
       const std::string cause = !use->python          ? "no global seed"
                                 : seeded.file.empty() ? "unseeded " + use->generator->family
-                                                      : cause_at(kManual.id, seeded);
+                                                      : cause_at(kUnseededRng.id, seeded);
       Finding finding = describe(*use);
       const bool needs_no_rerun = !use->python || (reruns_.empty() && !slight(use) && !librarys_own(use));
       if (needs_no_rerun) {
@@ -179,7 +180,7 @@ class SeedCheck : public Check {
   std::vector<std::size_t> runs_;
 };
 
-bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
+bool judge_unseeded(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
   const bool kernel = difference.independent() && difference.op_kind == trace::OpKind::kernel;
   const bool arrival = difference.op_kind == trace::OpKind::arrival;
   return dispute.factor == "rerun" && !kernel && !arrival && !ledger.suspects(Charge::stale_file) &&
@@ -188,6 +189,6 @@ bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger)
 
 }  // namespace
 
-Rule unseeded_rng() { return {kManual, make_check<SeedCheck>, judge}; }
+Rule unseeded_rng() { return {kUnseededRng, make_check<SeedCheck>, judge_unseeded}; }
 
 }  // namespace samebits::audit

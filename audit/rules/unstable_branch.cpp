@@ -6,7 +6,7 @@
 namespace samebits::audit {
 namespace {
 
-constexpr RuleManual kManual = {
+constexpr RuleManual kUnstableBranch = {
     .id = "unstable-branch",
     .summary = "A rounding-sized change flips, or would flip, a scalar predicate that steers training",
     .severity = "warning",
@@ -52,10 +52,10 @@ class MarginCheck : public Check {
     const Place& comparison = branch->comparison == 0 ? place : cursor.place(branch->comparison);
     const Place& sensitive = cursor.place(branch->sensitive_op);
     // One predicate may steer many selects.
-    const std::string cause = cause_at(kManual.id, comparison.location);
+    const std::string cause = cause_at(kUnstableBranch.id, comparison.location);
     if (const Finding* known = ledger_.find(cause); known != nullptr && known->severity == Severity::warning) return;
 
-    Finding finding{.rule = std::string(kManual.id),
+    Finding finding{.rule = std::string(kUnstableBranch.id),
                     .severity = run.reproducible() ? Severity::note : Severity::warning,
                     .fix = kFix,
                     .location = comparison.location,
@@ -84,13 +84,13 @@ class MarginCheck : public Check {
   }
 };
 
-bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
+bool judge_branch(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
   using Kind = Difference::Kind;
   // A branch in the host language has no event, and shows in what runs after it. Across modes, tracing is as likely.
   const bool host_branch = dispute.factor != "mode" && (difference.kind == Kind::missing ||
                                                         (difference.kind == Kind::draw && !difference.arithmetic()));
   if (!dispute.after_rounding || (difference.kind != Kind::branch && !host_branch)) return false;
-  Finding finding = start_finding(kManual.id, dispute, difference);
+  Finding finding = start_finding(kUnstableBranch.id, dispute, difference);
   finding.severity = Severity::warning;
   finding.why = fmt::format("The runs differed only by rounding until {} turned that into another course of training.",
                             host_branch ? "a condition in the script" : "this predicate");
@@ -99,7 +99,7 @@ bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger)
     finding.location = difference.comparison->location;
     relate(finding, difference.place->location, fmt::format("the predicate steers this {}", difference.place->op));
   }
-  const std::string cause = cause_at(kManual.id, finding.location);
+  const std::string cause = cause_at(kUnstableBranch.id, finding.location);
   if (Finding* foreseen = ledger.find(cause); foreseen != nullptr && !foreseen->factor) {
     foreseen->factor = dispute.factor;
     foreseen->evidence_lines.push_back("it did flip: " + finding.message);
@@ -110,6 +110,6 @@ bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger)
 
 }  // namespace
 
-Rule unstable_branch() { return {kManual, make_check<MarginCheck>, judge}; }
+Rule unstable_branch() { return {kUnstableBranch, make_check<MarginCheck>, judge_branch}; }
 
 }  // namespace samebits::audit

@@ -10,7 +10,7 @@
 namespace samebits::audit {
 namespace {
 
-constexpr RuleManual kManual = {
+constexpr RuleManual kUnstableInput = {
     .id = "unstable-input",
     .summary = "Data differs before any arithmetic: hash order, listing order, completion order",
     .severity = "error",
@@ -46,7 +46,7 @@ class SharingCheck : public Check {
       if (draw->address.sequential) see_draw(run, cursor, *draw);
       if (runs_in_parallel(cursor.place(draw->caller)) &&
           racing_.emplace(run.index, &cursor.place(draw->site)).second) {
-        report_racing_draw(kManual.id, run.index, cursor, *draw, ledger_);
+        report_racing_draw(kUnstableInput.id, run.index, cursor, *draw, ledger_);
       }
     } else if (const auto* seed = std::get_if<trace::Seed>(&event)) {
       if (seed->thread == 0 && !generators_.contains(seed->generator)) return;
@@ -68,7 +68,7 @@ class SharingCheck : public Check {
       if (run.factor == "resume") break;
       ledger_.suspect(
           Charge::stale_file, cause_at("stale file", place->location),
-          {.rule = std::string(kManual.id),
+          {.rule = std::string(kUnstableInput.id),
            .message = fmt::format("this run read {}, which an earlier run wrote", path),
            .why = "An audit runs the program several times, and each run finds what the others left behind.",
            .fix = "Keep outputs under {run_dir}, a placeholder in the command, or under $SAMEBITS_RUN_DIR.",
@@ -105,7 +105,7 @@ class SharingCheck : public Check {
     if (!reported_.emplace(&place, seed_lost).second) return;
 
     const Generator& generator = cursor.generator(draw.generator);
-    Finding finding{.rule = std::string(kManual.id),
+    Finding finding{.rule = std::string(kUnstableInput.id),
                     .message = fmt::format("{} draws from a generator that several threads share", place.op),
                     .why = seed_lost
                                ? "One thread's seed replaces another's, so what each draws is up to the scheduler."
@@ -162,12 +162,12 @@ void relate_sources(const Dispute& dispute, const Difference& source, const Diff
   }
 }
 
-bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
+bool judge_input(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
   if (ledger.convict(Charge::stale_file)) return true;
   if (dispute.factor == "rerun" && ledger.convict(Charge::shared_generator)) return true;
   const Difference& source = source_of(dispute, difference);
   if (!source.reordered && ledger.convict(Charge::racing_draws)) return true;
-  Finding finding = start_finding(kManual.id, dispute, source);
+  Finding finding = start_finding(kUnstableInput.id, dispute, source);
   if (source.reordered) finding.message += ": it has the same items in another order";
   relate_sources(dispute, source, difference, finding);
   if (!dispute.python()) {
@@ -191,12 +191,12 @@ bool judge(const Dispute& dispute, const Difference& difference, Ledger& ledger)
     finding.why = "No recorded op made the difference, so it came in with the data, at or before this line.";
     finding.fix = "Look for a clock, an unordered listing, a set, or work gathered as it finishes.";
   }
-  ledger.add(cause_at(kManual.id, source.place->location), std::move(finding));
+  ledger.add(cause_at(kUnstableInput.id, source.place->location), std::move(finding));
   return true;
 }
 
 }  // namespace
 
-Rule unstable_input() { return {kManual, make_check<SharingCheck>, judge}; }
+Rule unstable_input() { return {kUnstableInput, make_check<SharingCheck>, judge_input}; }
 
 }  // namespace samebits::audit

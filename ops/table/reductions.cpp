@@ -40,7 +40,7 @@ Value with_kept_axes(const Site& s, Value value) {
 Value sum_gradient(const Site& s) { return broadcast_to(with_kept_axes(s, s.g), s.x.shape()); }
 
 // Ties share the gradient equally.
-Value extremum_gradient(const Site& s) {
+Value reduced_extremum_gradient(const Site& s) {
   const Value hits = emit("cast", {emit("equal", {s.x, with_kept_axes(s, s.y)})}, {.dtype = s.x.type().dtype});
   return hits * with_kept_axes(s, s.g / emit("sum", {hits}, s.attributes));
 }

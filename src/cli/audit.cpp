@@ -8,7 +8,7 @@
 namespace samebits::cli {
 namespace {
 
-constexpr const char* kIntroduction = R"(Usage: samebits audit [OPTIONS] TARGET...
+constexpr const char* kAuditHelp = R"(Usage: samebits audit [OPTIONS] TARGET...
        samebits audit [OPTIONS] -- COMMAND...
 
 Runs each target several times, changing one factor at a time, and reports what makes it irreproducible.
@@ -21,7 +21,7 @@ int audit_command(const Arguments& arguments) {
   runner::AuditOptions options;
   report::Report report;
   Output output;
-  Parser parser("audit", kIntroduction);
+  Parser parser("audit", kAuditHelp);
   add_report_options(parser, output, report, options);
   add_audit_options(parser, options);
   const std::vector<runner::Target> targets = targets_of(parser, parser.parse(arguments));

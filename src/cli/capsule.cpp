@@ -23,19 +23,19 @@ namespace fs = std::filesystem;
 using capsule::Capsule;
 using report::Json;
 
-constexpr const char* kIntroduction = R"(Usage: samebits capsule [OPTIONS] FILE
+constexpr const char* kCapsuleHelp = R"(Usage: samebits capsule [OPTIONS] FILE
 
 Replays a one-op reproducer from `samebits audit --capsules DIR`: a .sbcapsule file, or the .npz of a PyTorch op.
 Exits 1 if the fault shows, 0 if it does not, and 3 if the op was not run.)";
 
 constexpr std::int64_t kTimeout = 300;
-constexpr std::size_t kIndent = 12;
+constexpr std::size_t kFieldIndent = 12;
 
 // Indexed by capsule::Fault.
 constexpr std::array kFaultMeanings{"repeats give other bits", "the result is further off than rounding can explain",
                                     "two thread counts give other bits", "the device gives other bits than the CPU"};
 
-struct Request {
+struct CapsuleRequest {
   fs::path file;
   std::optional<std::string> device;
   std::string python = "python3";
@@ -91,7 +91,7 @@ std::string failure_of(const runner::Exit& exit) {
   return fmt::format("the op's process {}\n{}", describe(exit), exit.last_output);
 }
 
-Json replay_own_op(const Request& request) {
+Json replay_own_op(const CapsuleRequest& request) {
   const Capsule stored = read_capsule(request.file);
   Json outcome = contents_of(stored);
   const std::string device = parse_device(request.device.value_or(stored.device));
@@ -120,7 +120,7 @@ Json replay_own_op(const Request& request) {
 }
 
 // The script beside the .npz came with it and is never run: samebits has its own copy.
-Json replay_torch_op(const Request& request) {
+Json replay_torch_op(const CapsuleRequest& request) {
   runner::Workspace workspace;
   const fs::path outcome_file = workspace.new_folder("capsule") / "outcome";
   runner::Command command{
@@ -153,7 +153,7 @@ std::string describe_observation(const Json& observation) {
 
 void write_text(std::ostream& out, const Json& outcome, const report::Style& style) {
   const auto row = [&](std::string_view label, const std::string& text) {
-    out << fmt::format("{:>{}}: ", label, kIndent - 2) << style.paragraph(text, kIndent) << '\n';
+    out << fmt::format("{:>{}}: ", label, kFieldIndent - 2) << style.paragraph(text, kFieldIndent) << '\n';
   };
   const Names faults(capsule::kFaultNames.begin(), capsule::kFaultNames.end());
   row("op", outcome.at("op"));
@@ -188,9 +188,9 @@ void stage(const fs::path& folder, const Capsule& capsule) {
 }  // namespace
 
 int capsule_command(const Arguments& arguments) {
-  Request request;
+  CapsuleRequest request;
   Output output;
-  Parser parser("capsule", kIntroduction);
+  Parser parser("capsule", kCapsuleHelp);
   add_output_options(parser, output);
   parser.option("device", "DEVICE", "cpu or opencl[:N]; for a PyTorch op, its name there. Default: the recorded one.",
                 store(request.device));

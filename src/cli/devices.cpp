@@ -14,7 +14,7 @@ namespace {
 
 using report::Json;
 
-constexpr const char* kIntroduction = R"(Usage: samebits devices [OPTIONS]
+constexpr const char* kDevicesHelp = R"(Usage: samebits devices [OPTIONS]
 
 Lists the devices that scenarios can run on, with the ops and types that each has kernels for.)";
 
@@ -91,7 +91,7 @@ Json json_of(const Capabilities& device) {
 
 int devices_command(const Arguments& arguments) {
   Output output;
-  Parser parser("devices", kIntroduction);
+  Parser parser("devices", kDevicesHelp);
   add_output_options(parser, output);
   parser.parse_operands(arguments, 0, 0, "no arguments");
 

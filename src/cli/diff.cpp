@@ -15,7 +15,7 @@ namespace {
 using report::Colour;
 using report::Json;
 
-constexpr const char* kIntroduction = R"(Usage: samebits diff [OPTIONS] A B
+constexpr const char* kDiffHelp = R"(Usage: samebits diff [OPTIONS] A B
 
 Shows where two runs part, and why. A and B are trace files, or folders from `samebits run --trace`.
 Exits 1 if they differ, and 3 if they agree as far as a trace that is cut short goes.)";
@@ -65,7 +65,7 @@ void write_json(std::ostream& out, const audit::Comparison& comparison) {
 
 int diff_command(const Arguments& arguments) {
   Output output;
-  Parser parser("diff", kIntroduction);
+  Parser parser("diff", kDiffHelp);
   add_output_options(parser, output);
   const Arguments paths = parser.parse_operands(arguments, 2, 2, "two traces");
   const runner::Traces left = runner::traces_at(paths[0]);

@@ -11,7 +11,7 @@ namespace {
 using report::Colour;
 using report::Json;
 
-constexpr const char* kIntroduction = R"(Usage: samebits explain [OPTIONS] [RULE]
+constexpr const char* kExplainHelp = R"(Usage: samebits explain [OPTIONS] [RULE]
 
 Lists the rules, or prints the manual of one: when it fires, a faulty example and its repair.)";
 
@@ -53,7 +53,7 @@ void write_json(std::ostream& out, const std::vector<audit::RuleManual>& manuals
 
 int explain_command(const Arguments& arguments) {
   Output output;
-  Parser parser("explain", kIntroduction);
+  Parser parser("explain", kExplainHelp);
   add_output_options(parser, output);
   const Arguments chosen = parser.parse_operands(arguments, 0, 1, "at most one rule");
 

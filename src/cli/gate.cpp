@@ -17,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kIntroduction = R"(Usage: samebits gate [OPTIONS] TARGET...
+constexpr const char* kGateHelp = R"(Usage: samebits gate [OPTIONS] TARGET...
        samebits gate [OPTIONS] -- COMMAND...
 
 Audits each target, then compares its findings and its bits with the lock. A new finding or changed bits exit 1.
@@ -63,7 +63,7 @@ std::vector<runner::Target> deal(std::vector<runner::Target> all, gate::Shard sh
 Request parse_request(const Arguments& arguments) {
   Request request;
   gate::Options& options = request.options;
-  Parser parser("gate", kIntroduction);
+  Parser parser("gate", kGateHelp);
   parser.flag("update", "Accept the present findings and bits, and write them to the lock.", request.update);
   parser.option("lock", "FILE", "Default: samebits.lock.", store(options.lock_file));
   parser.option(

@@ -13,7 +13,7 @@ namespace {
 
 using report::Json;
 
-constexpr const char* kIntroduction = R"(Usage: samebits run [OPTIONS] TARGET
+constexpr const char* kRunHelp = R"(Usage: samebits run [OPTIONS] TARGET
        samebits run [OPTIONS] -- COMMAND...
 
 Runs a .lua scenario, a .py script or a command once, and prints its metrics and the digest of its results.)";
@@ -83,7 +83,7 @@ void write_json(std::ostream& out, const runner::RunSummary& run) {
 int run_command(const Arguments& arguments) {
   runner::SingleRun request;
   Output output;
-  Parser parser("run", kIntroduction);
+  Parser parser("run", kRunHelp);
   add_output_options(parser, output);
   add_cell_options(parser, request.cell);
   parser.option("trace", "DIR", "Keep the trace there, in place of an earlier run's.", store(request.trace_dir));

@@ -16,7 +16,7 @@ namespace {
 using report::Colour;
 using report::Json;
 
-constexpr const char* kIntroduction = R"(Usage: samebits show [OPTIONS] TRACE
+constexpr const char* kShowHelp = R"(Usage: samebits show [OPTIONS] TRACE
 
 Prints the events of a trace file, or of each one in a folder. With --format json, one object a line.
 Of a trace that is cut short it prints the intact part, and exits 3.)";
@@ -120,7 +120,7 @@ bool show_trace(const std::filesystem::path& file, const Filter& filter, Format 
 int show_command(const Arguments& arguments) {
   Filter filter;
   Output output;
-  Parser parser("show", kIntroduction);
+  Parser parser("show", kShowHelp);
   add_output_options(parser, output);
   parser.repeatable("event", "KIND,...", "Only these kinds of event: draw, op, metric and so on.",
                     [&](const std::string& list) {

@@ -15,7 +15,7 @@ namespace {
 
 using ops::DType;
 
-constexpr std::string_view kMagic = "\x93NUMPY";
+constexpr std::string_view kNpyMagic = "\x93NUMPY";
 constexpr int kNewestVersion = 3;
 
 struct Element {
@@ -96,8 +96,8 @@ std::string_view take(std::string_view& bytes, std::size_t count) {
 
 Header take_header(std::string_view& bytes) {
   if (bytes.starts_with("PK")) throw Error("it is a .npz archive; unzip it, and read the .npy files inside");
-  if (!bytes.starts_with(kMagic)) throw Error("it is not a .npy file");
-  const int version = static_cast<unsigned char>(take(bytes, kMagic.size() + 2)[kMagic.size()]);
+  if (!bytes.starts_with(kNpyMagic)) throw Error("it is not a .npy file");
+  const int version = static_cast<unsigned char>(take(bytes, kNpyMagic.size() + 2)[kNpyMagic.size()]);
   if (version < 1 || version > kNewestVersion) {
     throw Error(fmt::format("it has .npy version {}, and this samebits reads 1 to {}", version, kNewestVersion));
   }

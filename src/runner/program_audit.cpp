@@ -15,7 +15,7 @@
 namespace samebits::runner {
 namespace {
 
-constexpr std::size_t kBaseline = 0;
+constexpr std::size_t kFirstRun = 0;
 // A seed taken from the clock in whole seconds must differ in the rerun.
 constexpr std::chrono::milliseconds kClockTick(1100);
 
@@ -72,7 +72,7 @@ class ProgramAudit {
   RunSummary execute(const std::string& factor, const ProgramRun& run) {
     show_progress(fmt::format("{}: run {} ({})", target_.name, log_.rows().size(), factor));
     RunSummary summary = run_program(target_, options_.settings, run);
-    log_.add(factor, log_.rows().empty() ? std::nullopt : std::optional(kBaseline), summary.record,
+    log_.add(factor, log_.rows().empty() ? std::nullopt : std::optional(kFirstRun), summary.record,
              trace::trace_files(run.trace_dir));
     const bool plain = factor == "baseline" || factor == "rerun";
     if (plain && options_.on_plain_run) options_.on_plain_run(trace::trace_files(run.trace_dir));
@@ -123,7 +123,7 @@ class ProgramAudit {
     const ProgramRun first_part = new_run("stop", {{"SAMEBITS_MAX_STEPS", std::to_string(steps)}});
     const report::RunRecord stopped = run_program(target_, options_.settings, first_part).record;
     if (!stopped.succeeded()) {
-      log_.add("resume", kBaseline, stopped, {});
+      log_.add("resume", kFirstRun, stopped, {});
     } else if (stopped.ending == report::Ending::completed) {
       log_.leave_out("resume", fmt::format("the program ends before step {}", steps));
     } else {
