@@ -91,9 +91,10 @@ Change change_of(const Benchmark& benchmark, const std::vector<Timing>& earlier,
     change.verdict = Verdict::added;
   } else {
     change.noise = noise_of(*change.before) + noise_of(*change.after);
-    const double margin = 1 + std::max(change.noise, threshold);
-    if (change.after->median > change.before->median * margin) change.verdict = Verdict::slower;
-    if (change.before->median > change.after->median * margin) change.verdict = Verdict::faster;
+    const double ratio = change.after->median / change.before->median;
+    const double factor = std::max(ratio, 1 / ratio);
+    if (factor > 1 + threshold) change.verdict = Verdict::unclear;
+    if (factor > 1 + std::max(threshold, change.noise)) change.verdict = ratio > 1 ? Verdict::slower : Verdict::faster;
   }
   return change;
 }
@@ -160,7 +161,7 @@ std::size_t Report::count(Verdict verdict) const {
 
 Status Report::status() const {
   if (count(Verdict::slower) > 0) return Status::regressed;
-  const bool compared = count(Verdict::same) + count(Verdict::faster) > 0;
+  const bool compared = count(Verdict::same) + count(Verdict::faster) + count(Verdict::unclear) > 0;
   return compared && count(Verdict::failed) == 0 ? Status::passed : Status::incomplete;
 }
 
@@ -179,7 +180,8 @@ std::string_view name(Outcome outcome) {
 }
 
 std::string_view name(Verdict verdict) {
-  return std::array{"slower", "failed", "faster", "same", "added", "missing"}.at(static_cast<std::size_t>(verdict));
+  return std::array{"slower", "failed", "unclear", "faster", "same", "added", "missing"}.at(
+      static_cast<std::size_t>(verdict));
 }
 
 std::string_view name(Status status) {

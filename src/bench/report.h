@@ -25,7 +25,8 @@ struct Price {
 };
 
 struct Change {
-  enum class Verdict : std::uint8_t { slower, failed, faster, same, added, missing };
+  // An unclear change is beyond the threshold, but within the noise.
+  enum class Verdict : std::uint8_t { slower, failed, unclear, faster, same, added, missing };
   std::string name;
   Verdict verdict = Verdict::same;
   std::optional<Timing> before;

@@ -165,9 +165,9 @@ def test_only_a_change_beyond_noise_and_threshold_counts(samebits, results):
     report = samebits.json("bench", old, new, status=0)
     assert [(one["name"], one["verdict"]) for one in report["changes"]] == [
         ("slower", "slower"),
+        ("noisy", "unclear"),
         ("faster", "faster"),
         ("slight", "same"),
-        ("noisy", "same"),
         ("fresh", "added"),
         ("gone", "missing"),
     ]
