@@ -55,8 +55,8 @@ Op reduction(std::string_view name, decltype(&infer_sum) infer, Rule rule = null
 std::vector<Op> reduction_ops() {
   return {
       reduction("sum", infer_sum, sum_gradient, true),
-      reduction("max", infer_extremum, extremum_gradient),
-      reduction("min", infer_extremum, extremum_gradient),
+      reduction("max", infer_extremum, reduced_extremum_gradient),
+      reduction("min", infer_extremum, reduced_extremum_gradient),
       reduction("all", infer_truth),
       reduction("any", infer_truth),
       reduction("argmax", infer_argmax),
