@@ -6,6 +6,7 @@ configure_file(input: 'html/page_style.h.in', output: 'page_style.h',
 )
 
 report_lib = static_library('report',
+  'comments.cpp',
   'fingerprint.cpp',
   'html/frame.cpp',
   'html/page.cpp',

@@ -1,11 +1,11 @@
 #include "audit/report/source.h"
 
-#include <strings.h>
-
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
+
+#include "audit/report/comments.h"
 
 namespace samebits::report {
 namespace {
@@ -13,21 +13,26 @@ namespace {
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 constexpr std::size_t kLongestLine = 240;
 
-// From the first comment marker outside quotes to the end of the line.
-std::string_view comment(std::string_view line, const std::string& file) {
-  const std::string_view marker = strcasecmp(std::filesystem::path(file).extension().c_str(), ".lua") == 0 ? "--" : "#";
-  char quote = 0;
-  for (std::size_t i = 0; i < line.size(); ++i) {
-    if (quote == 0 && line.substr(i).starts_with(marker)) return line.substr(i);
-    if (quote == 0 && (line[i] == '"' || line[i] == '\'')) {
-      quote = line[i];
-    } else if (quote != 0 && line[i] == '\\') {
-      ++i;
-    } else if (line[i] == quote) {
-      quote = 0;
-    }
+// Up to and with the line of `location`. None when the file is not here, or is shorter.
+std::vector<std::string> lines_through(const audit::Location& location) {
+  std::error_code error;
+  if (!std::filesystem::is_regular_file(location.file, error)) return {};
+  std::ifstream file(location.file, std::ios::binary);
+  std::vector<std::string> lines;
+  while (lines.size() < location.line) {
+    std::string& line = lines.emplace_back();
+    if (!std::getline(file, line)) return {};
+    if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
+    if (line.ends_with('\r')) line.pop_back();
   }
-  return {};
+  return lines;
+}
+
+SplitLine split_line(const audit::Location& location) {
+  CommentSplitter splitter(location.file);
+  SplitLine parts;
+  for (const std::string& line : lines_through(location)) parts = splitter.split(line);
+  return parts;
 }
 
 // Every rule's name has a hyphen, so the list ends at the first word without one. A reason may follow.
@@ -47,24 +52,12 @@ bool comment_allows(std::string_view text, std::string_view rule) {
   return false;
 }
 
-bool is_allowed(const audit::Finding& finding) {
-  const std::optional<std::string> line = source_line(finding.location);
-  return line && comment_allows(comment(*line, finding.location.file), finding.rule);
-}
-
 }  // namespace
 
 std::optional<std::string> source_line(const audit::Location& location) {
-  std::error_code error;
-  if (location.line == 0 || !std::filesystem::is_regular_file(location.file, error)) return std::nullopt;
-  std::ifstream file(location.file, std::ios::binary);
-  std::string line;
-  for (std::uint32_t number = 0; number < location.line; ++number) {
-    if (!std::getline(file, line)) return std::nullopt;
-  }
-  if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
-  if (line.ends_with('\r')) line.pop_back();
-  return line;
+  std::vector<std::string> lines = lines_through(location);
+  if (lines.empty()) return std::nullopt;
+  return std::move(lines.back());
 }
 
 std::optional<std::string> shown_line(const audit::Location& location) {
@@ -76,8 +69,7 @@ std::optional<std::string> shown_line(const audit::Location& location) {
 }
 
 std::string bare_code(const audit::Location& location) {
-  std::string code = source_line(location).value_or("");
-  code.resize(code.size() - comment(code, location.file).size());
+  std::string code = split_line(location).code;
   std::erase_if(code, [](unsigned char c) { return std::isspace(c) != 0; });
   return code;
 }
@@ -93,7 +85,7 @@ std::string short_path(const std::string& file) {
 
 void apply_allow_comments(std::vector<audit::Finding>& findings) {
   for (audit::Finding& finding : findings) {
-    if (!is_allowed(finding)) continue;
+    if (!comment_allows(split_line(finding.location).comments, finding.rule)) continue;
     finding.severity = audit::Severity::note;
     finding.evidence_lines.emplace_back("a comment on this line allows it");
     finding.evidence.push_back({"allowed", true});
