@@ -85,7 +85,7 @@ void stage_from_scenario(const Target& target, const RunSettings& settings, cons
   }
 }
 
-// The recorder ends the program once it has the op, so how the run ends says nothing.
+// The recorder ends the program once it has the capsule, so how the run ends says nothing.
 void stage_from_program(const Target& target, const RunSettings& settings, const Subject& subject,
                         const fs::path& folder, Workspace& workspace) {
   const int threads = subject.run.threads.value_or(1);
@@ -93,7 +93,10 @@ void stage_from_program(const Target& target, const RunSettings& settings, const
       fmt::format("{} {} {} {} {} {}", subject.step, subject.identities.front(), subject.op, threads,
                   subject.factor == "threads" ? subject.reference_threads : threads, folder.string());
   run_program(target, settings,
-              {workspace.new_folder("capture"), workspace.new_folder("run"), {{"SAMEBITS_CAPTURE", request}}});
+              {workspace.new_folder("capture"),
+               workspace.new_folder("run"),
+               {{"SAMEBITS_CAPTURE", request},
+                {"SAMEBITS_MAX_STEPS", std::to_string(std::max<std::int64_t>(0, subject.step) + 1)}}});
 }
 
 // The same finding keeps its name from audit to audit, and the name tells nothing of the script.

@@ -89,6 +89,25 @@ def test_a_thread_count_fault_is_offered_and_reproduces(samebits, scenario):
     assert "not a folder" in samebits("audit", "--capsules", file, target, status=2).stderr
 
 
+def test_the_gate_writes_the_capsule_of_a_device_that_rounds_otherwise(samebits, scenario):
+    target = scenario("""
+        sb.scenario { numerics = "reproducible" }
+        sb.kernel { op = "divide", dtype = "float32", source = [[
+          kernel void by_reciprocal(global const float* a, global const float* b, global float* out, int n) {
+            int i = get_global_id(0);
+            if (i < n) out[i] = a[i] * (1 / b[i]);
+          }
+        ]] }
+        sb.metric("ratio", sb.random.normal({ 500 }) / sb.random.normal({ 500 }))
+    """)
+    samebits("gate", "--update", "--vary=none", target, status=0)
+    (report,) = samebits.json("gate", "--vary=device", "--capsules=out", target, status=1)["targets"]
+    file = handed_over(samebits, report["findings"][0])
+    outcome = samebits.json("capsule", file.name, "--run-kernel", status=1)
+    assert (outcome["op"], outcome["fault"]) == ("divide", "device")
+    assert [(one["shape"], one["synthetic"]) for one in outcome["inputs"]] == [([1], True)] * 2
+
+
 def test_version_1_still_replays(samebits):
     outcome = samebits.json("capsule", VERSION_1, "--run-kernel", status=1)
     assert outcome["op"] == "floor_divide"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from tests.frameworks.test_launchers import TORCHRUN
 
 BUG = Path(__file__).parent / "corpus" / "index-backward-race" / "bug.py"
 
@@ -33,6 +34,30 @@ def test_index_backward_race_reproduces_from_an_empty_folder(samebits, tmp_path)
     outcome = samebits.json("capsule", script, "--python", sys.executable, status=1)
     assert outcome["op"].startswith("aten::index_put") and outcome["verdict"] == "shown"
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.slow
+def test_a_fault_that_only_the_last_rank_has_gets_its_capsule(samebits, scenario):
+    source = """
+        import os
+        import time
+        import torch
+
+        rank = int(os.environ["RANK"])
+        torch.manual_seed(rank)
+        weight = torch.nn.Parameter(torch.ones(()))
+        optimizer = torch.optim.SGD([weight], lr=0.1)
+        values = torch.randn(1 << 20) * rank
+        time.sleep(2 * rank)
+        for _ in range(2):
+            (values.sum() * weight).backward()
+            optimizer.step()
+    """
+    command = ("--", *TORCHRUN, scenario(source, "train.py"))
+    report = samebits.audit("--vary=threads", "--capsules=out", *command, env={"OMP_NUM_THREADS": "2"}, status=0)
+    evidence = report["findings"][0]["evidence"]
+    assert "capsule" in evidence, report["not_checked"]
+    assert samebits.json("capsule", evidence["capsule"], "--python", sys.executable, status=1)["fault"] == "threads"
 
 
 @pytest.fixture

@@ -1,9 +1,9 @@
 """The replay that `audit --capsules` asks for: it runs up to one op, makes that op's capsule, and ends."""
 
+import fcntl
 import os
-import time
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 
@@ -15,7 +15,6 @@ from samebits.recorder.core import Recorder
 from samebits.recorder.sites import Site
 
 REQUEST = "SAMEBITS_CAPTURE"
-_LONGEST_WAIT = 300  # seconds
 
 
 class OpCapturer(OpRecorder):
@@ -48,19 +47,25 @@ class OpCapturer(OpRecorder):
         issued = self._issued[self._recorder.context.thread] = []
         result = super()._dispatch(mode, op, types, args, kwargs)
         if self._identity in issued:
-            self._finish(described, issued.index(self._identity))
+            self._take_turn(described, issued.index(self._identity))
         return result
 
-    def _finish(self, described: tuple[dict[str, Any], list[Any]] | Exception, output: int) -> NoReturn:
-        try:
-            # Every rank has this op. The first makes the capsule; if another ended before it, a launcher would kill it.
-            (self._folder / "claimed").touch(exist_ok=False)
-        except FileExistsError:
-            deadline = time.monotonic() + _LONGEST_WAIT
-            while not (self._folder / "finished").exists() and time.monotonic() < deadline:
-                time.sleep(0.2)
-            os._exit(1)
+    def _take_turn(self, described: tuple[dict[str, Any], list[Any]] | Exception, output: int) -> None:
+        """Every rank has this op, and only some may have inputs that show the fault. So one that fails goes on: if it
+        ended, a launcher would kill the others before their turn."""
+        made = self._folder / "own-values"
         self._recorder.context.muted += 1
+        try:
+            with (self._folder / "turn").open("w") as turn:
+                fcntl.flock(turn, fcntl.LOCK_EX)
+                if not made.exists():
+                    self._make(described, output)
+        finally:
+            self._recorder.context.muted -= 1
+        if made.exists():
+            os._exit(1)  # as a failure, so that a launcher ends the other processes
+
+    def _make(self, described: tuple[dict[str, Any], list[Any]] | Exception, output: int) -> None:
         try:
             if isinstance(described, Exception):
                 raise described
@@ -71,5 +76,3 @@ class OpCapturer(OpRecorder):
                 store.make(self._folder, {**call, **self._threads, "output": output}, inputs)
         except Exception as error:
             (self._folder / "refusal").write_text(str(error))
-        (self._folder / "finished").touch()
-        os._exit(1)  # as a failure, so that a launcher ends the other processes
