@@ -12,7 +12,7 @@ inputs:
     description: This job's share of the targets, as I/N.
     default: "1/1"
   reports:
-    description: The folder that gets samebits.json, samebits.sarif, samebits.xml and samebits.md.
+    description: The folder that gets samebits.json, samebits.sarif, samebits.xml, samebits.md and samebits.html.
     default: samebits-reports
   command:
     description: A samebits that is built already. Without it the action builds its own.

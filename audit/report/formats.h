@@ -4,10 +4,11 @@
 #include <ostream>
 
 #include "audit/report/report.h"
+#include "audit/rules/analysis.h"
 
 namespace samebits::report {
 
-void write_sarif(std::ostream& out, const Report& report);
+void write_sarif(std::ostream& out, const Report& report, std::span<const audit::RuleManual> manuals);
 void write_junit(std::ostream& out, const Report& report);
 // GitHub's flavour, and within its limit for a job summary.
 void write_markdown(std::ostream& out, const Report& report);

@@ -40,11 +40,9 @@ Json json_of(const RunRecord& run) {
 }
 
 Json json_of(const TargetReport& target, audit::Severity fail_on) {
-  Json record{{"target", target.target},
-              {"verdict", name(verdict(target, fail_on))},
-              {"runs", Json::array()},
-              {"findings", Json::array()},
-              {"not_checked", Json::array()}};
+  Json record{{"target", target.target},         {"verdict", name(verdict(target, fail_on))},
+              {"incomplete", target.incomplete}, {"runs", Json::array()},
+              {"findings", Json::array()},       {"not_checked", Json::array()}};
   for (const RunRecord& run : target.runs) record["runs"].push_back(json_of(run));
   for (const audit::Finding& finding : target.findings) record["findings"].push_back(report::json_of(finding));
   for (const audit::NotChecked& gap : target.not_checked) {
@@ -87,7 +85,8 @@ Json json_of(const audit::Finding& finding) {
           {"related", related},
           {"factor", or_null(finding.factor)},
           {"step", or_null(finding.step)},
-          {"evidence", evidence}};
+          {"evidence", evidence},
+          {"evidence_lines", finding.evidence_lines}};
 }
 
 std::string json_line(const Json& value) { return dump(value, -1); }
@@ -101,7 +100,7 @@ void write_document(std::ostream& out, const Json& members) {
 void write_json(std::ostream& out, const Report& report) {
   Json targets = Json::array();
   for (const TargetReport& target : report.targets) targets.push_back(json_of(target, report.fail_on));
-  write_document(out, {{"targets", targets}});
+  write_document(out, {{"fail_on", name(report.fail_on)}, {"targets", targets}});
 }
 
 }  // namespace samebits::report

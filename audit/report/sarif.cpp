@@ -10,7 +10,6 @@
 #include "audit/report/source.h"
 #include "audit/report/terminal.h"
 #include "audit/report/wording.h"
-#include "audit/rules/analysis.h"
 
 namespace samebits::report {
 namespace {
@@ -66,7 +65,8 @@ Json descriptor(const audit::RuleManual& manual) {
     if (code.ends_with('\n')) code.remove_suffix(1);
     if (code.empty()) continue;
     text += fmt::format("\n\n{}:\n{}", title, code);
-    markdown += fmt::format("\n\n**{}:**\n\n```lua\n{}\n```", title, code);
+    markdown +=
+        fmt::format("\n\n**{}:**\n\n```{}\n{}\n```", title, code.starts_with("import ") ? "python" : "lua", code);
   }
   return {{"id", manual.id},
           {"shortDescription", message(manual.summary)},
@@ -75,7 +75,7 @@ Json descriptor(const audit::RuleManual& manual) {
           {"defaultConfiguration", {{"level", manual.severity.starts_with("warning") ? "warning" : "error"}}}};
 }
 
-// A finding that no rule of the audit made, such as the gate's, is its own manual.
+// A finding of an unknown rule, as in a report that a later version wrote, is its own manual.
 std::size_t rule_index(Json& rules, const audit::Finding& finding) {
   for (std::size_t index = 0; index < rules.size(); ++index) {
     if (rules[index]["id"] == finding.rule) return index;
@@ -110,6 +110,7 @@ Json result_of(const audit::Finding& finding, const std::string& target, const s
     result["relatedLocations"].push_back(location);
   }
   if (record["evidence"].contains("allowed")) result["suppressions"] = Json::array({{{"kind", "inSource"}}});
+  if (record["evidence"].contains("accepted")) result["suppressions"].push_back({{"kind", "external"}});
   return result;
 }
 
@@ -125,9 +126,9 @@ void add_notifications(const TargetReport& target, Json& notifications) {
 
 }  // namespace
 
-void write_sarif(std::ostream& out, const Report& report) {
+void write_sarif(std::ostream& out, const Report& report, std::span<const audit::RuleManual> manuals) {
   Json rules = Json::array();
-  for (const audit::RuleManual& manual : audit::rule_manuals()) rules.push_back(descriptor(manual));
+  for (const audit::RuleManual& manual : manuals) rules.push_back(descriptor(manual));
   Json results = Json::array();
   Json notifications = Json::array();
   bool finished = true;

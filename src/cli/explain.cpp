@@ -2,8 +2,8 @@
 #include <nlohmann/json.hpp>
 
 #include "audit/report/json.h"
-#include "audit/rules/analysis.h"
 #include "src/cli/options.h"
+#include "src/gate/manuals.h"
 
 namespace samebits::cli {
 namespace {
@@ -24,13 +24,13 @@ void write_list(std::ostream& out, const std::vector<audit::RuleManual>& manuals
 
 void write_example(std::ostream& out, std::string_view title, std::string_view code, const report::Style& style) {
   code.remove_prefix(std::min(code.find_first_not_of('\n'), code.size()));
-  if (!code.empty())
-    out << '\n' << style.paint(Colour::bold, title) << "\n    " << report::Style{}.paragraph(code, 4) << '\n';
+  out << '\n' << style.paint(Colour::bold, title) << "\n    " << report::Style{}.paragraph(code, 4) << '\n';
 }
 
 void write_manual(std::ostream& out, const audit::RuleManual& manual, const report::Style& style) {
   out << style.paint(Colour::bold, manual.id) << ": " << manual.summary << "\nSeverity: " << manual.severity << "\n\n"
       << style.paragraph(manual.explanation, 0) << '\n';
+  if (manual.faulty_example.empty()) return;  // the gate's own, which no comment allows
   write_example(out, "Faulty:", manual.faulty_example, style);
   write_example(out, "Repaired:", manual.repaired_example, style);
   out << "\nWhere it is deliberate, the comment `samebits: allow " << manual.id << "` on the line makes it a note.\n";
@@ -57,7 +57,7 @@ int explain_command(const Arguments& arguments) {
   add_output_options(parser, output);
   const Arguments chosen = parser.parse_operands(arguments, 0, 1, "at most one rule");
 
-  std::vector<audit::RuleManual> manuals = audit::rule_manuals();
+  std::vector<audit::RuleManual> manuals = gate::all_manuals();
   if (!chosen.empty()) {
     Names ids;
     for (const audit::RuleManual& manual : manuals) ids.emplace_back(manual.id);

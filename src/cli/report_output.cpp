@@ -4,6 +4,7 @@
 #include "audit/report/json.h"
 #include "audit/report/text.h"
 #include "src/cli/options.h"
+#include "src/gate/manuals.h"
 
 namespace samebits::cli {
 namespace {
@@ -39,7 +40,7 @@ int print_report(const Output& output, const report::Report& report) {
       case Format::json:
         return report::write_json(out, report);
       case Format::sarif:
-        return report::write_sarif(out, report);
+        return report::write_sarif(out, report, gate::all_manuals());
       case Format::junit:
         return report::write_junit(out, report);
       case Format::markdown:

@@ -18,6 +18,7 @@ using SeriesByName = std::map<std::string, Results::Series>;
 
 constexpr std::size_t kMarkBudget = 4096;
 constexpr std::size_t kFewestMarks = 8;  // of one series, however many there are
+constexpr std::size_t kEarlySlots = 11;  // the set-up and ten steps
 constexpr std::size_t kNamesShown = 4;
 
 audit::Location user_line(const trace::Site& site) {
@@ -54,6 +55,7 @@ void read_process(trace::Reader& reader, Results& results) {
           (variable ? "variable " : "output ") + write->variable, write->site, write->value);
     } else if (const auto* op = std::get_if<trace::Op>(event)) {
       results.used_opencl |= op->device.starts_with("opencl");
+      results.used_cuda |= op->device.starts_with("cuda");
     }
   }
   if (!has_variables) results.series.merge(incidental);
@@ -69,16 +71,16 @@ std::string digits_of(const std::vector<Digest>& digests, std::size_t length) {
 
 std::size_t divide_up(std::size_t count, std::size_t size) { return (count + size - 1) / size; }
 
-Digests condense(const Results& results, std::size_t span) {
-  Digests digests{.span = span};
+Digests condense(const Results& results, std::size_t early, std::size_t span) {
+  Digests digests{.early = early, .span = span};
   std::vector<Digest> steps(results.slots);
   for (const auto& [name, series] : results.series) {
     const Digest named = trace::digest_text(name);
     Digest whole = 0;
-    std::vector<Digest> marks(divide_up(results.slots, span));
+    std::vector<Digest> marks(digests.mark_of(results.slots - 1) + 1);
     for (const auto& [slot, value] : series.by_slot) {
       const Digest digest = combine(combine(named, slot), value);
-      for (Digest* sum : {&whole, &steps[slot], &marks[slot / span]}) *sum = combine(*sum, digest);
+      for (Digest* sum : {&whole, &steps[slot], &marks[digests.mark_of(slot)]}) *sum = combine(*sum, digest);
     }
     digests.series[name] = {fmt::format("{:016x}", whole), digits_of(marks, kMarkLength)};
   }
@@ -98,7 +100,7 @@ std::optional<std::size_t> first_mismatch(std::string a, std::string b, std::siz
 // The names of the series that differ, by the first span in which they do.
 std::map<std::size_t, std::vector<std::string>> changed_series(Digests locked, Digests now) {
   for (const auto& entry : now.series) locked.series.try_emplace(entry.first);
-  const std::size_t last_span = (std::max(locked.slots(), now.slots()) - 1) / locked.span;
+  const std::size_t last_span = locked.mark_of(std::max(locked.slots(), now.slots()) - 1);
   std::map<std::size_t, std::vector<std::string>> changed;
   for (const auto& [name, before] : locked.series) {
     const Digests::Series& after = now.series[name];
@@ -110,9 +112,10 @@ std::map<std::size_t, std::vector<std::string>> changed_series(Digests locked, D
 
 std::string slot_text(std::size_t slot) { return slot == 0 ? "the set-up" : fmt::format("step {}", slot - 1); }
 
-std::string span_text(std::size_t index, std::size_t span) {
-  if (span == 1) return slot_text(index);
-  return fmt::format("{} to {}", slot_text(index * span), slot_text((index + 1) * span - 1));
+std::string span_text(std::size_t mark, const Digests& digests) {
+  const std::size_t first = digests.first_slot(mark);
+  const std::size_t last = digests.first_slot(mark + 1) - 1;
+  return first == last ? slot_text(first) : fmt::format("{} to {}", slot_text(first), slot_text(last));
 }
 
 std::string names_text(std::vector<std::string> names, const Digests& locked, const Digests& now) {
@@ -149,29 +152,30 @@ Results read_results(const std::vector<std::filesystem::path>& traces) {
 
 Digests condense(const Results& results) {
   const std::size_t marks = std::max(kFewestMarks, kMarkBudget / std::max<std::size_t>(1, results.series.size()));
-  return condense(results, divide_up(results.slots, marks));
+  const std::size_t span = divide_up(results.slots, marks);
+  return condense(results, span == 1 ? 0 : kEarlySlots, span);
 }
 
 std::optional<audit::Finding> first_change(const Digests& locked, const Results& results) {
-  const Digests now = condense(results, locked.span);
+  const Digests now = condense(results, locked.early, locked.span);
   const std::optional<std::size_t> by_steps = first_mismatch(locked.steps, now.steps, kStepDigestLength);
   const std::map<std::size_t, std::vector<std::string>> changed = changed_series(locked, now);
   if (!by_steps && changed.empty()) return std::nullopt;
 
-  const std::size_t slot = by_steps ? *by_steps : changed.begin()->first * locked.span;
+  const std::size_t slot = by_steps ? *by_steps : locked.first_slot(changed.begin()->first);
   const std::vector<std::string> names = changed.empty() ? std::vector<std::string>() : changed.begin()->second;
   audit::Finding finding{.message = fmt::format("first {} {}", slot == 0 ? "in" : "at", slot_text(slot)),
                          .location = place_of(names, slot, results),
                          .evidence = {{"changed", names}}};
   if (slot > 0) finding.step = slot - 1;
   if (!names.empty()) {
-    const bool exact = names.size() == 1 || (locked.span == 1 && changed.begin()->first == slot);
+    const bool exact = names.size() == 1 || locked.first_slot(changed.begin()->first + 1) == slot + 1;
     finding.message += fmt::format(", in {}{}", exact ? "" : "one or more of ", names_text(names, locked, now));
   }
   for (const auto& [span, later] : changed) {
     if (finding.evidence_lines.size() == kNamesShown) break;
     finding.evidence_lines.push_back(
-        fmt::format("{}: the first change of {}", span_text(span, locked.span), names_text(later, locked, now)));
+        fmt::format("{}: the first change of {}", span_text(span, locked), names_text(later, locked, now)));
   }
   if (now.slots() != locked.slots()) {
     finding.evidence_lines.push_back(fmt::format("the locked run ended with {}, and this one with {}",

@@ -2,7 +2,8 @@
 //
 // Three sizes of digest share the work. One of 64 bits for each metric and variable detects a change. One of 24 bits
 // for each step finds the first step. A mark of 12 bits for each metric or variable and each span of steps says which
-// of them changed there. Spans are single steps until the marks would outgrow their budget.
+// of them changed there. Spans are single steps until the marks would outgrow their budget, and even then
+// at the start of the run, where most changes of a program show.
 #pragma once
 
 #include <filesystem>
@@ -32,6 +33,7 @@ struct Results {
   std::size_t slots = 1;
   trace::Header header;  // of the highest rank
   bool used_opencl = false;
+  bool used_cuda = false;
 };
 
 // What a lock stores. Its derivation from `Results` is part of the lock's format.
@@ -42,10 +44,13 @@ struct Digests {
     bool operator==(const Series&) const = default;
   };
   std::string steps;
-  std::size_t span = 1;
+  std::size_t early = 0;  // so many slots have a mark each
+  std::size_t span = 1;   // and from there on, so many share one
   std::map<std::string, Series> series;
 
   std::size_t slots() const { return steps.size() / kStepDigestLength; }
+  std::size_t mark_of(std::size_t slot) const { return slot < early ? slot : early + (slot - early) / span; }
+  std::size_t first_slot(std::size_t mark) const { return mark < early ? mark : early + (mark - early) * span; }
   bool operator==(const Digests&) const = default;
 };
 

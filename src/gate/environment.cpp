@@ -6,6 +6,8 @@
 
 #include <array>
 #include <fstream>
+#include <set>
+#include <sstream>
 
 #include "audit/report/terminal.h"
 #include "audit/trace/settings.h"
@@ -69,6 +71,24 @@ std::string opencl_drivers() {
   return report::joined(devices, "; ");
 }
 
+// JAX takes a GPU where there is one, and its trace does not say so.
+bool may_have_used_gpu(const Results& results) {
+  const trace::Settings& settings = results.header.settings;
+  return results.used_cuda || trace::setting(settings, "device") != "cpu" || settings.contains("jax");
+}
+
+// Each model once, with its driver: how many there are of one changes no kernel.
+std::string nvidia_gpus() {
+  const runner::Exit exit =
+      runner::run_command({.arguments = {"nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"},
+                           .timeout = kDeviceListSeconds});
+  if (!exit.succeeded()) return "none that nvidia-smi lists";
+  std::istringstream lines(exit.last_output);
+  std::set<std::string> models;
+  for (std::string line; std::getline(lines, line);) models.insert(line);
+  return report::joined({models.begin(), models.end()}, "; ");
+}
+
 void add_machine(const Results& results, trace::Settings& environment) {
   utsname system{};
   uname(&system);
@@ -78,7 +98,10 @@ void add_machine(const Results& results, trace::Settings& environment) {
   environment["cpu"] = cpu_field("model name", "CPU part");
   environment["cpu-features"] = vector_features();
   environment["libc"] = libc.data();
-  if (results.header.producer == "python") environment["kernel-variables"] = kernel_variables();
+  if (results.header.producer == "python") {
+    environment["kernel-variables"] = kernel_variables();
+    if (may_have_used_gpu(results)) environment["gpu"] = nvidia_gpus();
+  }
   if (results.used_opencl) environment["opencl"] = opencl_drivers();
 }
 

@@ -7,6 +7,7 @@
 #include "audit/trace/settings.h"
 #include "ops/numerics_version.h"
 #include "src/gate/environment.h"
+#include "src/gate/manuals.h"
 #include "src/runner/audit.h"
 
 namespace samebits::gate {
@@ -118,13 +119,16 @@ void accept(TargetReport& report, std::vector<Accepted> accepted, const Options&
   }
 }
 
-void add_error(TargetReport& report, const Target& target, Finding finding) {
-  if (finding.location.file.empty() && target.command.empty()) finding.location = {target.name};
+// Code scanning shows no result that has no file, and a command has none of its own.
+void add_error(TargetReport& report, const Target& target, const Options& options, Finding finding) {
+  if (finding.location.file.empty()) {
+    finding.location = {target.command.empty() ? target.name : options.lock_file.string()};
+  }
   report.findings.insert(report.findings.begin(), std::move(finding));
 }
 
 Finding not_locked(const Key& key, const Lock& lock) {
-  Finding finding{.rule = "not-locked",
+  Finding finding{.rule = kNotLocked,
                   .message = fmt::format("the lock has no entry for {} with {}", key.target, describe(key.options)),
                   .why = "The target is new or has moved, or it was locked with another seed or other parameters.",
                   .fix = "Run the same command with --update, and commit the lock."};
@@ -173,21 +177,21 @@ void compare_digests(Audited& audited, const Entry& entry, const Target& target,
   }
   std::optional<Finding> change = first_change(*entry.digests, results);
   if (!change) return;
-  change->rule = "changed-bits";
+  change->rule = kChangedBits;
   change->message = "the results differ from the lock, " + change->message;
   change->why = "The code, its data or its settings compute something else than when the lock was written.";
   change->fix = "If the change is meant, run the same command with --update, and commit the lock.";
   for (const std::string& phrase : differences(entry.settings, settings_of(results))) {
     change->evidence_lines.push_back(phrase);
   }
-  add_error(report, target, std::move(*change));
+  add_error(report, target, options, std::move(*change));
 }
 
 std::optional<Finding> differs_on_rerun(const std::vector<Results>& runs, const Digests& digests) {
   for (std::size_t i = 1; i < runs.size(); ++i) {
     std::optional<Finding> change = first_change(digests, runs[i]);
     if (!change) continue;
-    change->rule = "unstable-digests";
+    change->rule = kUnstableDigests;
     change->factor = "rerun";
     change->message = "--update refuses to lock digests that differ on a rerun, " + change->message;
     change->why = "A lock of one run's bits would fail on the next run.";
@@ -207,7 +211,7 @@ TargetReport check(const Target& target, const Options& options, const Lock& loc
   const Key key = key_of(target, options);
   const auto entry = lock.find(key);
   if (entry == lock.end()) {
-    add_error(report, target, not_locked(key, lock));
+    add_error(report, target, options, not_locked(key, lock));
     return report;
   }
   excuse_explained_failures(report);
@@ -236,7 +240,7 @@ TargetReport relock(const Target& target, const Options& options, Lock& changes)
   } else {
     entry.digests = condense(results);
     if (std::optional<Finding> refusal = differs_on_rerun(audited.plain_runs, *entry.digests)) {
-      add_error(report, target, std::move(*refusal));
+      add_error(report, target, options, std::move(*refusal));
       return report;
     }
     if (results.series.empty()) report.not_checked.push_back({kDigests, "the run has no metric, variable or output"});

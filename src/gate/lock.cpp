@@ -24,7 +24,11 @@ Json json_of(const Digests& digests) {
   }
   Json series = Json::object();
   for (const auto& [name, one] : digests.series) series[name] = one.digest + " " + one.marks;
-  return {{"steps", steps}, {"span", digests.span}, {"series", series}};
+  Json json{{"steps", steps}};
+  if (digests.early != 0) json["early"] = digests.early;
+  json["span"] = digests.span;
+  json["series"] = series;
+  return json;
 }
 
 Json json_of(const Key& key, const Entry& entry) {
@@ -50,9 +54,11 @@ Digests digests_from(const Json& json) {
   require(digests.slots() > 0 && digests.steps.size() % kStepDigestLength == 0 && has_only_digits(digests.steps),
           "its step digests are malformed");
   const auto span = json.at("span").get<std::int64_t>();
-  require(span > 0 && span < kLongestSpan, "its span is out of range");
+  const auto early = json.value("early", std::int64_t{0});
+  require(span > 0 && span < kLongestSpan && early >= 0 && early < kLongestSpan, "its span is out of range");
+  digests.early = early;
   digests.span = span;
-  const std::size_t marks = (digests.slots() + digests.span - 1) / digests.span * kMarkLength;
+  const std::size_t marks = (digests.mark_of(digests.slots() - 1) + 1) * kMarkLength;
   for (const auto& [name, text] : json.at("series").get<trace::Settings>()) {
     const std::string fault = fmt::format("the digests of {} are malformed", name);
     require(text.size() == kSeriesDigestLength + 1 + marks, fault);

@@ -167,15 +167,10 @@ void write_part(std::ostream& out, const report::Report& report, std::optional<S
   report::write_json(usual, report);
   Json document = Json::parse(usual.str());
   for (std::size_t t = 0; t < report.targets.size(); ++t) {
-    const report::TargetReport& target = report.targets[t];
-    Json& json = document["targets"][t];
-    json["incomplete"] = target.incomplete;
-    for (const report::MetricHistory& metric : target.metrics) json["pictures"].push_back(json_of(metric));
-    for (std::size_t f = 0; f < target.findings.size(); ++f) {
-      json["findings"][f]["evidence_lines"] = target.findings[f].evidence_lines;
+    for (const report::MetricHistory& metric : report.targets[t].metrics) {
+      document["targets"][t]["pictures"].push_back(json_of(metric));
     }
   }
-  document["fail_on"] = report::name(report.fail_on);
   if (shard) document["shard"] = {{"index", shard->index}, {"count", shard->count}};
   report::write_document(out, document);
 }

@@ -13,7 +13,7 @@ struct Shard {
   std::int64_t count = 1;
 };
 
-// The usual JSON report, with what the other formats need besides.
+// The usual JSON report, with the shard and the curves for the page besides.
 void write_part(std::ostream& out, const report::Report& report, std::optional<Shard> shard);
 
 // Adds the targets in these JSON reports to `report`, sorted, and takes on a stricter `fail_on` from them. Shards that

@@ -1,6 +1,7 @@
 """The gate and its lock, on scenarios and on Python programs."""
 
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -104,6 +105,12 @@ def test_long_run_has_a_small_lock_and_an_exact_step(gate, scenario, lock):
     edit(path, "step * params.scale", "step == 7777 and 0 or step")
     (finding,) = gate(path, status=1)["findings"]
     assert (finding["step"], finding["evidence"]["changed"]) == (7777, ["metric late"])
+    # The variable changes a step before the metric does, and at the start of a run the lock can tell.
+    scenario(
+        STEADY.replace("steps = 6", "steps = 10000").replace("\nend", "\n  if step == 3 then w:assign(-w) end\nend")
+    )
+    (finding,) = gate(path, status=1)["findings"]
+    assert (finding["step"], finding["evidence"]["changed"]) == (3, ["variable w"])
 
 
 def test_accepted_finding_survives_moved_lines_and_comments(gate, scenario, lock):
@@ -111,6 +118,7 @@ def test_accepted_finding_survives_moved_lines_and_comments(gate, scenario, lock
     gate("--update", path)
     written = lock.read_bytes()
     path.write_text("-- a comment\n\n" + path.read_text().replace("})))\n", "})))  -- why\n\n").replace("\n  ", "\n\t"))
+    edit(path, "normal({ 32 },", "normal({ 32 }, --[[ it's the same ]]")
     (finding,) = gate(path)["findings"]
     assert (finding["rule"], finding["severity"], finding["evidence"]["accepted"]) == ("seed-reuse", "note", True)
     gate("--fail-on", "note", path)
@@ -218,6 +226,36 @@ def test_python_program(gate, scenario):
     edit(path, "random.random()", "random.random() + (step == 2)")
     (finding,) = gate(*arguments, env=one_thread, status=1)["findings"]
     assert (finding["step"], finding["evidence"]["changed"]) == (2, ["metric noise"])
+
+
+def test_the_gpu_is_part_of_the_environment_of_a_program_that_used_one(gate, scenario, lock):
+    """With stand-ins: the program only claims the device, and nvidia-smi is a script."""
+    tool = scenario('#!/bin/sh\necho "$GPU"; echo "$GPU"', "bin/nvidia-smi")
+    tool.chmod(0o755)
+    first, second = ({"PATH": f"{tool.parent}:{os.environ['PATH']}", "GPU": gpu} for gpu in ("A, 1.0", "A, 2.0"))
+    arguments = ("--python", sys.executable, scenario(PROGRAM, "train.py"))
+    gate("--update", *arguments, env=first)
+    assert "gpu" not in entries(lock)[0]["environment"]
+    edit(arguments[-1], "random.seed", 'samebits._recorder.details["device"] = "cuda:0"\nrandom.seed')
+    gate("--update", *arguments, env=first)
+    why = gate(*arguments, env=second, status=3)["not_checked"][-1]["why"]
+    assert "gpu is 'A, 1.0' in the lock and 'A, 2.0' here" in why
+
+
+def test_the_gates_findings_have_a_manual_and_a_place(samebits, gate, scenario):
+    gate("--update", scenario(STEADY))
+    (finding,) = gate("--", sys.executable, scenario(PROGRAM, "train.py"), status=1)["findings"]
+    assert (finding["rule"], finding["location"]["file"]) == ("not-locked", "samebits.lock")
+    for rule in ("changed-bits", "not-locked", "unstable-digests"):
+        manual = samebits("explain", rule, status=0).stdout
+        assert "--update" in manual and "allow" not in manual
+
+
+def test_any_json_report_can_be_rendered_again(samebits, scenario):
+    path = scenario(FAULTY.replace("})))\nend", "}))) -- samebits: allow seed-reuse\nend"))
+    arguments = ("audit", *QUICK, "--fail-on", "note", path)
+    samebits(*arguments, "--format", "json", "-o", "report.json", status=1)
+    assert samebits("merge", "report.json", status=1).stdout == samebits(*arguments, status=1).stdout
 
 
 def test_update_refuses_digests_that_differ_on_a_rerun(gate, scenario, lock):

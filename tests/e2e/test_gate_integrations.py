@@ -74,6 +74,7 @@ def test_github_action(shell, project, root, tmp_path):
     assert "changed-bits" in shell(step["run"], status=1, **env)
     assert (tmp_path / "output").read_text().split() == ["status=2", "status=0", "status=1"]
     assert "changed-bits" in (tmp_path / "summary").read_text()
+    assert "<svg" in (tmp_path / "samebits-reports/samebits.html").read_text()
     (run,) = json.loads((tmp_path / "samebits-reports/samebits.sarif").read_text())["runs"]
     assert [result["ruleId"] for result in run["results"]] == ["changed-bits"]
 

@@ -101,7 +101,8 @@ def test_sarif_has_the_finding_and_the_manual_of_its_rule(samebits, report, scen
     rules = run["tool"]["driver"]["rules"]
     assert rules[result["ruleIndex"]]["id"] == "seed-reuse"
     assert [rule["id"] for rule in rules] == [rule["rule"] for rule in samebits.json("explain")["rules"]]
-    assert all("Repaired" in rule["help"]["text"] and "```" in rule["help"]["markdown"] for rule in rules)
+    without_examples = {rule["id"] for rule in rules if "**Repaired:**\n\n```" not in rule["help"]["markdown"]}
+    assert without_examples == {"changed-bits", "not-locked", "unstable-digests"}
     assert not any("{{" in rule["help"]["markdown"] for rule in rules)
     assert run["invocations"][0]["executionSuccessful"] is True
 

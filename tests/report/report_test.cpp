@@ -105,11 +105,11 @@ TEST_F(ReportTest, JsonHasTheDocumentedFields) {
   EXPECT_EQ(target["verdict"], "findings");
   EXPECT_EQ(target["runs"][1], Json::parse(R"({"factor": "threads", "mode": "graph", "device": "cpu", "threads": 1,
                                                "digest": "ab", "reference": 0, "outcome": "completed"})"));
-  EXPECT_EQ(target["findings"][0], Json::parse(R"({
+  EXPECT_EQ(target["findings"][0], Json::parse(R"json({
       "rule": "seed-reuse", "severity": "error", "message": "two draws read one stream", "why": "they share a key",
       "fix": "split the key", "location": {"file": "train.lua", "line": 2},
       "related": [{"file": "train.lua", "line": 1, "note": "the first draw"}], "factor": null, "step": 3,
-      "evidence": {"overlap": 8, "worst": "Infinity"}})"));
+      "evidence": {"overlap": 8, "worst": "Infinity"}, "evidence_lines": ["blocks [0, 64)", "blocks [0, 8)"]})json"));
   EXPECT_EQ(target["not_checked"], Json::parse(R"([{"what": "resume", "why": "no checkpoint"}])"));
 }
 
@@ -153,6 +153,23 @@ TEST_F(ReportTest, OnlyACommentThatNamesTheRuleAllowsIt) {
   EXPECT_FALSE(allows("a.py", "f()  # samebits: allow seed-reuses"));
   EXPECT_FALSE(allows("a.py", "f('# samebits: allow seed-reuse')"));
   EXPECT_FALSE(allows("a.lua", "f()\n-- samebits: allow seed-reuse"));
+  EXPECT_FALSE(allows("a.lua", "f([[ -- samebits: allow seed-reuse ]])"));
+  EXPECT_FALSE(allows("a.lua", "f(--[[ a ]] 'samebits: allow seed-reuse')"));
+}
+
+TEST_F(ReportTest, CommentsOfEveryFormLeaveTheCodeAsItIs) {
+  const auto last_line = [](const std::string& file, const std::string& text) {
+    std::ofstream(file) << text;
+    return bare_code({file, static_cast<std::uint32_t>(std::count(text.begin(), text.end(), '\n') + 1)});
+  };
+  for (const char* text : {"f(a, b) -- it's", "f(a, --[[ it's ]] b)", "--[=[ ]] ]=] f(a, b) --[[", "f(a, b) --[ a",
+                           "--[[ it's\n-- ]] f(a, b)", "-- --[[\nf(a, b)", "s = '--[['\nf(a, b)", "--[[ \\]] f(a, b)",
+                           "s = 'open\nf(a, b) -- c"}) {
+    EXPECT_EQ(last_line("a.lua", text), "f(a,b)") << text;
+  }
+  EXPECT_EQ(last_line("a.lua", "s = [[\n-- ]] .. f(#t[i[1]]) -- c"), "--]]..f(#t[i[1]])");
+  EXPECT_EQ(last_line("a.lua", "s = 'a\\\n--' -- c"), "--'");
+  EXPECT_EQ(last_line("a.py", "f('''it's\n# ''', a--b, '')  # c"), "#''',a--b,'')");
 }
 
 }  // namespace

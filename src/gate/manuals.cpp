@@ -1,0 +1,40 @@
+#include "src/gate/manuals.h"
+
+namespace samebits::gate {
+
+std::vector<audit::RuleManual> all_manuals() {
+  std::vector<audit::RuleManual> manuals = audit::rule_manuals();
+  manuals.push_back(
+      {.id = kChangedBits,
+       .summary = "The gate finds other results than the lock holds",
+       .severity = "error",
+       .explanation =
+           "A metric or a variable of the baseline run has other bits than when the lock was written. The finding "
+           "gives the first step that differs and what differs there. Its line is where that value is written; the "
+           "cause is any change of code, data or settings that leads to it.\n\n"
+           "If the change is meant, run the same `samebits gate` command with `--update`, and commit the lock. To see "
+           "the first op that differs, record both versions with `samebits run --trace DIR`, and compare them with "
+           "`samebits diff`."});
+  manuals.push_back(
+      {.id = kNotLocked,
+       .summary = "The gate's lock has no entry for a target",
+       .severity = "error",
+       .explanation =
+           "An entry is known by the target's path from the lock's folder, or by its command, and by the `--seed`, "
+           "`--param`, `--numerics` and `--max-steps` given. This target is new, has moved, or was locked with other "
+           "options, so nothing says what its results should be.\n\n"
+           "Give the options with which it was locked, or run the same `samebits gate` command with `--update`, and "
+           "commit the lock."});
+  manuals.push_back(
+      {.id = kUnstableDigests,
+       .summary = "The gate cannot lock results that differ on a rerun",
+       .severity = "error",
+       .explanation =
+           "`samebits gate --update` runs the baseline twice. These two runs gave other bits, so a lock of either "
+           "would fail on the next run. The target's entry stays as it was.\n\n"
+           "Repair the cause, which the target's other findings name. Until then, `--update --digests none` locks "
+           "its findings alone."});
+  return manuals;
+}
+
+}  // namespace samebits::gate
