@@ -57,10 +57,8 @@ void DrawIndex::see(Cursor& cursor, const trace::Event& event) {
 
 void DrawIndex::add(Cursor& cursor, const trace::Draw& draw) {
   // A frozen draw needs no index: its producer says that it is a repeat.
-  if (draw.recomputation || draw.frozen || draw.purpose == trace::Purpose::seeding ||
-      draw.purpose == trace::Purpose::synthesis) {
-    return;
-  }
+  if (draw.recomputation || draw.frozen || draw.purpose == trace::Purpose::synthesis) return;
+  if (draw.purpose == trace::Purpose::seeding && cursor.place(draw.site).op != "split") return;
   DrawSource source{.place = &cursor.place(draw.site),
                     .caller = &cursor.place(draw.caller),
                     .global_seed = &cursor.global_seed(),

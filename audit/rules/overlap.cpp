@@ -25,7 +25,9 @@ bool paired(const DrawnRange& first, const DrawnRange& second, std::size_t reade
   const bool noise = a.place->op.ends_with("normal") || a.place->op == "dropout";
   const bool one_function = a.place->location == b.place->location ||
                             (a.process->python && !a.place->direct && a.place->callee == b.place->callee);
-  return a.place != b.place && !noise && one_function && first.digest == second.digest &&
+  // A dataset runs ahead of the steps, so one may end between the two.
+  const bool one_line_twice = a.process->python && !a.place->direct && readers == 2 && second.step - first.step <= 1;
+  return (a.place != b.place || one_line_twice) && !noise && one_function && first.digest == second.digest &&
          a.generator->variant == b.generator->variant && (a.process->python || !a.generator->owner.ends_with("kernel"));
 }
 
@@ -94,6 +96,10 @@ bool deliberate(const DrawnRange& first, const DrawnRange& second, std::size_t r
   const DrawSource& b = *second.source;
   const Reach reach = reach_between(*a.process, *b.process);
   if (a.evaluation && b.evaluation) return true;
+  // A key that is split twice gives the same parts twice, which shows if anything draws from them.
+  if (a.purpose == Purpose::seeding || b.purpose == Purpose::seeding) {
+    return a.purpose == b.purpose || a.evaluation || b.evaluation || reach != Reach::one_process;
+  }
   // Evaluation under a fixed seed often borrows the seed that the program began with.
   if ((a.evaluation || b.evaluation) && a.sequential && a.process->python) return true;
   if (a.purpose == Purpose::initialization || b.purpose == Purpose::initialization) {

@@ -100,6 +100,9 @@ void explain_one_process(const Overlap& overlap, Finding& finding) {
     finding.fix = source.purpose == trace::Purpose::order
                       ? "Shuffle with Dataset.shuffle, and give fit that dataset in place of arrays."
                       : "Draw from a tf.random.Generator made outside the map, or make one pass over Dataset.repeat.";
+  } else if (python && source.generator->owner == "key" && source.generator->family == "tensorflow") {
+    finding.why = "A stateless draw is a pure function of its seed, and this place was given the same seed again.";
+    finding.fix = "Give it a seed that includes the step and the example, or in Keras a keras.random.SeedGenerator.";
   } else if (source.generator->owner == "key" || (python && !source.sequential && source.generator->owner.empty())) {
     finding.why = "A draw is a pure function of its key, and this place was given the same key again.";
     finding.fix = python ? "Derive a new key for every draw, by splitting it or by folding in the step and the example."
@@ -141,6 +144,9 @@ Finding describe_repeat(const Overlap& overlap) {
     explain_one_process(overlap, finding);
   } else {
     explain_processes(overlap, finding);
+  }
+  if (b.generator->owner == "key" && b.process->python) {
+    relate(finding, overlap.seeded_at().location, "the key is made here");
   }
   return finding;
 }

@@ -12,15 +12,18 @@ namespace {
 constexpr RuleManual kSeedReuse = {
     .id = "seed-reuse",
     .summary = "Two different places read overlapping parts of one stream",
-    .severity = "error",
+    .severity = "error; warning or note for a key that is both split and drawn from",
     .explanation =
         "Two draws that should be independent are made from the same random bits. Their values need not look alike, "
         "since one may be uniform and the other normal, but they are correlated, and a model can learn that.\n\n"
         "The proof is in one run: each draw records its key and the blocks that it read, or the state of its "
         "generator. Draws without an address count only when their values agree so often that chance gives it less "
         "than once in a million audits.\n\n"
+        "A key that is split and also drawn from gives its parts the bits of that draw. The parts are hashed again "
+        "before use, so that is a warning if it happens step after step, and a note otherwise.\n\n"
         "These are deliberate, and raise nothing above a note: draws made during evaluation, among themselves; "
-        "recomputation for a gradient; an image and its mask flipped or cropped together by one function; one seed "
+        "recomputation for a gradient, or of a loss to show it; "
+        "an image and its mask flipped or cropped together by one function; one seed "
         "given to several libraries.",
     .faulty_example = R"(for step in sb.steps(5) do
   local key = sb.key(7):fold(step)
@@ -48,6 +51,29 @@ bool harmless(const Overlap& overlap) {
   return shuffle || !a.place->direct || !b.place->direct;
 }
 
+// JAX programs often compute a loss to print it, and then its gradient with the same key.
+bool shows_the_loss(const Overlap& overlap) {
+  const DrawSource& a = *overlap.first.source;
+  const DrawSource& b = *overlap.second.source;
+  return b.generator->family == "jax" && a.evaluation != b.evaluation && a.place->location == b.place->location &&
+         overlap.first.digest == overlap.second.digest && overlap.second.step - overlap.first.step <= 1;
+}
+
+bool splits(const DrawnRange& range) { return range.source->purpose == trace::Purpose::seeding; }
+
+Finding describe_split(const Overlap& overlap, const Place& split, const Place& sampler) {
+  Finding finding = start_finding(kSeedReuse.id, overlap);
+  finding.severity = overlap.recurs ? Severity::warning : Severity::note;
+  finding.location = sampler.location;
+  finding.message = fmt::format("{} draws from a key that is also split at {}, {}{}", sampler.op,
+                                line_of(split.location, sampler.location), overlap.count > 1 ? "first " : "",
+                                at_step(overlap.second.step));
+  finding.why = "The parts of the key are made from the same bits as this draw, so they are not independent of it.";
+  finding.fix = "Split off one more part, and draw from that. A key that was split or drawn from is spent.";
+  relate(finding, split.location, "the key is split here");
+  return finding;
+}
+
 void explain(const Overlap& overlap, Finding& finding) {
   const DrawSource& source = *overlap.second.source;
   const Generator& generator = *source.generator;
@@ -66,6 +92,12 @@ void explain(const Overlap& overlap, Finding& finding) {
   } else if (source.sequential || source.value_bits > 0 || (!python && generator.owner != "key")) {
     finding.why = fmt::format("Both draws start from one generator state: {} was set or copied twice.", seed);
     finding.fix = "Seed once and let both places draw from that generator, or give each a seed of its own.";
+  } else if (python && source.purpose == trace::Purpose::initialization) {
+    finding.why = "Both initializers have one seed, so the two layers start from the same or from correlated weights.";
+    finding.fix = "Give each layer an initializer of its own, with another seed or with none after set_random_seed.";
+  } else if (python && generator.family == "tensorflow") {
+    finding.why = "Both draws were given the same seed, so they are made from the same bits and are correlated.";
+    finding.fix = "Give each layer its own seed=, and each stateless op its own part of tf.random.split(seed).";
   } else {
     finding.why = "Both draws were given the same key, so they are made from the same bits and are correlated.";
     finding.fix = python ? "Split the key and use each part once. A key that was split or drawn from is spent."
@@ -91,8 +123,15 @@ Finding describe_reuse(const Overlap& overlap) {
   relate(finding, one_line ? first.outermost : first.location, fmt::format("{} reads the stream first", first.op));
   if (one_line) relate(finding, second.outermost, "and this call reads it again");
   if (overlap.second.source->sequential) relate(finding, overlap.seeded_at().location, "the generator is seeded here");
+  if (overlap.second.source->generator->owner == "key" && overlap.second.source->process->python) {
+    relate(finding, overlap.first.source->generator->seeded_at->location, "the key is made here");
+    relate(finding, overlap.seeded_at().location, "the same key is made here again");
+  }
   explain(overlap, finding);
-  if (harmless(overlap)) {
+  if (shows_the_loss(overlap)) {
+    finding.severity = Severity::note;
+    finding.why += " Only one of them is trained on, which is usual where a loss is computed again to show it.";
+  } else if (harmless(overlap)) {
     finding.severity = Severity::note;
     finding.why += " It happens only once, in a shuffle or a library, which is usual where one seed is given to all.";
   }
@@ -106,10 +145,13 @@ class ReuseCheck : public Check {
   void end_run(const RunInfo& /*run*/, std::span<const Overlap> overlaps) override {
     for (const Overlap& overlap : overlaps) {
       if (overlap.same_place() || overlap.restored_at != nullptr) continue;
+      if (splits(overlap.first) || splits(overlap.second)) continue;
       const Place& first = *overlap.first.source->place;
       const Place& second = *overlap.second.source->place;
       // A generator that restarts replays its stream to whichever place draws next.
-      const bool restarts = overlap.second.source->sequential || overlap.reach != Reach::one_process;
+      const bool key_returns =
+          overlap.second.source->generator->family == "jax" && overlap.first.step != overlap.second.step;
+      const bool restarts = overlap.second.source->sequential || overlap.reach != Reach::one_process || key_returns;
       if (restarts && !causes_.contains(&first) && !causes_.contains(&second) &&
           (ledger_.explains(first) || ledger_.explains(second))) {
         continue;
@@ -122,9 +164,19 @@ class ReuseCheck : public Check {
       }
       ledger_.add(cause, std::move(finding), fmt::format("{} reads it too", second.op));
     }
+    for (const Overlap& overlap : overlaps) {
+      if (splits(overlap.first) || splits(overlap.second)) report_split(overlap);
+    }
   }
 
  private:
+  void report_split(const Overlap& overlap) {
+    const Place& split = *(splits(overlap.first) ? overlap.first : overlap.second).source->place;
+    const Place& sampler = *(splits(overlap.first) ? overlap.second : overlap.first).source->place;
+    if (overlap.restored_at != nullptr || ledger_.explains(sampler)) return;
+    ledger_.add(cause_at("split", sampler.location), describe_split(overlap, split, sampler));
+  }
+
   // All the places that share a stream, or a generator's seeding, have one cause.
   std::string cause_of(const Overlap& overlap) {
     const Place* first = overlap.first.source->place;

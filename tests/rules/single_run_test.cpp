@@ -69,6 +69,25 @@ TEST_F(Draws, DeliberateRepeatsAreSilent) {
   }
 }
 
+TEST_F(Draws, AKeyThatIsSplitAndDrawnFromIsAWarningOnlyIfThatRecurs) {
+  for (const int steps : {1, 3}) {
+    Synthetic run = Synthetic::python();
+    for (int step = 0; step < steps; ++step) {
+      run.step(step);
+      for (const std::uint32_t line : {2, 3}) {
+        trace::Draw split = run.draw(line, blocks(step + 1), "split");
+        split.purpose = Purpose::seeding;
+        run.add(split);
+      }
+      if (steps == 1) {
+        EXPECT_THAT(alone({run}), IsEmpty());
+      }
+      run.add(run.draw(4, blocks(step + 1)));
+    }
+    EXPECT_THAT(alone({run}), ElementsAre(steps == 1 ? "note seed-reuse:4" : "warning seed-reuse:4"));
+  }
+}
+
 TEST_F(Draws, RanksMayShareAShuffleButNoNoise) {
   for (const Purpose purpose : {Purpose::order, Purpose::general}) {
     std::vector<Synthetic> ranks = {Synthetic::python(0), Synthetic::python(1)};

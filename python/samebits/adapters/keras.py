@@ -12,7 +12,7 @@ from samebits.recorder.sites import Frame
 from samebits.recorder.staging import Frames, user_frames
 
 _WHAT = "Keras"
-_built_at: dict[int, Frames] = {}  # by the layer's id
+_built_at: dict[int, tuple[type, Frames]] = {}  # a layer's class and its making, by its id and its weights' ids
 
 
 class LayerDraw(NamedTuple):
@@ -24,9 +24,9 @@ class LayerDraw(NamedTuple):
 def drawing_layer() -> LayerDraw | None:
     """The layer whose own code is running. Its stack would blame `fit`, or the line that built the whole model."""
     for frame in sites.library_frames() if _built_at else ():
-        layer = frame.f_locals.get("self") if f"{os.sep}keras{os.sep}" in frame.f_code.co_filename else None
-        if frames := _built_at.get(id(layer)):
-            kind = type(layer)
+        owner = frame.f_locals.get("self") if f"{os.sep}keras{os.sep}" in frame.f_code.co_filename else None
+        kind, frames = _built_at.get(id(owner), (object, ()))
+        if frames:
             entry = Frame(kind.__module__, 0, kind.__name__, True)
             name = f"{kind.__name__}'s initializer" if is_initializing() else kind.__name__
             return LayerDraw(name, (entry, *frames), ".preprocessing." in kind.__module__)
@@ -42,6 +42,12 @@ def is_picking_seed() -> bool:
     return any(frame.f_code.co_name == "make_default_seed" for frame in sites.library_frames())
 
 
+def _remember(owner: object, built: tuple[type, Frames]) -> None:
+    if id(owner) not in _built_at:
+        weakref.finalize(owner, _built_at.pop, id(owner), None)
+    _built_at[id(owner)] = built
+
+
 class _Keras:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
@@ -51,6 +57,7 @@ class _Keras:
         recorder = self._recorder
         recorder.details["keras"] = keras.__version__
         recorder.observe(keras.layers.Layer, "__init__", _WHAT, self._made)
+        recorder.observe(keras.layers.Layer, "add_weight", _WHAT, self._weight_added)
         recorder.evaluation_tests.append(lambda: self._evaluating > 0)
         for name in ("evaluate", "predict", "test_on_batch", "predict_on_batch"):
             wrap(keras.Model, name, self._evaluate)
@@ -63,9 +70,12 @@ class _Keras:
     def _made(self, _: None, layer: Any, /, *args: Any, **kwargs: Any) -> None:
         if hasattr(type(layer), "fit"):  # a model draws nothing itself, though its `fit` may shuffle
             return
-        if id(layer) not in _built_at:
-            weakref.finalize(layer, _built_at.pop, id(layer), None)
-        _built_at[id(layer)] = user_frames(self._recorder.sites.frames())
+        _remember(layer, (type(layer), user_frames(self._recorder.sites.frames())))
+
+    def _weight_added(self, weight: object, layer: object, /, *args: Any, **kwargs: Any) -> None:
+        """A model that builds itself in its first call initializes its weights afterwards, with no layer running."""
+        if built := _built_at.get(id(layer)):
+            _remember(weight, built)
 
     def _evaluate(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         self._evaluating += 1

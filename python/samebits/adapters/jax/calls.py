@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from samebits.adapters.jax import arrays, lanes
+from samebits.adapters.jax import arrays, lanes, repeats
 from samebits.adapters.jax.broadcasts import Broadcasts
 from samebits.recorder import values
 from samebits.recorder.core import Recorder
@@ -123,12 +123,13 @@ class Calls:
     ) -> Any:
         staged = self._staged_for(f"jax.{name}", fun)
         staged.trains = True
+        recorder = self._recorder
 
         def run(gradient: Function, /, *args: Any, **kwargs: Any) -> Any:
-            with self._recorder.guard(_WHAT):
+            with recorder.guard(_WHAT):
                 first = argnums if isinstance(argnums, int) else argnums[0]
                 self._models.shapes.update(leaf.shape for leaf in arrays.leaves(args[first:][:1])[:1])
-            with self._broadcasts.in_loss():
+            with self._broadcasts.in_loss(), repeats.inside("gradient", recorder.sites.here("grad")):
                 return self._run(staged, False, gradient, *args, **kwargs)
 
         return wrapped(original(fun, argnums, *args, **options), run)

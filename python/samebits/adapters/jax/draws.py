@@ -1,17 +1,16 @@
-"""The key of every draw, as it is when the draw runs. `split` and `fold_in` show in the keys that they give."""
+"""The keys that are drawn from, split and folded, as they are when that runs."""
 
 import functools
 import inspect
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax._src import core, debugging
-from jax._src.interpreters import batching, mlir, partial_eval
 from jax._src.nn import initializers
 
 from samebits.adapters import keras
-from samebits.adapters.jax import arrays, lanes
+from samebits.adapters.jax import arrays, lanes, repeats, taps
 from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.generators import Generator, Origin
@@ -21,72 +20,56 @@ from samebits.recorder.sites import Site
 from samebits.recorder.staging import Call, Place, Staging
 
 _WHAT = "draws of JAX"
-_NOT_SAMPLERS = ("split", "fold_in", "clone", "key_data", "key_impl", "key_dtype")
+_DERIVATIONS = ("split", "fold_in")
+_NOT_SAMPLERS = (*_DERIVATIONS, "clone", "key_data", "key_impl", "key_dtype")
 _MOST_LANES = 256
+_MOST_REMEMBERED = 1 << 14
 
 
-class _Sampler:
+class _Sampler(NamedTuple):
     """A sampler's call, as it was traced."""
 
-    def __init__(self, draws: "Draws", place: Place, order: int, purpose: Purpose, value: Value) -> None:
-        self.draws, self.place, self.order, self.purpose = draws, place, order, purpose
-        self.value = value  # its digest is that of the arguments beside the key
-
-
-def _report(keys: Any, *, sampler: _Sampler, shared_by: Site | None) -> list[Any]:
-    sampler.draws.report(sampler, np.array(keys), shared_by)
-    return []
-
-
-def _stage(keys: Any, **params: Any) -> list[Any]:
-    jax.debug.callback(functools.partial(_report, **params), keys)
-    return []
-
-
-def _batch(axis: Any, operands: Any, dimensions: Any, *, sampler: _Sampler, shared_by: Site | None) -> Any:
-    """Unlike a callback's rule, this makes one call for all lanes, and is asked even if the key has no lanes."""
-    (keys,), (dimension,) = operands, dimensions
-    if dimension is not None:
-        keys = jax.numpy.moveaxis(keys, dimension, 0)
-    elif axis.size > 1 and sampler.purpose is Purpose.GENERAL:
-        shared_by = shared_by or lanes.vmap_of(axis)
-    return _tap.bind(keys, sampler=sampler, shared_by=shared_by), []
-
-
-def _evaluate_partially(trace: Any, keys: Any, *, sampler: _Sampler, shared_by: Site | None) -> Any:
-    if trace.to_jaxpr_tracer(keys).is_known():
-        shared_by = shared_by or lanes.hoisting_scan()
-    return trace.default_process_primitive(_tap, [keys], {"sampler": sampler, "shared_by": shared_by})
-
-
-# A primitive of its own also runs just once under jax.checkpoint, where a callback would run again.
-_tap = core.Primitive("samebits_tap")
-_tap.multiple_results = True
-_tap.def_impl(_report)
-_tap.def_effectful_abstract_eval(lambda *args, **params: ([], {debugging.debug_effect}))
-mlir.register_lowering(_tap, mlir.lower_fun(_stage, multiple_results=True), cacheable=False)
-batching.fancy_primitive_batchers[_tap] = _batch
-partial_eval.custom_partial_eval_rules[_tap] = _evaluate_partially
+    place: Place
+    purpose: Purpose
+    value: Value  # its digest is that of the arguments beside the key
+    setting: repeats.Setting
 
 
 def _takes_key(function: object) -> bool:
     return inspect.isroutine(function) and next(iter(inspect.signature(function).parameters), "") == "key"
 
 
+def _words(keys: Any) -> Any:
+    """A row for each key. Legacy keys are their words already."""
+    words = jax.random.key_data(keys) if arrays.is_key(keys) else keys
+    return words.reshape(-1, words.shape[-1])
+
+
+def _streams(words: Any) -> list[int]:
+    if words.shape[-1] == 2:
+        return [high << 32 | low for high, low in words.tolist()]
+    return [digest_bytes(key.tobytes()) for key in words]
+
+
 class Draws:
     def __init__(self, recorder: Recorder, staging: Staging) -> None:
         self._recorder, self._staging = recorder, staging
-        self._keys = Generator("jax", "key", Origin(source=SeedSource.DERIVED))
+        self._repeats = repeats.Repeats()
         self._roots: dict[Site, Generator] = {}
+        self._makers: dict[Site | None, Generator] = {}  # each stands for the keys that one place makes
+        self._made_at: dict[int, Site] = {}  # by stream
         self._exporting = False
 
     def install(self) -> None:
         for name, function in list(vars(jax.random).items()):
             if name not in _NOT_SAMPLERS and not name.startswith("_") and _takes_key(function):
                 wrap(jax.random, name, functools.partial(self._sample, name))
+        for name in _DERIVATIONS:
+            wrap(jax.random, name, functools.partial(self._derive, name))
         for name in ("key", "PRNGKey"):
             self._recorder.observe(jax.random, name, _WHAT, self._seeded)
         initializers.random = jax.random
+        repeats.follow_control_flow(self._recorder)
         self._recorder.observe(jax.export, "export", _WHAT, self._export)
         with self._recorder.guard("keys that all iterations of a scan share"):
             lanes.follow_hoisting(self._recorder)
@@ -99,22 +82,39 @@ class Draws:
 
     def _seeded(self, key: Any, seed: Any, **options: Any) -> None:
         recorder = self._recorder
-        origin = recorder.generators.origin(seed) if isinstance(seed, int) else None
+        origin = recorder.generators.origin(int(seed)) if isinstance(seed, int | np.integer) else None
         if origin and origin.site and origin.site.in_program and sites.caller() is sites.Owner.USER:
             root = self._roots.setdefault(origin.site, Generator("jax", "a key", origin))
             recorder.generators.seeded(root, origin)
             site = recorder.sites.here("jax.random")
             recorder.generators.draw(root, site, Address(), Value(values.digest(seed), "key", (2,)), Purpose.SEEDING)
 
+    def _tap(self, words: Any, record: Callable[[Any, Site | None, Call], None]) -> None:
+        staging = self._staging
+        order = next(staging.order)
+        taps.tap(words, lambda keys, shared_by: staging.report(order, functools.partial(record, keys, shared_by)))
+        if not staging.thread.call and not arrays.is_tracing():
+            staging.drain()
+
+    def _is_listening(self) -> bool:
+        return not self._exporting and not self._recorder.context.muted
+
     def _sample(self, name: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         result = original(*args, **kwargs)
-        if not self._exporting and not self._recorder.context.muted:
+        if self._is_listening():
             with self._recorder.guard(_WHAT):
-                key = args[0] if args else kwargs["key"]
                 sampler = self._describe(name, args[1:], kwargs, result)
-                _tap.bind(jax.random.key_data(key), sampler=sampler, shared_by=None)
-                if not self._staging.thread.call and not arrays.is_tracing():
-                    self._staging.drain()
+                self._tap(_words(args[0] if args else kwargs["key"]), functools.partial(self._record_draw, sampler))
+        return result
+
+    def _derive(self, name: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        """What a library derives shows in the keys that reach its samplers."""
+        result = original(*args, **kwargs)
+        if self._is_listening() and sites.caller() is sites.Owner.USER:
+            with self._recorder.guard(_WHAT):
+                parent, children = _words(args[0] if args else kwargs["key"]), _words(result)[:_MOST_LANES]
+                record = functools.partial(self._record_derivation, self._staging.place(name))
+                self._tap(jax.numpy.concatenate([parent, children]), record)
         return result
 
     def _describe(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> _Sampler:
@@ -128,21 +128,38 @@ class Draws:
             place, shape = Place(layer.name, layer.frames, whole=True), shape[1:] if layer.augments else shape
         plain = [one for one in (*args, *kwargs.values()) if isinstance(one, int | float | tuple)]
         value = Value(values.digest([name, plain]), str(result.dtype), shape)
-        return _Sampler(self, place, next(self._staging.order), purpose, value)
+        return _Sampler(place, purpose, value, repeats.setting())
 
-    def report(self, sampler: _Sampler, keys: Any, shared_by: Site | None) -> None:
-        self._staging.report(sampler.order, functools.partial(self._record, sampler, keys, shared_by))
+    def _maker_of(self, stream: int) -> Generator:
+        site = self._made_at.get(stream)
+        if site not in self._makers:
+            self._makers[site] = Generator("jax", "key", Origin(site, source=SeedSource.DERIVED))
+        return self._makers[site]
 
-    def _record(self, sampler: _Sampler, keys: Any, shared_by: Site | None, call: Call) -> None:
+    def _record_derivation(self, place: Place, keys: Any, _: Site | None, call: Call) -> None:
+        site = self._staging.site(place, call)
+        for family in keys.reshape(-1, *keys.shape[-2:])[:_MOST_LANES]:
+            parent, *children = _streams(family)
+            if place.op == "split":  # it reads the blocks that a sampler would, whereas fold_in leaves the key unspent
+                address, value = Address(parent, 0, 0, 1), Value(0, "key", (len(children),))
+                self._recorder.generators.draw(self._maker_of(parent), site, address, value, Purpose.SEEDING)
+            self._made_at.update(dict.fromkeys(children, site))
+        if len(self._made_at) > 2 * _MOST_REMEMBERED:
+            self._made_at = dict(list(self._made_at.items())[-_MOST_REMEMBERED:])
+
+    def _record_draw(self, sampler: _Sampler, keys: Any, shared_by: Site | None, call: Call) -> None:
         recorder = self._recorder
         site = self._staging.site(sampler.place, call)
         keys = keys.reshape(-1, keys.shape[-1])
         if len(keys) > _MOST_LANES:
             recorder.gap("some keys under jax.vmap", f"only those of the first {_MOST_LANES} lanes are recorded")
+        streams = _streams(keys[:_MOST_LANES])
+        harmless = self._repeats.harmless(call, repeats.Reading(site, sampler.setting, len(keys) > 1), streams)
+        caller = shared_by if sampler.purpose is Purpose.GENERAL else None
         # Two lanes show what all do.
-        for key in [*keys[:_MOST_LANES], *keys[: 1 if shared_by else 0]]:
-            stream = int(key[0]) << 32 | int(key[1]) if len(key) == 2 else digest_bytes(key.tobytes())
+        for stream in [*streams, *streams[: 1 if caller else 0]]:
             value = sampler.value._replace(digest=combine(stream, sampler.value.digest))
+            fields = {"caller": caller or 0, "recomputation": stream in harmless}
             address = Address(stream, 0, 0, 1)
-            recorder.generators.draw(self._keys, site, address, value, sampler.purpose, caller=shared_by or 0)
+            recorder.generators.draw(self._maker_of(stream), site, address, value, sampler.purpose, **fields)
             self._staging.drew(site, call, value.digest)

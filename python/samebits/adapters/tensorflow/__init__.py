@@ -9,7 +9,7 @@ from samebits.adapters.tensorflow.datasets import Datasets
 from samebits.adapters.tensorflow.draws import Draws
 from samebits.adapters.tensorflow.functions import Functions
 from samebits.adapters.tensorflow.graphs import Graphs
-from samebits.adapters.tensorflow.reductions import Reductions
+from samebits.adapters.tensorflow.ops import Ops
 from samebits.adapters.tensorflow.training import Training
 from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
@@ -46,7 +46,7 @@ def install(recorder: Recorder) -> None:
             Draws(recorder, staging, graphs, datasets).install()
     if level >= Level.OPS:
         with recorder.guard("TensorFlow's ops"):
-            Reductions(recorder, staging, graphs).install()
+            Ops(recorder, staging, graphs, training).install()
             broadcasts.install()
     elif level is Level.DRAWS:
         recorder.gap("TensorFlow's ops", "--record draws leaves them out: a difference is found, but not its op")

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import tensorflow as tf
+from tensorflow.python.autograph import operators
 from tensorflow.python.autograph.impl import api
 from tensorflow.python.data.ops import debug_mode, iterator_ops, structured_function
 
@@ -39,6 +40,7 @@ class _Thread(threading.local):
     def __init__(self) -> None:
         self.stage: Stage | None = None
         self.parallel = False
+        self.in_loop = False
 
 
 class _Epoch:
@@ -84,7 +86,8 @@ class Datasets:
         wrap(iterator, "_create_iterator", self._begin_walk)
         recorder.observe(iterator, "_next_internal", _WHAT, self._yielded)
         recorder.observe(iterator, "get_next_as_optional", _WHAT, self._maybe_yielded)
-        recorder.observe(tf.data.Dataset, "reduce", _WHAT, self._unseen)
+        recorder.observe(tf.data.Dataset, "reduce", _WHAT, self._reduced)
+        wrap(operators, "for_stmt", self._loop)
         self._graphs.on_complete.append(self._tap_frozen_draws)
         recorder.steps.on_training.append(lambda: self._release(idle_too=False))
         recorder.on_finish.append(self._finish)
@@ -168,28 +171,58 @@ class Datasets:
 
         self._graphs.tap([], lambda: self.hold(record))
 
+    def _begin_epoch(self, dataset: Any, here: Site) -> _Epoch:
+        self.walks += 1
+        chain = _chain(dataset)
+        shuffle = _shuffle_in(chain)
+        source = (dataset if shuffle is None else shuffle).__dict__.get("_samebits") or here
+        batched = any("Batch" in type(one).__name__ or "FlatMap" in type(one).__name__ for one in chain)
+        epoch = _Epoch(source, self._epochs[source], shuffle is not None, batched)
+        epoch.unordered_at = next(filter(None, (one.__dict__.get("_samebits_unordered") for one in chain)), None)
+        self._epochs[source] += 1
+        return epoch
+
     def _begin_walk(self, original: Function, iterator: Any, dataset: Any) -> Any:
         with self._recorder.guard(_WHAT):
             if tf.executing_eagerly():
-                self.walks += 1
                 self._set_aside()
-                chain = _chain(dataset)
-                shuffle = _shuffle_in(chain)
-                source = (dataset if shuffle is None else shuffle).__dict__.get("_samebits")
-                source = source or self._recorder.sites.here("Dataset")
-                batched = any("Batch" in type(one).__name__ or "FlatMap" in type(one).__name__ for one in chain)
-                iterator._samebits = _Epoch(source, self._epochs[source], shuffle is not None, batched)
-                unordered = (one.__dict__.get("_samebits_unordered") for one in chain)
-                iterator._samebits.unordered_at = next(filter(None, unordered), None)
-                self._epochs[source] += 1
+                iterator._samebits = self._begin_epoch(dataset, self._recorder.sites.here("Dataset"))
         return original(iterator, dataset)
+
+    def _loop(self, original: Function, items: Any, test: Any, body: Function, /, *args: Any, **kwargs: Any) -> Any:
+        """A `for` statement that AutoGraph converts. Over a dataset, the graph walks it with no iterator to see."""
+        if tf.executing_eagerly() or not isinstance(items, tf.data.Dataset):
+            return original(items, test, body, *args, **kwargs)
+        site, made_at = self._recorder.sites.here("batch"), self._recorder.sites.here("Dataset")
+        running: list[_Epoch] = []
+
+        def report(*arrays: Any) -> None:
+            if not running:
+                running.append(self._begin_epoch(items, made_at))
+            self._hold_batch(running[0], site, list(arrays))
+
+        def look_and_run(element: object) -> Any:
+            with self._recorder.guard(_WHAT):
+                self._graphs.tap(tensors.leaves(element), report)
+            return body(element)
+
+        self._graphs.tap([], running.clear)  # taps come after all that their graph does
+        outer, self.thread.in_loop = self.thread.in_loop, True
+        try:
+            return original(items, test, look_and_run, *args, **kwargs)
+        finally:
+            self.thread.in_loop = outer
 
     def note_arguments(self, arguments: object) -> None:
         iterators = [one for one in tf.nest.flatten(arguments) if isinstance(one, iterator_ops.OwnedIterator)]
         epoch = getattr(iterators[0], "_samebits", None) if len(iterators) == 1 else None
         self._passed = (epoch, self._recorder.sites.here("batch")) if epoch else None
 
-    def _unseen(self, *args: Any, **kwargs: Any) -> None:
+    def _reduced(self, *args: Any, **kwargs: Any) -> None:
+        if not self.thread.in_loop:
+            self._unseen()
+
+    def _unseen(self) -> None:
         self._recorder.gap("some batches of tf.data", "a graph makes its own iterator, or is given several")
 
     def _maybe_yielded(self, optional: Any, iterator: Any) -> None:

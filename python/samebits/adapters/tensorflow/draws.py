@@ -47,6 +47,11 @@ def _key_inputs(op_type: str) -> tuple[int, ...]:
     return tuple(names.index(name) for name in ("key", "counter", "seed") if name in names)
 
 
+def _makes_variable() -> bool:
+    constructors = (frame for frame in sites.library_frames() if frame.f_code.co_name == "__init__")
+    return any(isinstance(frame.f_locals.get("self"), tf.Variable) for frame in constructors)
+
+
 class _Drawer(NamedTuple):
     """A draw's place in the program."""
 
@@ -112,7 +117,9 @@ class Draws:
         return self._global._replace(seed=text, source=source)
 
     def _dataset_seeded(self, seeds: Any, seed: object) -> None:
-        """The shuffle itself runs unseen, and shows in the order of the batches."""
+        self._recorder.gap(
+            "the draws of Dataset.shuffle and its kin", "only their seeds and what they yield are recorded"
+        )
         origin = self._origin(seed is not None or self._global.source is not SeedSource.ENTROPY, self._global.seed)
         if isinstance(seed, int):
             origin = self._recorder.generators.origin(seed)
@@ -156,7 +163,9 @@ class Draws:
             drawer, output = self._drawer(op.type), op.outputs[0]
             report = functools.partial(self._stateless, drawer, op.type, output.dtype.name)
             keys = [op.inputs[position] for position in positions]
-            if op.traced:
+            if op.traced and _makes_variable():
+                self._initializer(output, keys, report)
+            elif op.traced:
                 self._graphs.tap(lambda: [tf.shape(output), *keys], report)
             else:
                 report(output.shape, *map(tensors.on_host, keys))
@@ -166,6 +175,14 @@ class Draws:
             return
         if not op.traced and not self._staging.thread.call:
             self._staging.drain()
+
+    def _initializer(self, output: Any, keys: list[Any], report: Callable[..., None]) -> None:
+        """TensorFlow lifts it out of the graph and runs it apart, where no tap follows. Its seed is a constant."""
+        known = [tensors.constant_value(key) for key in keys]
+        if output.shape.is_fully_defined() and all(key is not None for key in known):
+            report(output.shape, *known)
+        else:
+            self._recorder.gap("some initializers inside tf.function", "their seeds are not constants")
 
     def _stateless(self, drawer: _Drawer, op_type: str, dtype: str, sizes: Any, key: Any, counter: Any = None) -> None:
         shape = tuple(map(int, sizes))

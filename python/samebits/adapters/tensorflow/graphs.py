@@ -18,7 +18,7 @@ from tensorflow.python.saved_model import save_context
 
 from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import Function, wrap
-from samebits.recorder.staging import Staging
+from samebits.recorder.staging import Place, Staging
 
 _WHAT = "some of TensorFlow's ops and draws"
 
@@ -43,7 +43,7 @@ class Graph:
         self.taps: list[Callable[[], None]] = []
         self.must_stay_unordered = False
         self.trains = False
-        self.reductions: list[Any] = []
+        self.ops: dict[Any, tuple[Place, int]] = {}  # with their order in the program
 
 
 class _Thread(threading.local):

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context, record
+from tensorflow.python.framework import tensor_util
 
 from samebits.recorder import values
 from samebits.recorder.native import Value
@@ -31,6 +32,12 @@ def on_host(tensor: Any) -> Any:
         with context.eager_mode(), record.stop_recording():
             tensor = tensor.value()
     return tensor._numpy() if is_plain(tensor) and not tf.is_symbolic_tensor(tensor) else None
+
+
+def constant_value(tensor: Any) -> Any:
+    """Of a tensor in a graph; None unless it is computed from constants alone."""
+    known = tf.get_static_value(tensor)
+    return tensor_util.try_evaluate_constant(tensor) if known is None else known
 
 
 class Tensors:

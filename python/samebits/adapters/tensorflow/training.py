@@ -33,6 +33,7 @@ class Training:
         self.traced_apart = False  # a gradient was traced outside any call, so that any call may be a step
         self._gradient_at: Site | None = None  # of an eager gradient that no step has followed yet
         self._applying = False
+        self.differentiating = False
 
     def install(self) -> None:
         recorder = self._recorder
@@ -85,7 +86,11 @@ class Training:
                 if len(self.digests) != len(self._trained):
                     self.digests = [value.digest for _, value in self._read()]
                 self._staging.loss_among([(loss, values.value_of(loss)) for loss in tensors.leaves(target)])
-        return original(tape, target, sources, *args, **kwargs)
+        outer, self.differentiating = self.differentiating, True
+        try:
+            return original(tape, target, sources, *args, **kwargs)
+        finally:
+            self.differentiating = outer
 
     def _apply(self, original: Function, optimizer: Any, /, *args: Any, **kwargs: Any) -> Any:
         recorder = self._recorder
