@@ -30,7 +30,7 @@ ops_kernels = static_library('ops_kernels',
 )
 
 ops_lib = static_library('ops',
-  'backend.cpp', 'device.cpp', 'host.cpp', 'op.cpp', 'program.cpp', 'shapes.cpp',
+  'backend.cpp', 'device.cpp', 'host.cpp', 'memory_limits.cpp', 'op.cpp', 'program.cpp', 'shapes.cpp',
   'cpu/device.cpp', 'cpu/map.cpp', 'cpu/workers.cpp',
   'opencl/builtins.cpp', 'opencl/custom.cpp', 'opencl/device.cpp', 'opencl/runtime.cpp', 'opencl/self_test.cpp',
   'opencl/signature.cpp', opencl_program,

@@ -2,28 +2,32 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
 #include <sstream>
 
 #include "audit/report/comments.h"
+#include "src/data/files.h"
+#include "src/data/text.h"
 
 namespace samebits::report {
 namespace {
 
-constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+constexpr std::uintmax_t kLargestSource = std::uintmax_t{64} << 20U;
 constexpr std::size_t kLongestLine = 240;
 
 // Up to and with the line of `location`. None when the file is not here, or is shorter.
 std::vector<std::string> lines_through(const audit::Location& location) {
   std::error_code error;
   if (!std::filesystem::is_regular_file(location.file, error)) return {};
-  std::ifstream file(location.file, std::ios::binary);
+  if (std::filesystem::file_size(location.file, error) > kLargestSource) return {};
+  std::istringstream text;
+  try {
+    text.str(data::decode_source(data::read_file(location.file)));
+  } catch (const std::runtime_error&) {
+    return {};
+  }
   std::vector<std::string> lines;
   while (lines.size() < location.line) {
-    std::string& line = lines.emplace_back();
-    if (!std::getline(file, line)) return {};
-    if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
-    if (line.ends_with('\r')) line.pop_back();
+    if (!std::getline(text, lines.emplace_back())) return {};
   }
   return lines;
 }

@@ -1,6 +1,7 @@
 #include "audit/trace/reader.h"
 
 #include <fmt/core.h>
+#include <strings.h>
 
 #include <array>
 #include <cerrno>
@@ -161,7 +162,8 @@ std::vector<fs::path> trace_files(const fs::path& path) {
   if (!fs::is_directory(path, error)) return {path};
   std::vector<fs::path> files;
   for (const fs::directory_entry& entry : fs::directory_iterator(path, error)) {
-    if (entry.path().extension() == kExtension) files.push_back(entry.path());
+    if (strcasecmp(entry.path().extension().c_str(), std::string(kExtension).c_str()) == 0)
+      files.push_back(entry.path());
   }
   if (error) throw Error(fmt::format("{}: cannot list the folder: {}", path.string(), error.message()));
   std::sort(files.begin(), files.end());

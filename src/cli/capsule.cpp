@@ -123,9 +123,11 @@ Json replay_own_op(const CapsuleRequest& request) {
 Json replay_torch_op(const CapsuleRequest& request) {
   runner::Workspace workspace;
   const fs::path outcome_file = workspace.new_folder("capsule") / "outcome";
+  fs::path archive = fs::absolute(request.file);
+  if (!data::has_extension(archive, ".npz")) archive.replace_extension(".npz");
   runner::Command command{
       .arguments = {request.python, runner::recorder_sources() / "samebits" / "capsules" / "replay.py", "--json",
-                    outcome_file, fs::absolute(request.file).replace_extension(".npz")},
+                    outcome_file, archive},
       .timeout = request.timeout};
   if (request.device) command.arguments.push_back("--device=" + *request.device);
   const runner::Exit exit = runner::run_command(command);
@@ -200,7 +202,7 @@ int capsule_command(const Arguments& arguments) {
                 [&](const std::string& value) { request.timeout = parse_integer(value, 1); });
   request.file = parser.parse_operands(arguments, 1, 1, "one capsule").front();
 
-  const bool torch = request.file.extension() == ".npz" || request.file.extension() == ".py";
+  const bool torch = data::has_extension(request.file, ".npz") || data::has_extension(request.file, ".py");
   const Json outcome = torch ? replay_torch_op(request) : replay_own_op(request);
   output.write([&](std::ostream& out, const report::Style& style) {
     if (output.format == Format::json) {

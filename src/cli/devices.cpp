@@ -1,13 +1,14 @@
 // `samebits devices`
 #include <fmt/core.h>
 
-#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "audit/report/json.h"
 #include "ops/device.h"
 #include "src/cli/options.h"
+#include "src/data/files.h"
 #include "src/runner/devices.h"
+#include "src/runner/workspace.h"
 
 namespace samebits::cli {
 namespace {
@@ -20,6 +21,7 @@ Lists the devices that scenarios can run on, with the ops and types that each ha
 
 constexpr std::size_t kIndent = 4;
 constexpr std::size_t kPlainWidth = 100;
+constexpr std::int64_t kExaminationSeconds = 120;
 
 struct Capabilities {
   ops::DeviceInfo info;
@@ -87,16 +89,39 @@ Json json_of(const Capabilities& device) {
           {"ops", device.types_of_op}};
 }
 
+Capabilities capabilities_from(const Json& json) {
+  Capabilities device{{json.at("id"), json.at("name"), json.at("platform"), json.at("version"), json.at("kind"),
+                       json.at("compute_units")},
+                      json.at("ops").get<std::map<std::string, Names>>()};
+  if (!json.at("problem").is_null()) {
+    (json.at("usable").get<bool>() ? device.not_reproducible : device.problem) = json.at("problem");
+  }
+  return device;
+}
+
+std::vector<Capabilities> examine_in_child(std::int64_t timeout) {
+  runner::Workspace workspace;
+  const std::string file = workspace.new_folder("devices") / "capabilities";
+  const runner::Exit exit =
+      runner::run_command({.arguments = {runner::own_executable(), kExamineDevicesCommand, file}, .timeout = timeout});
+  if (!exit.succeeded() || !std::filesystem::exists(file)) throw std::runtime_error(runner::driver_failure(exit));
+  std::vector<Capabilities> devices;
+  for (const Json& device : Json::parse(data::read_file(file))) devices.push_back(capabilities_from(device));
+  return devices;
+}
+
 }  // namespace
 
 int devices_command(const Arguments& arguments) {
   Output output;
+  std::int64_t timeout = kExaminationSeconds;
   Parser parser("devices", kDevicesHelp);
   add_output_options(parser, output);
+  parser.option("timeout", "SECONDS", "Give up on drivers that take longer. Default: 120.",
+                [&](const std::string& value) { timeout = parse_integer(value, 1); });
   parser.parse_operands(arguments, 0, 0, "no arguments");
 
-  std::vector<Capabilities> devices;
-  for (const ops::DeviceInfo& info : ops::list_devices()) devices.push_back(examine(info));
+  const std::vector<Capabilities> devices = examine_in_child(timeout);
   output.write([&](std::ostream& out, const report::Style& style) {
     if (output.format == Format::json) {
       Json list = Json::array();
@@ -113,12 +138,19 @@ int devices_command(const Arguments& arguments) {
   return kExitSuccess;
 }
 
+int examine_devices_command(const Arguments& arguments) {
+  Json list = Json::array();
+  for (const ops::DeviceInfo& info : ops::list_devices()) list.push_back(json_of(examine(info)));
+  data::write_file_atomically(arguments.at(0), report::json_line(list));
+  return kExitSuccess;
+}
+
 int list_devices_command(const Arguments& arguments) {
-  std::ofstream out(arguments.at(0));
+  std::string ids;
   for (const ops::DeviceInfo& info : ops::list_devices()) {
-    if (info.id != "cpu") out << info.id << '\n';
+    if (info.id != "cpu") ids += info.id + '\n';
   }
-  if (!out.flush()) throw std::runtime_error(arguments.front() + ": cannot write the list of devices");
+  data::write_file_atomically(arguments.at(0), ids);
   return kExitSuccess;
 }
 

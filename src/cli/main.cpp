@@ -40,6 +40,7 @@ constexpr std::array kCommands{
     Command{runner::kShrinkCommand, "", "", shrink_command},
     Command{kTryCapsuleCommand, "", "", try_capsule_command},
     Command{runner::kListDevicesCommand, "", "", list_devices_command},
+    Command{kExamineDevicesCommand, "", "", examine_devices_command},
 };
 
 void write_help(std::ostream& out) {
@@ -88,6 +89,8 @@ int complain(const std::exception& error, int status) {
 }
 
 int guarded_main(const Arguments& arguments) {
+  // A write past `ulimit -f` then fails with a message. Unlike SIG_IGN, a handler is not passed on to a program.
+  std::signal(SIGXFSZ, [](int) {});
   try {
     return dispatch(arguments);
   } catch (const HelpShown&) {

@@ -4,6 +4,8 @@
 
 #include <charconv>
 
+#include "src/cli/limit_options.h"
+
 namespace samebits::cli {
 namespace {
 
@@ -81,6 +83,7 @@ void add_run_settings(Parser& parser, runner::RunSettings& settings) {
   parser.option("record", "LEVEL",
                 "What to record of a program: ops (the default), draws (randomness, batches and results) or results.",
                 store_choice(settings.record, {"ops", "draws", "results"}, "level"));
+  add_limit_options(parser, settings.limits);
 }
 
 void add_cell_options(Parser& parser, runner::Cell& cell) {

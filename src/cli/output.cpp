@@ -52,8 +52,8 @@ void Output::choose_file(const fs::path& file) {
   if (fs::is_directory(file, error)) fail(file, EISDIR);
   if (!is_stream(file) && access((fs::absolute(file).parent_path() / ".").c_str(), W_OK) != 0) fail(file, errno);
   // `--output train.lua`, where the report's name was forgotten, must not cost the script.
-  if (fs::exists(file, error) &&
-      (file.extension() == ".lua" || file.extension() == ".py" || file.extension() == ".sbtrace")) {
+  if (fs::exists(file, error) && (data::has_extension(file, ".lua") || data::has_extension(file, ".py") ||
+                                  data::has_extension(file, ".sbtrace"))) {
     throw runner::InputError(file.string() + ": a report will not replace a script or a trace");
   }
   file_ = file;

@@ -46,6 +46,7 @@ int replay_command(const Arguments& arguments) {
   add_cell_options(parser, cell);
   parser.option("scenario", "FILE", "", store(options.file));
   parser.option("result", "FILE", "", store(result_file));
+  parser.option("overrun-note", "FILE", "", store(options.overrun_note));
   parser.flag("metrics", "", with_metrics);
   parser.option("trace-file", "FILE", "", store(options.trace_file));
   parser.option("checkpoints", "DIR", "", store(options.checkpoint_dir));
@@ -62,6 +63,8 @@ int replay_command(const Arguments& arguments) {
   options.seed = settings.seed;
   options.params = settings.params;
   options.max_steps = settings.max_steps;
+  options.limits = settings.limits;
+  options.timeout = settings.timeout;
   options.print = [](std::string_view text) { std::cout << text << std::flush; };
   write_result(result_file, script::run_scenario(options), with_metrics);
   return kExitSuccess;

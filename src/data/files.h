@@ -1,4 +1,4 @@
-// Whole files in and out. Both throw Error.
+// Whole files in and out, which throws Error, and what their paths say.
 #pragma once
 
 #include <filesystem>
@@ -15,5 +15,11 @@ std::string read_file(const std::filesystem::path& path);
 // the file keeps its permissions.
 void write_file_atomically(const std::filesystem::path& path, const std::function<void(std::ostream&)>& write);
 void write_file_atomically(const std::filesystem::path& path, std::string_view contents);
+
+// In any case: ".lua" fits "TRAIN.LUA".
+bool has_extension(const std::filesystem::path& path, std::string_view extension);
+
+// The shortest beginning of `path` that is a symbolic link; empty when there is none.
+std::filesystem::path first_link(const std::filesystem::path& path);
 
 }  // namespace samebits::data

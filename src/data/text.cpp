@@ -56,11 +56,17 @@ constexpr std::array<Signature, 4> kBinaryFormats{{
     {"\x93NUMPY", "a .npy file; read it with sb.data.npy"},
 }};
 
-const char* encoding_of(std::string_view bytes) {
+// Null unless the text is UTF-16 or UTF-32.
+const char* wide_encoding_of(std::string_view bytes) {
   for (const Signature& mark : kByteOrderMarks) {
     if (bytes.starts_with(mark.bytes)) return mark.name;
   }
   if (bytes.size() >= 2 && (bytes[0] == 0) != (bytes[1] == 0)) return bytes[0] == 0 ? "UTF-16BE" : "UTF-16LE";
+  return nullptr;
+}
+
+const char* encoding_of(std::string_view bytes) {
+  if (const char* wide = wide_encoding_of(bytes)) return wide;
   return convert(bytes, "UTF-8", "UTF-8").complete ? "UTF-8" : "CP1252";
 }
 
@@ -86,6 +92,22 @@ std::string decode_text(std::string_view bytes) {
   for (const char* invisible : {"\uFEFF", "\u200B", "\x1A"}) replace_all(text, invisible, "");
   for (const char* space : {"\u00A0", "\u202F", "\u2009"}) replace_all(text, space, " ");
   return std::move(text);
+}
+
+std::string decode_source(std::string bytes) {
+  if (const char* wide = wide_encoding_of(bytes)) {
+    Converted converted = convert(bytes, wide, "UTF-8");
+    if (!converted.complete) {
+      throw TextError(line_at_end(converted.text),
+                      fmt::format("it is not valid {} text; save the file as UTF-8", wide));
+    }
+    bytes = std::move(converted.text);
+  }
+  constexpr std::string_view kMark = "\uFEFF";
+  while (bytes.starts_with(kMark)) bytes.erase(0, kMark.size());
+  replace_all(bytes, "\r\n", "\n");
+  replace_all(bytes, "\r", "\n");
+  return bytes;
 }
 
 void replace_all(std::string& text, std::string_view from, std::string_view to) {

@@ -16,6 +16,8 @@ struct TextError : std::runtime_error {
 
 // Gives UTF-8 with LF line ends and plain spaces, from UTF-8, UTF-16 or UTF-32; any other text counts as Windows-1252.
 std::string decode_text(std::string_view bytes);
+// The same for a program, whose string literals keep their bytes: only UTF-16, UTF-32 and line ends are converted.
+std::string decode_source(std::string bytes);
 
 void replace_all(std::string& text, std::string_view from, std::string_view to);
 std::string_view trimmed(std::string_view text);

@@ -14,6 +14,7 @@ class Builder {
   Builder(std::uint64_t id, const Builder* parent, std::size_t depth) : id_(id), parent_(parent), depth_(depth) {}
 
   std::size_t depth() const { return depth_; }
+  std::size_t size() const { return graph_.nodes.size(); }
 
   // A symbolic value like `example`.
   Value add_argument(const ValueData& example);

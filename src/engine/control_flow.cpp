@@ -9,8 +9,6 @@
 namespace samebits::engine {
 namespace {
 
-constexpr std::size_t kMostUnrolledNodes = 2'000'000;
-
 void check_predicate(std::string_view what, std::span<const Value> values, SiteId site) {
   if (values.size() == 1) {
     const ops::Type& type = values[0]->type();
@@ -156,9 +154,10 @@ Values counted_loop(Session& session, std::int64_t count, const Body& body, Valu
     state.insert(state.begin(), session.scalar(static_cast<double>(iteration), ops::DType::int32));
     if (session.tracing() && !graph) {
       graph = session.trace(checked, state, site);
-      if (graph->nodes.size() > kMostUnrolledNodes / count) {
-        throw Error(site, fmt::format("loop: {} iterations of {} ops are too many to unroll; use sb.while_loop", count,
-                                      graph->nodes.size()));
+      if (graph->nodes.size() > session.most_ops() / count) {
+        throw GraphTooLarge(
+            site, fmt::format("loop: {} iterations of {} ops unroll to more than {} ops, so use sb.while_loop", count,
+                              graph->nodes.size(), session.most_ops()));
       }
     }
     state = graph ? replay(session, *graph, state, graph->captures, 0) : checked(state);

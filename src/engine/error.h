@@ -13,4 +13,8 @@ struct Error : std::runtime_error {
   trace::SiteId site;
 };
 
+struct GraphTooLarge : Error {
+  using Error::Error;
+};
+
 }  // namespace samebits::engine

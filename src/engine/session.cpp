@@ -118,6 +118,9 @@ Value Session::execute(const Node& node, std::span<const Value> inputs) {
 }
 
 Values Session::add_to_graph(Node node, std::span<const Value> inputs) {
+  if (builder_->size() >= most_ops_) {
+    throw GraphTooLarge(node.origin.site, "the graph has more than " + std::to_string(most_ops_) + " ops");
+  }
   node.origin.identity = context_.identify(node.origin.identity, builder_->depth());
   return builder_->add(std::move(node), inputs);
 }
@@ -131,6 +134,10 @@ void Session::show_to_tapes(const Node& node, std::span<const Value> inputs, con
     const bool watched = read != nullptr ? tape->variables.contains(read->variable)
                                          : passes_gradients(node) && tape->watches_any(inputs);
     if (!watched && !(loop != nullptr && reads_any(*loop->body, tape->variables))) continue;
+    if (tape->entries.size() >= most_ops_) {
+      throw GraphTooLarge(node.origin.site,
+                          "the gradient passes through more than " + std::to_string(most_ops_) + " ops");
+    }
     tape->watched.insert(output.get());
     tape->entries.push_back({node, {inputs.begin(), inputs.end()}, output});
     tape->entries.back().node.origin.identity = context_.identify(node.origin.identity, tape->depth);

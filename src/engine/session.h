@@ -27,6 +27,9 @@ class Session {
   bool tracing() const { return builder_ != nullptr; }
   std::vector<Tape*>& tapes() { return tapes_; }
   std::uint64_t unique_id() { return ++last_id_; }
+  // The most ops in one graph or on one tape.
+  std::size_t most_ops() const { return most_ops_; }
+  void limit_graph_size(std::size_t ops) { most_ops_ = ops; }
 
   // Scopes give ops their identity: each counts the executions of a site inside it.
   class Scope {
@@ -74,6 +77,7 @@ class Session {
   std::map<std::pair<std::string, SiteId>, Pin> pins_;
   std::map<std::pair<ops::DType, std::uint64_t>, ops::Tensor> scalars_;
   std::uint64_t last_id_ = 0;
+  std::size_t most_ops_ = SIZE_MAX;
 };
 
 }  // namespace samebits::engine

@@ -8,6 +8,7 @@
 #include "audit/report/json.h"
 #include "src/data/error.h"
 #include "src/data/files.h"
+#include "src/data/text.h"
 #include "src/runner/options.h"
 
 namespace samebits::gate {
@@ -57,7 +58,7 @@ inline void read_document(const std::filesystem::path& file, const DocumentKind&
   };
   std::int64_t version = 0;
   try {
-    const Json json = Json::parse(data::read_file(file), shallow);
+    const Json json = Json::parse(data::decode_source(data::read_file(file)), shallow);
     const Json& member = json.at(kind.version_member);
     require(member.is_number_integer() && member > 0,
             fmt::format("its {} is no positive integer", kind.version_member));

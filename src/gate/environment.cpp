@@ -59,8 +59,9 @@ std::string kernel_variables() {
 std::string opencl_drivers() {
   runner::Workspace workspace;
   const std::filesystem::path list = workspace.new_folder("devices") / "list";
-  runner::run_command(
-      {.arguments = {runner::own_executable(), "devices", "--output", list}, .timeout = kDeviceListSeconds});
+  runner::run_command({.arguments = {runner::own_executable(), "devices", "--output", list},
+                       .environment = {{runner::kWorkspacesVariable, list.parent_path()}},
+                       .timeout = kDeviceListSeconds});
   std::ifstream file(list);
   std::vector<std::string> devices;
   for (std::string name, driver; std::getline(file, name);) {

@@ -100,7 +100,7 @@ bool has_gone(const fs::path& file, const std::string& target, const std::string
   const std::string prefix = path_in_lock(file, folder);
   const bool inside = prefix == "." ? !target.starts_with("../") : target.starts_with(prefix + "/");
   // A command may end like a scenario's name, and a name with escapes is no path.
-  return inside && target.ends_with(".lua") && target.find_first_of(" \\") == std::string::npos &&
+  return inside && data::has_extension(target, ".lua") && target.find_first_of(" \\") == std::string::npos &&
          !fs::exists(folder_of(file) / target);
 }
 

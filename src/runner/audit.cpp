@@ -4,11 +4,13 @@
 #include "src/runner/capsules.h"
 #include "src/runner/devices.h"
 #include "src/runner/process.h"
+#include "src/runner/scenario_run.h"
 
 namespace samebits::runner {
 namespace {
 
 report::TargetReport audit_by_kind(const Target& target, const AuditOptions& options) {
+  check_trust(target, options.settings);
   switch (target.kind) {
     case Target::Kind::scenario:
       return audit_scenario(target, options);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <fstream>
 
-#include "src/runner/process.h"
 #include "src/runner/workspace.h"
 
 namespace samebits::runner {
@@ -18,18 +17,19 @@ OpenClDevices ask_drivers(std::optional<double> timeout) {
   const Exit exit =
       run_command({.arguments = {own_executable(), std::string(kListDevicesCommand), list},
                    .timeout = std::clamp(timeout.value_or(kLongestPatience), kShortestPatience, kLongestPatience)});
+  if (!exit.succeeded() || !std::filesystem::exists(list)) return {.failure = driver_failure(exit)};
   OpenClDevices devices;
-  if (!exit.succeeded()) {
-    devices.failure = "the process that asked the OpenCL drivers for their devices " + describe(exit);
-    if (!exit.last_output.empty()) devices.failure += "\n" + exit.last_output;
-    return devices;
-  }
   std::ifstream lines(list);
   for (std::string id; std::getline(lines, id);) devices.ids.push_back(id);
   return devices;
 }
 
 }  // namespace
+
+std::string driver_failure(const Exit& exit) {
+  return "the process that asked the OpenCL drivers for their devices " + describe(exit) +
+         (exit.last_output.empty() ? "" : "\n") + exit.last_output;
+}
 
 const OpenClDevices& opencl_devices(std::optional<double> timeout) {
   static const OpenClDevices kDevices = ask_drivers(timeout);

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "src/runner/process.h"
+
 namespace samebits::runner {
 
 // The internal command that writes the ids of the OpenCL devices, one a line, to the file that it is given.
@@ -17,6 +19,9 @@ struct OpenClDevices {
   std::vector<std::string> ids;
   std::string failure;  // why the drivers could not be asked
 };
+
+// What to say when the process that loaded the drivers gave no answer.
+std::string driver_failure(const Exit& exit);
 
 // Asks once; later calls give the same answer.
 const OpenClDevices& opencl_devices(std::optional<double> timeout);

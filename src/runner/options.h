@@ -13,6 +13,8 @@
 #include <utility>
 #include <vector>
 
+#include "src/script/run_limits.h"
+
 namespace samebits::runner {
 
 // Bad usage or bad input. The message names the file or the option, and the cause.
@@ -40,6 +42,7 @@ struct RunSettings {
   std::optional<double> timeout;  // seconds, for each run
   std::string python = "python3";
   std::string record = "ops";
+  script::Limits limits;
 };
 
 // Where a run executes. What is left empty stays as the target has it.

@@ -6,6 +6,7 @@
 #include "src/runner/options.h"
 #include "src/runner/process.h"
 #include "src/runner/summary.h"
+#include "src/runner/targets.h"
 
 namespace samebits::runner {
 
@@ -27,6 +28,9 @@ struct ScenarioRun {
   std::vector<std::pair<std::int64_t, trace::Identity>> probe_at;
   Echo echo = Echo::nothing;
 };
+
+// Throws InputError under --untrusted for any target but a scenario, since only that has a sandbox.
+void check_trust(const Target& target, const RunSettings& settings);
 
 Command scenario_command(const std::string& file, const RunSettings& settings, const ScenarioRun& run);
 

@@ -16,6 +16,7 @@ std::optional<fs::path> checkpoint_folder(const SingleRun& request) {
   if (!request.checkpoint_dir) return std::nullopt;
   std::error_code error;
   fs::create_directories(*request.checkpoint_dir, error);
+  if (!error && access(request.checkpoint_dir->c_str(), W_OK | X_OK) != 0) error.assign(errno, std::generic_category());
   if (error) {
     throw InputError(
         fmt::format("{}: cannot keep checkpoints there: {}", request.checkpoint_dir->string(), error.message()));
@@ -57,6 +58,7 @@ RunSummary run_program_once(const Target& target, const SingleRun& request, Work
 
 RunSummary run_once(const Target& target, const SingleRun& request) {
   if (target.kind == Target::Kind::invalid) throw InputError(target.problem);
+  check_trust(target, request.settings);
   if (target.kind == Target::Kind::recorded) {
     throw InputError(target.name + ": a trace cannot be run; `samebits audit` and `samebits show` read it");
   }

@@ -1,19 +1,63 @@
 #include "src/runner/workspace.h"
 
 #include <fmt/core.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <csignal>
 #include <cstdlib>
+#include <fstream>
+#include <mutex>
 
 namespace samebits::runner {
 namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::string_view kWorkspacePrefix = "samebits-";
+
+// A program may have left folders that cannot be written to, as a copy of a read-only data set is.
+void unlock_folders(const fs::path& folder) {
+  std::error_code error;
+  fs::permissions(folder, fs::perms::owner_all, fs::perm_options::add, error);
+  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+    if (fs::is_directory(entry->symlink_status(error))) unlock_folders(entry->path());
+  }
+}
+
 void remove_quietly(const fs::path& folder) {
-  std::error_code ignored;
-  fs::remove_all(folder, ignored);
+  std::error_code error;
+  fs::remove_all(folder, error);
+  if (!error) return;
+  unlock_folders(folder);
+  fs::remove_all(folder, error);
+}
+
+Descriptor open_folder(const fs::path& folder) {
+  return Descriptor(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+}
+
+// The file that says: this folder is locked while it is in use. It names the running kernel, since machines that share
+// a folder may not see each other's locks.
+std::string lock_mark() {
+  std::string boot;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+  return "locked-on-" + (boot.empty() ? std::to_string(getpid()) : boot);
+}
+
+// Those whose janitor was killed together with its auditor, as when a CI job is cancelled.
+void remove_abandoned(const fs::path& parent) {
+  std::error_code error;
+  for (fs::directory_iterator entry(parent, error), end; entry != end; entry.increment(error)) {
+    if (!entry->path().filename().string().starts_with(kWorkspacePrefix)) continue;
+    const Descriptor folder = open_folder(entry->path());
+    struct stat status {};
+    if (fstat(folder.get(), &status) == 0 && status.st_uid == geteuid() &&
+        faccessat(folder.get(), lock_mark().c_str(), F_OK, 0) == 0 && flock(folder.get(), LOCK_EX | LOCK_NB) == 0) {
+      remove_quietly(entry->path());
+    }
+  }
 }
 
 [[noreturn]] void keep_watch(const fs::path& folder, int lifeline) {
@@ -30,9 +74,12 @@ void remove_quietly(const fs::path& folder) {
 }  // namespace
 
 Workspace::Workspace() {
-  const char* chosen = std::getenv("TMPDIR");
+  const char* chosen = std::getenv(kWorkspacesVariable);
+  if (chosen == nullptr) chosen = std::getenv("TMPDIR");
   const fs::path parent = fs::absolute(chosen != nullptr && *chosen != 0 ? chosen : "/tmp");
-  std::string pattern = parent / "samebits-XXXXXX";
+  static std::once_flag swept;
+  std::call_once(swept, remove_abandoned, parent);
+  std::string pattern = parent / fmt::format("{}XXXXXX", kWorkspacePrefix);
   Pipe lifeline;
   if (mkdtemp(pattern.data()) == nullptr) {
     const int error = errno;
@@ -41,6 +88,8 @@ Workspace::Workspace() {
         fmt::format("cannot make a temporary folder in {} (TMPDIR chooses another)", parent.string()));
   }
   root_ = pattern;
+  lock_ = open_folder(root_);
+  if (flock(lock_.get(), LOCK_SH) == 0) std::ofstream(root_ / lock_mark()).close();
   janitor_ = fork();
   if (janitor_ == 0) {
     lifeline.writing.close();

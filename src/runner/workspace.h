@@ -8,6 +8,9 @@
 
 namespace samebits::runner {
 
+// Names the folder for a child samebits's workspaces. Its own janitors are killed with it; its parent's is not.
+constexpr const char* kWorkspacesVariable = "SAMEBITS_WORKSPACES";
+
 class Workspace {
  public:
   Workspace();  // forks, so the caller must have no other threads
@@ -22,6 +25,7 @@ class Workspace {
   // The janitor removes the folder when the last copy of `lifeline_` closes. Supervisors inherit one, so even after a
   // SIGKILL it waits until no run can still be writing.
   Descriptor lifeline_;
+  Descriptor lock_;  // keeps a later process from taking the folder for abandoned
   pid_t janitor_ = 0;
 };
 

@@ -21,9 +21,14 @@ void* Allocator::reallocate(void* self, void* block, std::size_t old_size, std::
     allocator.used_ = others;
     return nullptr;
   }
-  if (new_size > kLimit - others) return nullptr;
-  auto* moved = static_cast<Prefix*>(std::realloc(prefix, sizeof(Prefix) + new_size));
-  if (moved == nullptr) return nullptr;
+  const bool fits = new_size <= allocator.limit_ - others;
+  auto* moved = fits ? static_cast<Prefix*>(std::realloc(prefix, sizeof(Prefix) + new_size)) : nullptr;
+  if (moved == nullptr) {
+    allocator.refused_size_ = new_size;
+    allocator.over_limit_ = !fits;
+    return nullptr;
+  }
+  if (new_size == allocator.refused_size_) allocator.refused_size_ = 0;
   if (block == nullptr) moved->serial = allocator.next_serial();
   allocator.used_ = others + new_size;
   return moved + 1;

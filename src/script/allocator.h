@@ -8,7 +8,7 @@ namespace samebits::script {
 
 class Allocator {
  public:
-  static constexpr std::size_t kLimit = std::size_t{4} << 30U;
+  explicit Allocator(std::size_t limit) : limit_(limit) {}
 
   // A lua_Alloc.
   static void* reallocate(void* self, void* block, std::size_t old_size, std::size_t new_size);
@@ -17,8 +17,14 @@ class Allocator {
   static std::uint64_t serial_of(const void* block);
   std::uint64_t next_serial() { return ++serial_; }
   std::size_t used() const { return used_; }
+  // Whether a request was refused, and not granted when Lua had collected its garbage and asked again.
+  bool exhausted() const { return refused_size_ != 0; }
+  bool over_limit() const { return over_limit_; }  // rather than refused by the system
 
  private:
+  std::size_t limit_;
+  std::size_t refused_size_ = 0;
+  bool over_limit_ = false;
   std::size_t used_ = 0;
   std::uint64_t serial_ = 0;
 };

@@ -35,6 +35,16 @@ int call_rest(lua_State* lua, int index) {
   return lua_gettop(lua) - index + 1;
 }
 
+// One more level of the functions that nest.
+template <int (*Function)(lua_State*, Host&)>
+int nested(lua_State* lua, Host& host) {
+  const engine::Override<std::size_t> deeper(host.nesting, host.nesting + 1);
+  if (host.nesting <= host.options.limits.nesting) return Function(lua, host);
+  throw Refusal(fmt::format(
+      "graphs, gradients, branches, loops and scopes are nested more than {} deep; --max-nesting N sets the limit",
+      host.options.limits.nesting));
+}
+
 // call_eagerly(site, fn, arguments...)
 int call_eagerly(lua_State* lua, Host& host) {
   const engine::GraphCall call(host.session(), site_at(lua, 1));
@@ -134,16 +144,16 @@ int here(lua_State* lua, Host& host) {
 }  // namespace
 
 void bind_control(lua_State* lua) {
-  static constexpr luaL_Reg kFunctions[] = {{"call_eagerly", guarded<call_eagerly>},
-                                            {"call_graph", guarded<call_graph>},
+  static constexpr luaL_Reg kFunctions[] = {{"call_eagerly", guarded<nested<call_eagerly>>},
+                                            {"call_graph", guarded<nested<call_graph>>},
                                             {"graph_body", &Sources::graph_body},
-                                            {"grad", guarded<grad>},
-                                            {"cond", guarded<cond>},
-                                            {"loop", guarded<loop>},
-                                            {"while_loop", guarded<while_loop>},
-                                            {"on_device", guarded<on_device>},
+                                            {"grad", guarded<nested<grad>>},
+                                            {"cond", guarded<nested<cond>>},
+                                            {"loop", guarded<nested<loop>>},
+                                            {"while_loop", guarded<nested<while_loop>>},
+                                            {"on_device", guarded<nested<on_device>>},
                                             {"device_scope", guarded<device_scope>},
-                                            {"evaluate", guarded<evaluate>},
+                                            {"evaluate", guarded<nested<evaluate>>},
                                             {"tracing", guarded<tracing>},
                                             {"here", guarded<here>},
                                             {nullptr, nullptr}};

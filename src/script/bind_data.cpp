@@ -2,6 +2,7 @@
 #include "src/data/csv_reader.h"
 #include "src/data/npy.h"
 #include "src/script/binding.h"
+#include "src/script/readable_path.h"
 
 namespace samebits::script {
 namespace {
@@ -45,7 +46,7 @@ data::CsvOptions to_csv_options(lua_State* lua, int table) {
 
 // read_csv(path, options) gives the values and the columns' names.
 int read_csv(lua_State* lua, Host& host) {
-  const data::CsvTable table = data::read_csv(host.resolve_path(to_string(lua, 1)), to_csv_options(lua, 2));
+  const data::CsvTable table = data::read_csv(readable_path(host.options, to_string(lua, 1)), to_csv_options(lua, 2));
   push_tensor(lua, engine::make_value(table.values));
   lua_newtable(lua);
   lua_Integer position = 0;
@@ -57,7 +58,7 @@ int read_csv(lua_State* lua, Host& host) {
 }
 
 int read_npy(lua_State* lua, Host& host) {
-  push_tensor(lua, engine::make_value(data::read_npy(host.resolve_path(to_string(lua, 1)))));
+  push_tensor(lua, engine::make_value(data::read_npy(readable_path(host.options, to_string(lua, 1)))));
   return 1;
 }
 

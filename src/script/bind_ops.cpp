@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "src/script/binding.h"
+#include "src/script/kernel_source.h"
 
 namespace samebits::script {
 namespace {
@@ -125,11 +126,18 @@ int stop_gradient(lua_State* lua, Host& host) {
   return 1;
 }
 
-// install_kernel{op, dtype, source, entry, local_size}
+// install_kernel{op, dtype, source or file, entry, local_size}
 int install_kernel(lua_State* lua, Host& host) {
+  if (host.options.limits.untrusted) {
+    throw Refusal(
+        "kernel: --untrusted refuses custom OpenCL source, which is native code on a CPU device; read it, and if you "
+        "trust it, leave the option out");
+  }
+  const std::string source = Field(lua, 1, "source").text();
+  const std::string file = Field(lua, 1, "file").text();
   ops::CustomKernel kernel{.op = &ops::op(Field(lua, 1, "op").text()),
                            .dtype = check_dtype(lua, Field(lua, 1, "dtype").index()),
-                           .source = Field(lua, 1, "source").text(),
+                           .source = kernel_source(host.options, source, file),
                            .entry = Field(lua, 1, "entry").text(),
                            .local_size = Field(lua, 1, "local_size").integer()};
   host.session().runtime().placer().install(std::move(kernel), host.here(lua, "kernel"));

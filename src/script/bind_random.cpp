@@ -14,6 +14,13 @@ rng::Distribution distribution_named(std::string_view name) {
   return Distribution::uniform;  // dropout too
 }
 
+// A script can put any tensor into a key's field.
+engine::Value check_key(lua_State* lua, int index, const std::string& what) {
+  engine::Value key = check_tensor(lua, index, what);
+  if (key->type() != ops::Type{ops::DType::int64, {2}}) throw ScriptError(what + ": the key does not come from sb.key");
+  return key;
+}
+
 // draw(name, shape, dtype, {key, stream, seed, stateless_seed}, low, high)
 int draw(lua_State* lua, Host& host) {
   const std::string name = to_string(lua, 1);
@@ -21,7 +28,7 @@ int draw(lua_State* lua, Host& host) {
   request.draw = {
       .distribution = distribution_named(name), .low = lua_tointeger(lua, 5), .high = lua_tointeger(lua, 6)};
   request.stream = Field(lua, 4, "stream").text();
-  if (const Field key(lua, 4, "key"); key) request.key = check_tensor(lua, key.index(), name);
+  if (const Field key(lua, 4, "key"); key) request.key = check_key(lua, key.index(), name);
   if (const Field seed(lua, 4, "seed"); seed) request.op_seed = seed.integer();
   if (const Field seeds(lua, 4, "stateless_seed"); seeds) {
     const auto pair = check_integers(lua, seeds.index(), name + ": stateless_seed");
@@ -45,7 +52,7 @@ int make_key(lua_State* lua, Host& /*host*/) {
 // derive_key(key, data, "fold" or "split")
 int derive_key(lua_State* lua, Host& host) {
   const std::string how = to_string(lua, 3);
-  const engine::Value key = check_tensor(lua, 1, how);
+  const engine::Value key = check_key(lua, 1, how);
   const engine::Value data = check_tensor(lua, 2, how);
   push_tensor(lua, engine::derive_key(host.session(), key, data, how == "split", host.here(lua, how)));
   return 1;

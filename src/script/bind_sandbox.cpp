@@ -1,5 +1,6 @@
 // What the Lua half of the sandbox needs from outside: output, files, errors and an order for objects.
 #include "src/script/binding.h"
+#include "src/script/readable_path.h"
 
 namespace samebits::script {
 namespace {
@@ -12,16 +13,21 @@ int write(lua_State* lua, Host& host) {
 int fail(lua_State* lua, Host& /*host*/) { throw ScriptError(to_string(lua, 1)); }
 
 // Passes its arguments on, unless the run has ended: `guarded` then raises again what a pcall has just caught.
-int unless_halted(lua_State* lua, Host& /*host*/) { return lua_gettop(lua); }
+int unless_halted(lua_State* lua, Host& host) {
+  host.refuse_if_exhausted(lua);
+  return host.halt ? luaL_error(lua, "the run has ended") : lua_gettop(lua);
+}
 
-int read_text(lua_State* lua, Host& host) {
-  push_string(lua, read_script(host.resolve_path(to_string(lua, 1))));
-  return 1;
+// Chunks that are loaded from now on have this table for their globals.
+int replace_globals(lua_State* lua) {
+  lua_settop(lua, 1);
+  lua_rawseti(lua, LUA_REGISTRYINDEX, LUA_RIDX_GLOBALS);
+  return 0;
 }
 
 int load_module(lua_State* lua, Host& host) {
   const std::string name = to_string(lua, 1);
-  const std::filesystem::path file = host.resolve_path(name);
+  const std::filesystem::path file = readable_path(host.options, name);
   return host.sources.load(lua, read_script(file), file.string(), name, false) ? 1 : lua_error(lua);
 }
 
@@ -61,7 +67,7 @@ void bind_sandbox(lua_State* lua) {
   static constexpr luaL_Reg kFunctions[] = {{"write", guarded<write>},
                                             {"raise", guarded<fail>},
                                             {"unless_halted", guarded<unless_halted>},
-                                            {"read_text", guarded<read_text>},
+                                            {"replace_globals", replace_globals},
                                             {"load_module", guarded<load_module>},
                                             {"export", export_function},
                                             {"serial", serial},

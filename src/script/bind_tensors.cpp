@@ -35,6 +35,7 @@ class NestedReader {
     }
     only_booleans_ = lua_isboolean(lua, -1);
     lua_settop(lua, top);
+    ops::element_count(shape_);  // refuses a few shared lists that stand for an absurd number of values
     read(index, 0);
   }
 

@@ -1,6 +1,7 @@
 // Variables, and the checkpoints that store them.
 #include <fmt/core.h>
 
+#include "src/data/error.h"
 #include "src/script/binding.h"
 
 namespace samebits::script {
@@ -59,7 +60,11 @@ int save_checkpoint(lua_State* lua, Host& host) {
   for (lua_Integer i = 1; lua_rawgeti(lua, 2, i) != LUA_TNIL; ++i, lua_pop(lua, 1)) {
     variables.push_back(*test_box<Variable*>(lua, -1, kVariableType));
   }
-  host.loop().save(to_string(lua, 1), variables, host.here(lua, "save"));
+  try {
+    host.loop().save(to_string(lua, 1), variables, host.here(lua, "save"));
+  } catch (const data::Error& error) {
+    throw trace::Error(error.what());  // a full disk is no fault of the script
+  }
   return 0;
 }
 

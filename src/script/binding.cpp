@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "ops/memory_limits.h"
 #include "src/engine/error.h"
 
 namespace samebits::script {
@@ -17,13 +18,23 @@ void push_current_exception(lua_State* lua, Host& host) {
     host.halt = trace::End{trace::Outcome::device_error, "", failure.cause, failure.file, failure.line};
   } catch (const trace::Error& error) {
     host.halt = trace::End{};
-    host.trace_failure = error.what();
+    host.write_failure = error.what();
+  } catch (const Refusal& error) {
+    host.refuse(host.sources.locate(lua, error.what()));
+  } catch (const engine::GraphTooLarge& error) {
+    host.refuse(host.sources.locate(lua, host.journal.site(error.site),
+                                    fmt::format("{}; --max-graph-size N sets the limit", error.what())));
   } catch (const engine::Error& error) {
     failure = host.sources.locate(lua, host.journal.site(error.site), error.what());
   } catch (const std::bad_alloc&) {
-    failure = host.sources.locate(lua, "out of memory");
+    host.refuse(host.sources.locate(lua, "out of memory: the system gives no more, although --max-memory would"));
   } catch (const std::exception& error) {
     failure = host.sources.locate(lua, error.what());
+  }
+  if (const ops::Shortage shortage = ops::last_shortage(); shortage != ops::Shortage::none) {
+    failure.cause += fmt::format("; {} SIZE sets the limit",
+                                 shortage == ops::Shortage::one_tensor ? "--max-tensor-size" : "--max-memory");
+    host.refuse(failure);
   }
   push_string(lua, failure.text());
 }

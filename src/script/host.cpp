@@ -4,19 +4,14 @@
 
 #include <algorithm>
 
+#include "ops/memory_limits.h"
 #include "src/capsule/capsule.h"
 
 namespace samebits::script {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr std::size_t kBytesBetweenCollections = std::size_t{8} << 20U;
-
-bool is_inside(const fs::path& path, const fs::path& folder) {
-  const fs::path relative = path.lexically_relative(fs::weakly_canonical(fs::absolute(folder)));
-  return !relative.empty() && *relative.begin() != "..";
-}
+constexpr std::size_t kDefaultMemory = std::size_t{8} << 30U;
 
 // Leaves each requested op in the folder for captures, with all that is needed to run it again.
 auto capturer(Host& host, ops::Numerics numerics) {
@@ -37,6 +32,11 @@ auto capturer(Host& host, ops::Numerics numerics) {
 }
 
 }  // namespace
+
+Host::Host(const RunOptions& run_options)
+    : options(run_options), allocator(options.limits.script_memory), sources(options.file) {
+  ops::limit_tensors(options.limits.tensor_size, most_memory());
+}
 
 void Host::open_trace(const Header& header) {
   if (!options.trace_file || journal.recording()) return;
@@ -63,6 +63,7 @@ void Host::start(Header header) {
       .seed = options.seed ? options.seed : header.seed};
   if (options.capture_dir) runtime.probes.capture = capturer(*this, runtime.placement.numerics);
   session_ = std::make_unique<engine::Session>(journal, std::move(runtime));
+  session_->limit_graph_size(options.limits.graph_size);
   loop_ = std::make_unique<engine::TrainingLoop>(
       *session_, engine::LoopOptions{options.max_steps, options.stop_after_step, options.checkpoint_dir});
   session_->runtime().placer().requested(nullptr);  // a missing device ends even a run that would not use it
@@ -83,21 +84,25 @@ engine::TrainingLoop& Host::loop() {
   return *loop_;
 }
 
-fs::path Host::resolve_path(const std::string& path) const {
-  for (const auto& [name, value] : options.params) {
-    // The user wrote this one, relative to where they stand.
-    if (value == path && fs::exists(path)) return path;
-  }
-  const fs::path folder = fs::path(options.file).parent_path();
-  fs::path resolved = (folder / path).lexically_normal();
-  const fs::path real = fs::weakly_canonical(fs::absolute(resolved));
-  if (is_inside(real, folder.empty() ? "." : folder)) return resolved;
-  const fs::path from_here = fs::weakly_canonical(fs::absolute(path));
-  for (const auto& [name, value] : options.params) {
-    if (fs::is_directory(value) && is_inside(from_here, value)) return path;
-  }
-  throw ScriptError(
-      fmt::format("'{}' is outside the scenario's folder; pass its path, or its folder's, with --param", path));
+std::size_t Host::most_memory() const {
+  return options.limits.memory.value_or(std::min(kDefaultMemory, ops::usable_memory() / 2));
+}
+
+void Host::refuse(Failure failure) {
+  if (!halt) halt = {trace::Outcome::script_error, "", std::move(failure.cause), std::move(failure.file), failure.line};
+}
+
+void Host::refuse_if_exhausted(lua_State* lua) {
+  if (!allocator.exhausted()) return;
+  const Position position = sources.running_position(lua);
+  refuse({std::string(position.file), position.line,
+          allocator.over_limit()
+              ? fmt::format("out of memory: the script's own values need more than {}; --max-script-memory SIZE sets "
+                            "the limit",
+                            ops::size_text(options.limits.script_memory))
+              : fmt::format("out of memory: the script's own values take {}, and the system gives no more, although "
+                            "--max-script-memory would",
+                            ops::size_text(allocator.used()))});
 }
 
 void Host::account_for(lua_State* lua, std::size_t tensor_bytes) {

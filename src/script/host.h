@@ -15,6 +15,11 @@ struct ScriptError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// One that ends the run whatever the script does, since a run that went on would depend on the limits.
+struct Refusal : ScriptError {
+  using ScriptError::ScriptError;
+};
+
 // What `sb.scenario` settles, before the command line overrides it.
 struct Header {
   std::optional<std::int64_t> seed = 0;
@@ -26,7 +31,7 @@ struct Header {
 
 class Host {
  public:
-  explicit Host(const RunOptions& run_options) : options(run_options), sources(run_options.file) {}
+  explicit Host(const RunOptions& run_options);
 
   static Host& of(lua_State* lua) { return **static_cast<Host**>(lua_getextraspace(lua)); }
 
@@ -41,8 +46,10 @@ class Host {
 
   trace::SiteId here(lua_State* lua, std::string_view op) { return sources.here(lua, op, session().journal()); }
 
-  // A path as the script wrote it: relative to its folder, and inside that or a path given by --param.
-  std::filesystem::path resolve_path(const std::string& path) const;
+  std::size_t most_memory() const;
+  void refuse(Failure failure);
+  // Call it where an error of Lua's may be passing: Lua tells no message handler that its memory has run out.
+  void refuse_if_exhausted(lua_State* lua);
 
   // Lua cannot see the size of a tensor, so it is told when to collect.
   void account_for(lua_State* lua, std::size_t tensor_bytes);
@@ -53,7 +60,8 @@ class Host {
   engine::Journal journal;
   // Set by what ends the run whatever the script does: pcall cannot undo it.
   std::optional<trace::End> halt;
-  std::optional<std::string> trace_failure;
+  std::optional<std::string> write_failure;
+  std::size_t nesting = 0;
 
  private:
   std::unique_ptr<engine::Session> session_;

@@ -4,9 +4,12 @@
 
 #include "src/script/binding.h"
 #include "src/script/library.h"
+#include "src/script/watchdog.h"
 
 namespace samebits::script {
 namespace {
+
+constexpr std::size_t kLongestMessage = 16384;  // a compiler's log fits
 
 // Nothing that reaches the system: no io, os, package or debug. The library's sandbox.lua trims these further.
 void open_standard_libraries(lua_State* lua) {
@@ -38,21 +41,37 @@ void open_sb(lua_State* lua, Host& host) {
   lua_setglobal(lua, "sb");
 }
 
-int run_script(lua_State* lua, Host& host) {
+void load_and_run(lua_State* lua, Host& host) {
   open_standard_libraries(lua);
   open_sb(lua, host);
-  if (!host.sources.load(lua, read_script(host.options.file), host.options.file, "", false)) return lua_error(lua);
+  if (!host.sources.load(lua, read_script(host.options.file), host.options.file, "", false)) lua_error(lua);
   lua_call(lua, 0, 0);
   host.loop().end_step();
+}
+
+int run_script(lua_State* lua, Host& host) {
+  try {
+    load_and_run(lua, host);
+  } catch (...) {
+    host.refuse_if_exhausted(lua);  // Lua's stack still shows the line
+    throw;
+  }
+  host.refuse_if_exhausted(lua);
   return 0;
 }
 
-// What two of Lua's own messages leave unsaid.
+// What some messages of Lua and of the ops leave unsaid.
 std::string hint_for(std::string_view message) {
   for (const std::string_view name : {"os", "io", "debug", "package", "load", "loadfile", "dofile"}) {
     if (message.ends_with(fmt::format("a nil value (global '{}')", name))) {
       return fmt::format("; a scenario has no '{}', so that it runs alike everywhere", name);
     }
+  }
+  if (message.ends_with("stack overflow")) {
+    return "; calls or brackets are nested beyond Lua's own limit, which --max-nesting cannot raise";
+  }
+  if (message.find("a tensor has at most") != std::string_view::npos && message.ends_with(" elements")) {
+    return ", which --max-tensor-size cannot raise";
   }
   if (message.find("near '<\\") == std::string_view::npos) return "";
   return "; that character, perhaps a no-break space or a curly quote, can stand only in a string or a comment";
@@ -61,7 +80,8 @@ std::string hint_for(std::string_view message) {
 // Runs where the error was raised, while the user's line is still on the stack.
 int place_error(lua_State* lua) {
   const bool has_text = lua_isstring(lua, 1) != 0 || luaL_getmetafield(lua, 1, "__tostring") != LUA_TNIL;
-  const std::string message = has_text ? luaL_tolstring(lua, 1, nullptr) : "error with " + describe_argument(lua, 1);
+  std::string message = has_text ? luaL_tolstring(lua, 1, nullptr) : "error with " + describe_argument(lua, 1);
+  if (message.size() > kLongestMessage) message.replace(kLongestMessage, std::string::npos, "...");
   push_string(lua, Host::of(lua).sources.locate(lua, message + hint_for(message)).text());
   return 1;
 }
@@ -72,6 +92,7 @@ trace::End execute(Host& host) {
   lua_State* lua = state.get();
   if (lua == nullptr) throw std::bad_alloc();
   *static_cast<Host**>(lua_getextraspace(lua)) = &host;
+  const Watchdog watchdog(lua, host);
   lua_pushcfunction(lua, place_error);
   lua_pushcfunction(lua, guarded<run_script>);
   const int status = lua_pcall(lua, 0, 0, 1);
@@ -96,7 +117,7 @@ MetricRecord record_of(const engine::MetricValue& metric) {
 RunResult run_scenario(const RunOptions& options) {
   Host host(options);
   RunResult result{execute(host)};
-  if (host.trace_failure) throw trace::Error(*host.trace_failure);
+  if (host.write_failure) throw trace::Error(*host.write_failure);
   trace::End& end = result.end;
   if (host.started()) {
     const engine::State& state = host.session().runtime().state();

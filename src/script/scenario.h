@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "audit/trace/events.h"
+#include "src/script/run_limits.h"
 
 namespace samebits::script {
 
@@ -34,6 +35,11 @@ struct RunOptions {
   std::optional<std::filesystem::path> checkpoint_dir;
   std::optional<std::int64_t> stop_after_step;  // ends the run, as `stopped`, once that step is over
 
+  Limits limits;
+  // With a note, the whole process is ended when it outgrows `limits.memory` or outlasts `timeout`, in seconds.
+  std::optional<std::filesystem::path> overrun_note;
+  std::optional<double> timeout;
+
   std::function<void(std::string_view)> print;  // the script's own output, line ends included
 };
 
@@ -51,7 +57,8 @@ struct RunResult {
   std::vector<MetricRecord> metrics;
 };
 
-// The script's faults and the device's come back in `end`. Throws trace::Error when the trace cannot be written.
+// The script's faults and the device's come back in `end`. Throws trace::Error when the trace or a
+// checkpoint cannot be written.
 RunResult run_scenario(const RunOptions& options);
 
 }  // namespace samebits::script

@@ -118,17 +118,28 @@ Failure Sources::locate(lua_State* lua, const trace::Site& site, std::string_vie
   return locate(lua, text);
 }
 
-std::string read_script(const std::filesystem::path& file) {
-  constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
-  std::string text = data::read_file(file);
-  if (text.starts_with(kUtf8Mark)) text.erase(0, kUtf8Mark.size());
-  // Only UTF-16 and UTF-32 are decoded: in any other file the bytes of string literals are the user's to keep.
-  const bool wide = text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") || text.find('\0') < 2;
+Position Sources::running_position(lua_State* lua) const {
+  lua_Debug debug;
+  for (int level = 0; level < kMostLevels && lua_getstack(lua, level, &debug) != 0; ++level) {
+    lua_getinfo(lua, "Sl", &debug);
+    if (debug.currentline < 0) continue;
+    const auto chunk = std::find_if(chunks_.rbegin(), chunks_.rend(),
+                                    [&](const Chunk& known) { return known.name == debug.source + 1; });
+    if (chunk != chunks_.rend() && !chunk->library) return {chunk->file, static_cast<std::uint32_t>(debug.currentline)};
+  }
+  return {chunks_.front().file};
+}
+
+std::string read_source(const std::filesystem::path& file) {
   try {
-    if (wide) text = data::decode_text(text);
+    return data::decode_source(data::read_file(file));
   } catch (const data::TextError& error) {
     throw data::Error(fmt::format("{}: {}", file.string(), error.what()));
   }
+}
+
+std::string read_script(const std::filesystem::path& file) {
+  std::string text = read_source(file);
   if (text.starts_with('#')) text.erase(0, text.find_first_of("\r\n"));
   return text;
 }

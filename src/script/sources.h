@@ -20,6 +20,11 @@ struct Failure {
   std::string text() const;  // "file:line: cause"
 };
 
+struct Position {
+  std::string_view file;
+  std::uint32_t line = 0;  // 0 before the script's first line
+};
+
 class Sources {
  public:
   // Errors that belong to no line are placed in `script`, even when it cannot be read.
@@ -36,6 +41,8 @@ class Sources {
   // Places a message at the user's file and line that it starts with, or else at the user's innermost running line.
   Failure locate(lua_State* lua, std::string_view message);
   Failure locate(lua_State* lua, const trace::Site& site, std::string_view cause);
+  // The user's innermost running line. Allocates nothing, for when memory has run out or a signal has come.
+  Position running_position(lua_State* lua) const;
 
  private:
   struct Chunk {
@@ -55,7 +62,8 @@ class Sources {
   std::unordered_map<const char*, const Chunk*> by_source_;
 };
 
-// A script's text, without a byte-order mark or a #! line. Throws data::Error.
+// A source file's text, however it was saved; for a script, without its #! line. Both throw data::Error.
+std::string read_source(const std::filesystem::path& file);
 std::string read_script(const std::filesystem::path& file);
 
 }  // namespace samebits::script

@@ -7,6 +7,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from jobs import Jobs
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -16,15 +17,18 @@ def _reject_constant(name):
 
 
 class Samebits:
-    """Runs the command in a test's own folder. `env` adds to the environment; `status` is the expected exit status."""
+    """Runs the command in a test's own folder.
+
+    `env` adds to the environment, `status` is the expected exit status, and `under` is a command that starts it.
+    """
 
     def __init__(self, folder):
         self.binary = Path(os.environ.get("SAMEBITS", ROOT / "build" / "samebits")).resolve()
         self.folder = folder
 
-    def __call__(self, *arguments, status=None, env=None, timeout=600):
+    def __call__(self, *arguments, status=None, env=None, under=(), timeout=600):
         result = subprocess.run(
-            [self.binary, *map(str, arguments)],
+            [*under, self.binary, *map(str, arguments)],
             cwd=self.folder,
             env={**os.environ, **(env or {})},
             stdin=subprocess.DEVNULL,
@@ -64,6 +68,14 @@ class Samebits:
 @pytest.fixture
 def samebits(tmp_path):
     return Samebits(tmp_path)
+
+
+@pytest.fixture
+def jobs(samebits, tmp_path_factory):
+    """When the test is over, none of their processes and temporary files may remain."""
+    started = Jobs(samebits, tmp_path_factory.mktemp("temporary"))
+    yield started
+    started.check_nothing_is_left()
 
 
 @pytest.fixture

@@ -1,16 +1,6 @@
-"""Which runs an audit of a scenario makes, and what it does when they or the auditor die."""
-
-import contextlib
-import os
-import signal
-import subprocess
-import time
-from pathlib import Path
-
-import pytest
+"""Which runs an audit of a scenario makes."""
 
 SMALL = 'for _ in sb.steps(3) do sb.metric("x", sb.random.uniform({ 4 }) + 1) end'
-ENDLESS = 'print("started")\nwhile true do end'
 CHECKPOINTED = """
     local w = sb.variable("w", sb.zeros({ 2 }))
     local m = sb.variable("m", sb.zeros({ 2 }))
@@ -79,63 +69,6 @@ def test_run_continues_from_its_checkpoints(samebits, scenario):
     path = scenario(CHECKPOINTED % ("w, m", RESTORE))
     first = samebits.metrics(path, "--checkpoints", "kept", "--max-steps", 2)["w"]
     assert first + samebits.metrics(path, "--checkpoints", "kept")["w"] == samebits.metrics(path)["w"]
-
-
-def test_a_hang_is_incomplete(samebits, scenario):
-    report = samebits.audit(scenario(ENDLESS), "--timeout", 0.5, status=3)
-    assert (report["verdict"], [run["outcome"] for run in report["runs"]]) == ("incomplete", ["timed-out"])
-
-
-def processes_naming(path):
-    """The command lines, by pid, of the live processes that have `path` in theirs."""
-    found = {}
-    for entry in Path("/proc").glob("[0-9]*/cmdline"):
-        with contextlib.suppress(OSError):
-            if bytes(path) in (line := entry.read_bytes()):
-                found[int(entry.parent.name)] = line
-    return found
-
-
-@pytest.fixture
-def endless_audit(samebits, scenario, tmp_path):
-    """An audit in mid-run and its scenario. Afterwards, no process and no temporary file of it may remain."""
-    path = scenario(ENDLESS)
-    temporary = tmp_path / "tmp"
-    temporary.mkdir()
-    with subprocess.Popen(
-        [samebits.binary, "audit", "--vary", "none", "--timeout", "120", path],
-        env={**os.environ, "TMPDIR": str(temporary)},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it ignored
-    ) as audit:
-        assert audit.stderr.readline() == "started\n"
-        assert list(temporary.iterdir())
-        yield audit, path
-    deadline = time.monotonic() + 60
-    while processes_naming(path) and time.monotonic() < deadline:
-        time.sleep(0.05)
-    assert processes_naming(path) == {}
-    assert list(temporary.iterdir()) == []
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_nothing_outlives_the_auditor(endless_audit, number):
-    audit, _ = endless_audit
-    audit.send_signal(number)
-    assert audit.communicate(timeout=60)[0] == ""
-    assert audit.returncode == -number
-
-
-def test_a_crashed_run_is_incomplete(endless_audit):
-    audit, path = endless_audit
-    (child,) = [pid for pid, line in processes_naming(path).items() if b"__replay" in line]
-    os.kill(child, signal.SIGKILL)
-    report = audit.communicate(timeout=60)[0]
-    assert audit.returncode == 3
-    assert "killed by signal 9" in report
-    assert "last output of run 0:\n      started" in report
 
 
 def test_a_replay_probes_the_op_at_which_runs_part(samebits, scenario):

@@ -1,5 +1,6 @@
 """The one object that adapters talk to."""
 
+import functools
 import sys
 import threading
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from typing import Any
 
 from samebits.recorder import hooks
 from samebits.recorder.generators import Generators
-from samebits.recorder.native import MASK, Outcome
+from samebits.recorder.native import MASK, Outcome, TraceError
 from samebits.recorder.results import Results
 from samebits.recorder.settings import Settings
 from samebits.recorder.sites import Owner, Site, Sites, describe, owners
@@ -35,6 +36,12 @@ class Context(threading.local):
         self.is_tracing: Callable[[], bool] = lambda: True  # false in a callback that compiled code makes
 
 
+@functools.cache
+def _complain(failure: str) -> None:
+    """Once. A trace that cannot be written shows as cut short, but cannot say why."""
+    print(f"samebits: {failure}", file=sys.stderr)
+
+
 class _Guard:
     def __init__(self, recorder: "Recorder", what: str) -> None:
         self._recorder, self._what = recorder, what
@@ -45,6 +52,8 @@ class _Guard:
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> bool:
         if not isinstance(error, Exception):
             return False
+        if isinstance(error, TraceError):
+            _complain(str(error))
         self._recorder.gap(self._what, f"the recorder failed there: {type(error).__name__}: {error}")
         return True
 
@@ -84,8 +93,8 @@ class Recorder:
             self._gaps.add(what)
             try:
                 self.trace.emit("gap", what=what, why=why)
-            except Exception as error:  # the trace will show as cut short
-                print(f"samebits: {error}", file=sys.stderr)
+            except Exception as error:
+                _complain(str(error))
 
     def guard(self, what: str) -> _Guard:
         """Turns a failure of the recorder's own code into a gap. Never call the program's code inside it."""

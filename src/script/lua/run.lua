@@ -100,9 +100,14 @@ local function collect_variables(member, found)
   return found
 end
 
+-- It becomes a file's name, so it is checked at each use: a script can change an object's fields.
+local function check_checkpoint_name(name)
+  return check.that(type(name) == "string" and #name <= 200 and name:find("^[%w_][%w_.-]*$"), "checkpoint", "the name",
+    "at most 200 letters, digits, '_', '.' and '-'", name)
+end
+
 sb.checkpoint = core.export(function(name, members)
-  check.that(type(name) == "string" and name:find("^[%w_][%w_.-]*$"), "checkpoint", "the name",
-    "letters, digits, '_', '.' and '-'", name)
+  check_checkpoint_name(name)
   check.that(core.kind(members) == "table", "checkpoint", "the second argument", "a list", members)
   return setmetatable({ _name = name, _members = members }, Checkpoint)
 end)
@@ -117,12 +122,12 @@ end
 
 function Checkpoint:save()
   check_checkpoint_call("save", self)
-  core.save_checkpoint(self._name, collect_variables(self._members, {}))
+  core.save_checkpoint(check_checkpoint_name(self._name), collect_variables(self._members, {}))
 end
 
 function Checkpoint:restore()
   check_checkpoint_call("restore", self)
-  local step = core.restore_checkpoint(self._name)
+  local step = core.restore_checkpoint(check_checkpoint_name(self._name))
   return step ~= nil, step
 end
 
@@ -136,6 +141,5 @@ sb.kernel = core.export(function(options)
   elseif sb.step() >= 0 or core.tracing() then
     core.fail("kernel: replace kernels in the set-up, before the first step and outside any graph")
   end
-  options.source = options.source or core.read_text(options.file)
   core.install_kernel(options)
 end)

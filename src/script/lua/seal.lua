@@ -1,9 +1,10 @@
--- Runs last. A name that `sb` lacks is an error with a suggestion, and not a nil that fails some lines later.
+-- Runs last, and closes the library to the script.
 local sb, core = ...
 
 -- Each name's full path, for one that is looked for in the wrong namespace.
 local homes = {}
 
+-- A name that `sb` lacks is an error with a suggestion, and not a nil that fails some lines later.
 local function seal(namespace, path)
   for name, member in pairs(namespace) do
     homes[name] = core.append(homes[name] or {}, { path .. "." .. name })
@@ -20,3 +21,21 @@ local function seal(namespace, path)
 end
 
 seal(sb, "sb")
+
+-- The script gets copies of the globals, so that nothing it assigns changes what the library's checks call.
+local function copy(original)
+  local copied = {}
+  for name, value in pairs(original) do
+    copied[name] = value
+  end
+  return copied
+end
+
+local globals = copy(_G)
+for _, name in ipairs { "coroutine", "math", "string", "table", "utf8" } do
+  globals[name] = copy(_G[name])
+end
+globals._G = globals
+setmetatable(string, { __index = globals.string }) -- a method that the script adds to `string` still works
+getmetatable("").__metatable = "string"
+core.replace_globals(globals)
