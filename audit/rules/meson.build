@@ -1,3 +1,27 @@
+# The table of rules: NAME.cpp defines `Rule NAME()`.
+# A rule comes before those whose findings can be its consequences. The last judge takes whatever is left.
+rule_names = [
+  'placement_conflict',
+  'uninitialized_read',
+  'state_corruption',
+  'unseeded_rng',
+  'repeated_sample',
+  'seed_reuse',
+  'resume_divergence',
+  'unstable_branch',
+  'implicit_broadcast',
+  'device_divergence',
+  'mode_divergence',
+  'nondeterministic_reduction',
+  'unstable_input',
+]
+
+rule_sources = []
+foreach name : rule_names
+  rule_sources += name + '.cpp'
+endforeach
+configure_file(output: 'rule_names.h', configuration: {'SAMEBITS_RULES(X)': 'X(' + ') X('.join(rule_names) + ')'})
+
 rules_lib = static_library('rules',
   # Reading, aligning and blaming
   'alignment.cpp',
@@ -16,20 +40,7 @@ rules_lib = static_library('rules',
   'recorded_run.cpp',
   'rule_table.cpp',
   'wording.cpp',
-  # The rules
-  'device_divergence.cpp',
-  'implicit_broadcast.cpp',
-  'mode_divergence.cpp',
-  'nondeterministic_reduction.cpp',
-  'placement_conflict.cpp',
-  'repeated_sample.cpp',
-  'resume_divergence.cpp',
-  'seed_reuse.cpp',
-  'state_corruption.cpp',
-  'uninitialized_read.cpp',
-  'unseeded_rng.cpp',
-  'unstable_branch.cpp',
-  'unstable_input.cpp',
+  rule_sources,
   dependencies: [fmt_dep, trace_dep],
 )
 rules_dep = declare_dependency(link_with: rules_lib, dependencies: trace_dep)

@@ -55,21 +55,7 @@ struct Rule {
   bool (*judge)(const Dispute&, const Difference&, Ledger&) = nullptr;
 };
 
-Rule device_divergence();
-Rule implicit_broadcast();
-Rule mode_divergence();
-Rule nondeterministic_reduction();
-Rule placement_conflict();
-Rule repeated_sample();
-Rule resume_divergence();
-Rule seed_reuse();
-Rule state_corruption();
-Rule uninitialized_read();
-Rule unseeded_rng();
-Rule unstable_branch();
-Rule unstable_input();
-
-// In the order in which they are asked.
+// The table in meson.build, in the order in which they are asked.
 std::span<const Rule> rules();
 
 }  // namespace samebits::audit

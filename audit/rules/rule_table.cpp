@@ -2,16 +2,16 @@
 #include <array>
 
 #include "audit/rules/rule.h"
+#include "audit/rules/rule_names.h"
 
 namespace samebits::audit {
 
-// A rule comes before those whose findings can be its consequences. The last judge takes whatever is left.
+#define SAMEBITS_DECLARE_RULE(name) Rule name();
+SAMEBITS_RULES(SAMEBITS_DECLARE_RULE)
+
 std::span<const Rule> rules() {
-  static const std::array table = {
-      placement_conflict(), uninitialized_read(),         state_corruption(), unseeded_rng(),       repeated_sample(),
-      seed_reuse(),         resume_divergence(),          unstable_branch(),  implicit_broadcast(), device_divergence(),
-      mode_divergence(),    nondeterministic_reduction(), unstable_input(),
-  };
+#define SAMEBITS_MAKE_RULE(name) name(),
+  static const std::array table = {SAMEBITS_RULES(SAMEBITS_MAKE_RULE)};
   return table;
 }
 
