@@ -16,7 +16,7 @@ packages_for() {
 }
 
 as_root() {
-  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+  if ((EUID == 0)); then "$@"; else command -v sudo >/dev/null && sudo "$@"; fi
 }
 
 # Installs what the given jobs lack. Where that fails it goes on, since the tools may have come from elsewhere.
@@ -34,11 +34,16 @@ install_packages() {
   ((${#missing[@]} > 0)) || return 0
 
   say "installing the missing packages: ${missing[*]}"
-  {
+  as_root true >&2 && {
     as_root apt-get update -qq || true
     as_root env DEBIAN_FRONTEND=noninteractive \
       apt-get install -qq -y --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}"
-  } >&2 </dev/null || say "could not install them; as root, run: apt-get install ${missing[*]}"
+  } >&2 </dev/null && return
+
+  advice="packages are missing. Have root run this line, then try again:
+apt-get update && apt-get install -y --no-install-recommends ${missing[*]}"
+  say "$advice"
+  trap '(($? == 0)) || say "$advice"' EXIT # once more, below the errors that follow from it
 }
 
 # Brings build/ to the Meson options given, and to those in $SAMEBITS_MESON_OPTIONS. Tests are off until asked for.
