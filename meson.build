@@ -20,6 +20,10 @@ json_dep = dependency('nlohmann_json', include_type: 'system')
 threads_dep = dependency('threads')
 xxhash_dep = dependency('libxxhash', include_type: 'system')
 
+# The command looks for its recorder in ../lib/samebits. A wheel's data folder is the root of the prefix.
+share_dir = get_option('wheel') ? get_option('datadir') / 'share' : get_option('datadir')
+recorder_dir = (get_option('wheel') ? get_option('datadir') : import('fs').parent(get_option('bindir'))) / 'lib/samebits'
+
 # In dependency order: a folder can link only to those above it.
 subdir('rng')
 subdir('ops')
@@ -39,9 +43,15 @@ subdir('src/cli')
 samebits = executable('samebits', 'src/cli/main.cpp',
   dependencies: [cli_dep, ops_dep, script_dep],
   link_depends: trace_c_api,
+  install: true,
 )
 
 subdir('benchmarks')
+
+if not get_option('wheel')
+  subdir('library')
+endif
+subdir('install')
 
 if get_option('tests')
   subdir('tests')

@@ -17,4 +17,6 @@ trace_c_api = shared_library('samebits_trace', 'c_api.cpp', 'digest.cpp', 'write
   gnu_symbol_visibility: 'inlineshidden',
   include_directories: root_include,
   dependencies: [fmt_dep.partial_dependency(includes: true), json_dep, xxhash_dep],
+  install: true,
+  install_dir: recorder_dir,
 )

@@ -1,4 +1,7 @@
-"""What a program may tell the recorder. Each call does nothing when the program is not being recorded."""
+"""What a program may tell the recorder. Each call does nothing when the program is not being recorded.
+
+PYTEST_DONT_REWRITE: pytest would warn that the recorder has imported this package of a plugin before it.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

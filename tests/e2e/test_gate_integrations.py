@@ -115,7 +115,8 @@ def test_pytest_plugin(shell, scenario, project, root, tmp_path):
     )
     shutil.copy(root / "scenarios/examples/shared_key.lua", tmp_path)
     line = f"{sys.executable} -m pytest -p pytest_samebits --strict-markers --junitxml results.xml"
-    shell(line, status=1, PYTHONPATH=str(root / "python/pytest-plugin"))
+    shutil.copy(root / "python/pytest_samebits.py", tmp_path)
+    shell(line, status=1)
     cases = ElementTree.parse(tmp_path / "results.xml").findall(".//testcase")
     failures = {case.get("name"): case.findtext("failure") for case in cases}
     assert failures["test_marked[1]"] is None

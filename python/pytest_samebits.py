@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +19,21 @@ Argument = str | os.PathLike[str]
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("samebits")
     group.addoption("--samebits", action="store_true", help="Audit every selected test, marked or not.")
-    group.addoption("--samebits-command", metavar="PATH", help="Default: $SAMEBITS, or samebits on PATH.")
+    group.addoption("--samebits-command", metavar="PATH", help="Default: $SAMEBITS, or the one installed.")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "samebits(*options): once the test passes, audit it with these options.")
 
 
+def _installed_command() -> str:
+    """The one that came with this plugin, whose folder need not be on PATH."""
+    files = [file for package in metadata.distributions(name="samebits") for file in package.files or []]
+    return next((os.path.normpath(str(file.locate())) for file in files if file.match("bin/samebits")), "samebits")
+
+
 def _command(config: pytest.Config) -> str:
-    name = config.getoption("samebits_command") or os.environ.get("SAMEBITS") or "samebits"
+    name = config.getoption("samebits_command") or os.environ.get("SAMEBITS") or _installed_command()
     found = shutil.which(config.invocation_params.dir / name if os.sep in name else name)
     if not found:
         pytest.fail(f"{name} was not found; name it with --samebits-command PATH or $SAMEBITS", pytrace=False)
