@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cerrno>
 #include <cfenv>
 #include <limits>
 #include <map>
@@ -131,7 +132,7 @@ Run::Run(const Options& options) : state_(std::make_unique<State>()) {
     state_->journal.open(std::filesystem::path(options.trace) / fmt::format("main{}", trace::kExtension),
                          {.producer = "library",
                           .version = SAMEBITS_VERSION,
-                          .target = options.name,
+                          .target = options.name.empty() ? program_invocation_short_name : options.name,
                           .settings = {{"device", state_->device->info().id},
                                        {"mode", "eager"},
                                        {"numerics", "reproducible"},

@@ -37,8 +37,7 @@ int main(int argc, char** argv) try {
     std::cerr << "Usage: regression DEVICE THREADS [TRACE_FOLDER]\n";
     return 2;
   }
-  samebits::Run run(
-      {.name = "regression", .device = argv[1], .threads = std::atoi(argv[2]), .trace = argc > 3 ? argv[3] : ""});
+  samebits::Run run({.device = argv[1], .threads = std::atoi(argv[2]), .trace = argc > 3 ? argv[3] : ""});
   std::cout << "loss " << train(run).values().front() << '\n';
   std::cout << "digest " << run.finish() << '\n';
 } catch (const samebits::Error& error) {

@@ -36,6 +36,8 @@ def with_meson(sources, prefix, env):
 def pip(prefix, *arguments, **options):
     if not prefix.exists():
         call(sys.executable, "-m", "venv", prefix)
+        if len(MESON_OPTIONS) > 1:
+            pip(prefix, "install", "pip>=23.1")  # older ones keep only the last setting
     call(prefix / "bin/python", "-m", "pip", *arguments, **options)
 
 

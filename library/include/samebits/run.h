@@ -35,7 +35,7 @@ struct Attributes {
 class Run {
  public:
   struct Options {
-    std::string name = "program";  // an audit compares the runs that have one name and one seed
+    std::string name;  // an audit compares the runs of one name and one seed; by default, the executable's
     std::int64_t seed = 0;
     std::string device = "cpu";  // or "opencl", or "opencl:N"
     int threads = 2;
