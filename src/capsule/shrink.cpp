@@ -1,5 +1,5 @@
-// Greedy: a change of the inputs is kept if the fault still shows. A fault that depends on scheduling must show in half
-// of the attempts, and in the end gets back several times the size that it needed, for quieter or faster machines.
+// Greedy: a change of the inputs is kept if the fault still shows. A fault that depends on scheduling must show in one
+// attempt of twenty, and in the end gets back several times the size that it needed, for other machines.
 #include "src/capsule/shrink.h"
 
 #include <algorithm>
@@ -16,7 +16,9 @@ using Clock = std::chrono::steady_clock;
 using ops::Tensor;
 
 constexpr int kRaceAttempts = 12;
-constexpr int kMissesAtEqualSize = 120;  // other values make a race no rarer, but a busy machine does
+constexpr int kRaceHits = 6;
+constexpr int kMissesWhenSmaller = 114;
+constexpr int kMissesAtEqualSize = 1000;  // other values make a race no rarer, but a busy machine does
 constexpr std::int64_t kRaceMargin = 4;
 constexpr std::chrono::seconds kShrinkingTime(30);
 constexpr std::chrono::seconds kSwappingTime(10);
@@ -112,11 +114,11 @@ class Shrinker {
     racy_ = capsule_.fault == Fault::unstable || varies();
     swap_values();
     std::vector<Capsule> stages{capsule_};
-    const Clock::time_point deadline = Clock::now() + kShrinkingTime;
+    deadline_ = Clock::now() + kShrinkingTime;
     for (std::size_t before = 0; before != stages.size();) {
       before = stages.size();
       for (const Dimension& dimension : dimensions_of(capsule_.call, capsule_.inputs.tensors)) {
-        while (Clock::now() < deadline && shorten(dimension)) stages.push_back(capsule_);
+        while (Clock::now() < deadline_ && shorten(dimension)) stages.push_back(capsule_);
       }
     }
     const std::int64_t enough = element_count(capsule_.inputs) * (racy_ ? kRaceMargin : 1);
@@ -136,8 +138,8 @@ class Shrinker {
     return false;
   }
 
-  bool adopt_if_faulty(Inputs inputs, int race_misses = kRaceAttempts / 2) {
-    const int needed = racy_ ? kRaceAttempts / 2 : 2;
+  bool adopt_if_faulty(Inputs inputs, int race_misses = kMissesWhenSmaller) {
+    const int needed = racy_ ? kRaceHits : 2;
     const int misses_allowed = racy_ ? race_misses : 0;
     Sighting witness;
     try {
@@ -146,7 +148,7 @@ class Shrinker {
         if (sighting.shown) {
           ++hits;
           witness = std::move(sighting);
-        } else if (++misses > misses_allowed) {
+        } else if (++misses > misses_allowed || Clock::now() >= deadline_) {
           return false;
         }
       }
@@ -205,11 +207,11 @@ class Shrinker {
   }
 
   // Tries synthetic values for those inputs in [first, last) that have none yet.
-  void swap_values(std::size_t first, std::size_t last, Clock::time_point deadline) {
+  void swap_values(std::size_t first, std::size_t last) {
     const std::vector<bool>& synthetic = capsule_.inputs.synthetic;
     if (std::count(synthetic.begin() + first, synthetic.begin() + last, false) == 0) return;
     const int seeds = element_count(capsule_.inputs) <= kFewElements ? kSeedsForFew : kSeedsForMany;
-    for (int seed = 0; seed < (racy_ ? kSeedsForRaces : seeds) && Clock::now() < deadline; ++seed) {
+    for (int seed = 0; seed < (racy_ ? kSeedsForRaces : seeds) && Clock::now() < deadline_; ++seed) {
       Inputs inputs = capsule_.inputs;
       for (std::size_t input = first; input < last; ++input) {
         if (!inputs.synthetic[input]) replace(inputs, input, seed % 2 == 1);
@@ -219,10 +221,10 @@ class Shrinker {
   }
 
   void swap_values() {
-    const Clock::time_point deadline = Clock::now() + kSwappingTime;
+    deadline_ = Clock::now() + kSwappingTime;
     const std::size_t count = capsule_.inputs.tensors.size();
-    swap_values(0, count, deadline);
-    for (std::size_t input = 0; count > 1 && input < count; ++input) swap_values(input, input + 1, deadline);
+    swap_values(0, count);
+    for (std::size_t input = 0; count > 1 && input < count; ++input) swap_values(input, input + 1);
   }
 
   Capsule capsule_;
@@ -230,6 +232,7 @@ class Shrinker {
   std::unique_ptr<ops::Device> cpu_;
   std::mt19937_64 bits_;
   bool racy_ = false;
+  Clock::time_point deadline_;  // of the stage at hand
 };
 
 }  // namespace

@@ -15,6 +15,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::int64_t kFewestTries = 20;
 constexpr std::int64_t kMostTries = 5000;
+constexpr std::int64_t kMostTriesOfRace = 1000000;  // a small one is rare, and its attempts are short
 constexpr std::chrono::seconds kPatience(10);
 
 std::unique_ptr<ops::Device> open(const Capsule& capsule, std::int64_t threads) {
@@ -57,7 +58,8 @@ Sighting Trial::attempt(std::span<const ops::Tensor> inputs) {
 
 Sighting Trial::seek(std::span<const ops::Tensor> inputs) {
   // A driver may race in a kernel that is meant to be ordered, so even those are repeated.
-  const std::int64_t most = device_->unordered(call_, inputs) ? kMostTries : kFewestTries;
+  std::int64_t most = kFewestTries;
+  if (device_->unordered(call_, inputs)) most = fault_ == Fault::unstable ? kMostTriesOfRace : kMostTries;
   Sighting sighting = attempt(inputs);
   const Clock::time_point deadline = Clock::now() + kPatience;
   for (std::int64_t tries = 2; !sighting.shown && tries <= most && Clock::now() < deadline; ++tries) {
