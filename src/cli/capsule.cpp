@@ -1,3 +1,4 @@
+// `samebits capsule`
 #include "src/capsule/capsule.h"
 
 #include <fmt/core.h>
@@ -7,12 +8,10 @@
 #include "audit/report/json.h"
 #include "audit/rules/wording.h"
 #include "ops/oracle.h"
-#include "src/capsule/shrink.h"
 #include "src/cli/capsule.h"
 #include "src/cli/options.h"
 #include "src/data/error.h"
 #include "src/data/files.h"
-#include "src/runner/capsules.h"
 #include "src/runner/program_run.h"
 #include "src/runner/workspace.h"
 
@@ -121,13 +120,17 @@ Json replay_own_op(const CapsuleRequest& request) {
 
 // The script beside the .npz came with it and is never run: samebits has its own copy.
 Json replay_torch_op(const CapsuleRequest& request) {
+  fs::path archive = request.file;
+  if (!data::has_extension(archive, ".npz")) archive.replace_extension(".npz");
+  if (std::error_code error; !fs::is_regular_file(archive, error)) {
+    throw runner::InputError(
+        fmt::format("{}: {}", archive.string(), error ? error.message() : "it is no regular file"));
+  }
   runner::Workspace workspace;
   const fs::path outcome_file = workspace.new_folder("capsule") / "outcome";
-  fs::path archive = fs::absolute(request.file);
-  if (!data::has_extension(archive, ".npz")) archive.replace_extension(".npz");
   runner::Command command{
       .arguments = {request.python, runner::recorder_sources() / "samebits" / "capsules" / "replay.py", "--json",
-                    outcome_file, archive},
+                    outcome_file, fs::absolute(archive)},
       .timeout = request.timeout};
   if (request.device) command.arguments.push_back("--device=" + *request.device);
   const runner::Exit exit = runner::run_command(command);
@@ -178,15 +181,6 @@ void write_text(std::ostream& out, const Json& outcome, const report::Style& sty
   row("verdict", conclusion);
 }
 
-void stage(const fs::path& folder, const Capsule& capsule) {
-  Names own;
-  for (std::size_t i = 0; i < capsule.inputs.synthetic.size(); ++i) {
-    if (!capsule.inputs.synthetic[i]) own.push_back(std::to_string(i));
-  }
-  capsule::write(folder / fmt::format("{}{}", runner::kStagedStem, capsule::kExtension), capsule);
-  data::write_file_atomically(folder / runner::kOwnValuesFile, report::joined(own));
-}
-
 }  // namespace
 
 int capsule_command(const Arguments& arguments) {
@@ -213,36 +207,6 @@ int capsule_command(const Arguments& arguments) {
   });
   const std::string verdict = outcome.at("verdict");
   return verdict == "shown" ? kExitFindings : verdict == "not-shown" ? kExitSuccess : kExitIncomplete;
-}
-
-int try_capsule_command(const Arguments& arguments) {
-  Capsule capsule = capsule::read(arguments.at(0));
-  capsule.device = arguments.at(2);
-  if (arguments.at(3) != "with-kernel") capsule.kernel.reset();
-  capsule::Trial trial(capsule);
-  capsule.sighting = trial.seek(capsule.inputs.tensors);
-  capsule.environment = trial.environment();
-  capsule::write(arguments.at(1), capsule);
-  return kExitSuccess;
-}
-
-int shrink_command(const Arguments& arguments) {
-  Capsule capsule = capsule::read(arguments.at(0));
-  const fs::path folder = arguments.at(1);
-  capsule.reference_threads = parse_integer(arguments.at(2), 1);
-  const Names faults(capsule::kFaultNames.begin(), capsule::kFaultNames.end());
-  for (std::size_t i = 3; i < arguments.size(); ++i) {
-    capsule.fault = static_cast<capsule::Fault>(parse_choice(arguments[i], faults, "fault"));
-    capsule::Trial trial(capsule);
-    capsule.sighting = trial.seek(capsule.inputs.tensors);
-    if (!capsule.sighting.shown) continue;
-    capsule.environment = trial.environment();
-    stage(folder, capsule);  // in case other inputs crash a faulty kernel
-    stage(folder, capsule::shrink(capsule, trial));
-    return kExitSuccess;
-  }
-  data::write_file_atomically(folder / runner::kRefusalFile, "the fault did not show when the op ran on its own");
-  return kExitSuccess;
 }
 
 }  // namespace samebits::cli

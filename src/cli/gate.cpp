@@ -1,4 +1,4 @@
-// `samebits gate` and `samebits merge`
+// `samebits gate`
 #include "src/gate/gate.h"
 
 #include <fmt/core.h>
@@ -22,11 +22,6 @@ constexpr const char* kGateHelp = R"(Usage: samebits gate [OPTIONS] TARGET...
 
 Audits each target, then compares its findings and its bits with the lock. A new finding or changed bits exit 1.
 --update writes the lock, and keeps the entries of other targets.)";
-
-constexpr const char* kMergeIntroduction = R"(Usage: samebits merge [OPTIONS] REPORT...
-
-Joins the JSON reports of `samebits gate --shard I/N` into one report in any format, with the exit status of the whole.
-A missing shard makes it incomplete.)";
 
 constexpr std::int64_t kMostJobs = 1024;
 
@@ -167,19 +162,6 @@ int gate_job_command(const Arguments& arguments) {
   std::ofstream part(arguments[1]);
   gate::write_part(part, request.report, std::nullopt);
   return part.flush() ? kExitSuccess : kExitIncomplete;
-}
-
-int merge_command(const Arguments& arguments) {
-  Output output;
-  report::Report report;
-  runner::AuditOptions unused;
-  Parser parser("merge", kMergeIntroduction);
-  bool partial = false;
-  parser.flag("partial", "Do not ask for every shard.", partial);
-  add_report_options(parser, output, report, unused);
-  const Arguments files = parser.parse_operands(arguments, 1, arguments.size(), "one JSON report or more");
-  gate::merge_parts(files, report, partial);
-  return print_report(output, report);
 }
 
 }  // namespace samebits::cli

@@ -97,7 +97,7 @@ void add_cell_options(Parser& parser, runner::Cell& cell) {
 void add_audit_options(Parser& parser, runner::AuditOptions& options) {
   parser.repeatable(
       "vary", "FACTOR,...",
-      "rerun, threads, mode and resume; for scenarios device; for programs hash-seed, listing-order, memory-fill and "
+      "rerun, threads, mode, device and resume; for programs also hash-seed, listing-order, memory-fill and "
       "recording; or none. Default: all that apply.",
       [&](const std::string& value) { add_factors(value, options); });
   parser.repeatable("require", "DEVICE", "The audit is incomplete without this device: opencl or opencl:N.",

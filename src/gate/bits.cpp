@@ -123,6 +123,7 @@ std::string names_text(std::vector<std::string> names, const Digests& locked, co
   names.resize(std::min(count, kNamesShown));
   for (std::string& name : names) {
     name += !locked.series.contains(name) ? " (new)" : !now.series.contains(name) ? " (gone)" : "";
+    if (name.starts_with("output the ")) name.erase(0, name.find(' ') + 1);  // it describes itself
   }
   return report::joined(names) + (count > kNamesShown ? fmt::format(" and {} more", count - kNamesShown) : "");
 }

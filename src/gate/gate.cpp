@@ -19,6 +19,7 @@ using report::TargetReport;
 using runner::Target;
 
 constexpr const char* kDigests = "the digests";
+constexpr const char* kNoResults = "the run has no metric, variable or output";
 
 struct Audited {
   TargetReport report;
@@ -176,6 +177,7 @@ void compare_digests(Audited& audited, const Entry& entry, const Target& target,
                     report::joined(found, "; ")));
   }
   std::optional<Finding> change = first_change(*entry.digests, results);
+  if (!change && results.series.empty()) leave_out(kNoResults);
   if (!change) return;
   change->rule = kChangedBits;
   change->message = "the results differ from the lock, " + change->message;
@@ -243,7 +245,7 @@ TargetReport relock(const Target& target, const Options& options, Lock& changes)
       add_error(report, target, options, std::move(*refusal));
       return report;
     }
-    if (results.series.empty()) report.not_checked.push_back({kDigests, "the run has no metric, variable or output"});
+    if (results.series.empty()) report.not_checked.push_back({kDigests, kNoResults});
     if (!is_portable(results)) entry.environment = environment_of(results, target.kind != Target::Kind::recorded);
   }
   for (const Finding& finding : report.findings) {

@@ -114,6 +114,12 @@ def test_version_1_still_replays(samebits):
     assert outcome["replayed"]["conflict"] == outcome["recorded"]["conflict"]
 
 
+@pytest.mark.parametrize("name", ["gone.sbcapsule", "gone.npz"])
+def test_a_missing_capsule_is_bad_input_even_without_pytorch(samebits, name):
+    error = samebits("capsule", name, "--python", "/bin/false", status=2).stderr
+    assert name in error and "No such file" in error
+
+
 def resealed(contents, old, new):
     """With other fields under a checksum that fits them."""
     assert old in contents[BODY:]

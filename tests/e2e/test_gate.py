@@ -242,6 +242,12 @@ def test_the_gpu_is_part_of_the_environment_of_a_program_that_used_one(gate, sce
     assert "gpu is 'A, 1.0' in the lock and 'A, 2.0' here" in why
 
 
+def test_a_run_without_results_passes_with_a_word(gate, scenario):
+    path = scenario("local unused = sb.ones({ 2 })")
+    gate("--update", path)
+    assert gate(path)["not_checked"][-1] == {"what": "the digests", "why": "the run has no metric, variable or output"}
+
+
 def test_the_gates_findings_have_a_manual_and_a_place(samebits, gate, scenario):
     gate("--update", scenario(STEADY))
     (finding,) = gate("--", sys.executable, scenario(PROGRAM, "train.py"), status=1)["findings"]
