@@ -8,3 +8,5 @@ executable('kernel_benchmarks', 'baselines.cpp', 'cases.cpp', 'main.cpp',
   override_options: ['unity=off'],  # Highway includes baselines.cpp once for each target
   build_by_default: false,
 )
+
+subdir('end_to_end')
