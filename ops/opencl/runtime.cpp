@@ -2,8 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <unordered_set>
+
 #include "ops/backend.h"
 #include "ops/host.h"
+#include "ops/opencl/readback.h"
 
 namespace samebits::ops::opencl {
 namespace {
@@ -38,23 +41,43 @@ class DeviceBuffer final : public Buffer {
   DeviceBuffer(const Runtime* runtime, std::size_t size) : reservation(size), runtime(runtime) {}
 
   std::span<const std::byte> host_bytes() const override {
-    const std::size_t size = reservation.bytes();
-    if (!copy_) {
-      auto copy = std::make_unique_for_overwrite<std::byte[]>(size);
-      check(clEnqueueReadBuffer(runtime->queue(), memory.get(), CL_TRUE, 0, size, copy.get(), 0, nullptr, nullptr),
-            "clEnqueueReadBuffer");
-      copy_ = std::move(copy);
+    if (!copy) {
+      const DeviceBuffer* self = this;
+      read_buffers({&self, 1});
     }
-    return {copy_.get(), size};
+    return {copy.get(), reservation.bytes()};
+  }
+
+  // They are distinct, and have no copy yet.
+  static void read_buffers(std::span<const DeviceBuffer* const> buffers) {
+    std::vector<std::unique_ptr<std::byte[]>> copies;
+    copies.reserve(buffers.size());
+    for (const DeviceBuffer* buffer : buffers) {
+      copies.push_back(std::make_unique_for_overwrite<std::byte[]>(buffer->reservation.bytes()));
+    }
+    // A queue runs in order, so only the last read of each stretch need wait.
+    for (std::size_t i = 0; i < buffers.size(); ++i) {
+      const DeviceBuffer& buffer = *buffers[i];
+      const bool waits = i + 1 == buffers.size() || buffers[i + 1]->runtime != buffer.runtime;
+      const cl_int status =
+          clEnqueueReadBuffer(buffer.runtime->queue(), buffer.memory.get(), waits ? CL_TRUE : CL_FALSE, 0,
+                              buffer.reservation.bytes(), copies[i].get(), 0, nullptr, nullptr);
+      if (status != CL_SUCCESS) clFinish(buffer.runtime->queue());  // earlier reads still write to the copies
+      check(status, "clEnqueueReadBuffer");
+    }
+    for (std::size_t i = 0; i < buffers.size(); ++i) buffers[i]->copy = std::move(copies[i]);
   }
 
   Reservation reservation;
   const Runtime* runtime;
   Memory memory;
-
- private:
-  mutable std::unique_ptr<std::byte[]> copy_;
+  mutable std::unique_ptr<std::byte[]> copy;  // on the host
 };
+
+const DeviceBuffer* unread_buffer(const Tensor& tensor) {
+  const auto* buffer = dynamic_cast<const DeviceBuffer*>(tensor.buffer().get());
+  return buffer != nullptr && !buffer->copy ? buffer : nullptr;
+}
 
 template <class Id, class Query, class... What>
 std::vector<Id> list_ids(Query query, What... what) {
@@ -70,6 +93,18 @@ std::vector<Id> list_ids(Query query, What... what) {
 void check(cl_int status, std::string_view what) {
   if (status != CL_SUCCESS)
     throw DeviceError(fmt::format("OpenCL: {} gave {} ({})", what, status_name(status), status));
+}
+
+bool is_unread(const Tensor& tensor) { return unread_buffer(tensor) != nullptr; }
+
+void read_back(std::span<const Tensor* const> tensors) {
+  std::vector<const DeviceBuffer*> buffers;
+  std::unordered_set<const DeviceBuffer*> seen;
+  for (const Tensor* tensor : tensors) {
+    const DeviceBuffer* buffer = unread_buffer(*tensor);
+    if (buffer != nullptr && seen.insert(buffer).second) buffers.push_back(buffer);
+  }
+  DeviceBuffer::read_buffers(buffers);
 }
 
 std::vector<Found> find_devices() {

@@ -68,18 +68,17 @@ void FusedKernel::record(std::span<const Value> inputs, std::span<const Value> o
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const Node& node = *nodes_[fusion_.outputs[i]];
-    trace::Op event{.output = describe(*outputs[i]),
-                    .device = device_.info().id,
-                    .host_inputs = digest_of(node.as<action::Compute>()->call.attributes)};
+    trace::Op event{.device = device_.info().id, .host_inputs = digest_of(node.as<action::Compute>()->call.attributes)};
+    std::vector<Value> operands;
+    operands.reserve(lineages_[i].operands.size());
     for (const int operand : lineages_[i].operands) {
       const bool outside = operand < input_count();
-      event.inputs.push_back(
-          digest_of(outside ? *inputs[operand] : *outputs[output_of_step_[operand - input_count()]]));
+      operands.push_back(outside ? inputs[operand] : outputs[output_of_step_[operand - input_count()]]);
     }
     for (const int step : lineages_[i].hidden_steps) {
       event.replaces.push_back(context.identify(nodes_[step]->origin.identity));
     }
-    runtime_.record_op(node, std::move(event), context);
+    runtime_.record_op(node, std::move(event), outputs[i], operands, context);
   }
 }
 

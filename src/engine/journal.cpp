@@ -1,10 +1,35 @@
 #include "src/engine/journal.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "audit/trace/digest.h"
+#include "ops/opencl/readback.h"
 
 namespace samebits::engine {
+namespace {
+
+// Held events keep their tensors alive.
+constexpr std::size_t kMostHeldEvents = 512;
+constexpr std::size_t kMostHeldBytes = std::size_t{16} << 20U;
+constexpr std::int64_t kPreviewSize = 4;
+
+bool awaits_device(const Value& value) { return value->digest == 0 && ops::opencl::is_unread(value->tensor); }
+
+void fill_in(trace::Event& event, ValueData& result, std::span<const Value> inputs) {
+  if (auto* op = std::get_if<trace::Op>(&event)) {
+    op->output = describe(result);
+    op->inputs.resize(inputs.size());
+    for (std::size_t i = 0; i < inputs.size(); ++i) op->inputs[i] = digest_of(*inputs[i]);
+  } else if (auto* draw = std::get_if<trace::Draw>(&event)) {
+    draw->value = describe(result);
+    draw->preview = leading_values(result.tensor, kPreviewSize);
+  } else {
+    std::get<trace::Write>(event).value = describe(result);
+  }
+}
+
+}  // namespace
 
 Journal::Journal() : sites_(1), fingerprints_(1) {}
 
@@ -15,14 +40,46 @@ void Journal::open(const std::filesystem::path& file, const trace::Header& heade
 }
 
 void Journal::write(const trace::Event& event) {
+  if (!held_.empty()) return hold({event});
   if (writer_) writer_->write(event);
 }
 
+void Journal::write_about(trace::Event& event, const Value& result, std::span<const Value> inputs) {
+  if (!held_.empty() || awaits_device(result) || std::any_of(inputs.begin(), inputs.end(), awaits_device)) {
+    return hold({event, result, {inputs.begin(), inputs.end()}});
+  }
+  fill_in(event, *result, inputs);
+  write(event);
+}
+
+void Journal::hold(Held held) {
+  if (held.result) held_bytes_ += held.result->tensor.size() * ops::size_of(held.result->tensor.dtype());
+  held_.push_back(std::move(held));
+  if (held_.size() >= kMostHeldEvents || held_bytes_ >= kMostHeldBytes) write_held();
+}
+
+void Journal::write_held() {
+  std::vector<Held> events = std::exchange(held_, {});
+  held_bytes_ = 0;
+  std::vector<const ops::Tensor*> tensors;
+  for (const Held& held : events) {
+    for (const Value& input : held.inputs) tensors.push_back(&input->tensor);
+    if (held.result) tensors.push_back(&held.result->tensor);
+  }
+  ops::opencl::read_back(tensors);
+  for (Held& held : events) {
+    if (held.result) fill_in(held.event, *held.result, held.inputs);
+    write(held.event);
+  }
+}
+
 void Journal::flush() {
+  write_held();
   if (writer_) writer_->flush();
 }
 
 void Journal::begin_step(std::int64_t step) {
+  write_held();
   step_ = step;
   write(trace::Step{step});
 }

@@ -1,4 +1,8 @@
 // The run's sites and current step, and its trace when one is kept.
+//
+// A digest needs its tensor on the host, and waiting for a device after every op would cost more than the ops. So an
+// event about a tensor that is still on a device is held back, with all that follow it, until the step ends or enough
+// have gathered. The trace is the same as if each had been written at once.
 #pragma once
 
 #include <filesystem>
@@ -21,6 +25,8 @@ class Journal {
 
   bool recording() const { return writer_.has_value(); }
   void write(const trace::Event& event);
+  // For an Op, a Draw or a Write: fills in what it says about its result, and an Op's inputs.
+  void write_about(trace::Event& event, const Value& result, std::span<const Value> inputs = {});
   void flush();
   // For events that would say the same at every step.
   bool first_time(trace::Digest key) { return said_.insert(key).second; }
@@ -35,7 +41,18 @@ class Journal {
   trace::Digest fingerprint(SiteId id) const { return fingerprints_[id]; }
 
  private:
+  struct Held {
+    trace::Event event;
+    Value result;
+    std::vector<Value> inputs;
+  };
+
+  void hold(Held held);
+  void write_held();
+
   std::optional<trace::Writer> writer_;
+  std::vector<Held> held_;
+  std::size_t held_bytes_ = 0;
   std::int64_t step_ = trace::kSetupStep;
   std::vector<trace::Site> sites_;
   std::vector<trace::Digest> fingerprints_;

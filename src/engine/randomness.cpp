@@ -11,7 +11,6 @@ using Source = action::Sample::Source;
 
 constexpr const char* kFamily = "philox";
 constexpr const char* kTensorflowFamily = "tensorflow.philox";
-constexpr std::int64_t kPreviewSize = 4;
 constexpr std::int64_t kAfterLoop = std::int64_t{1} << 40;
 constexpr std::int64_t kSeededHostStep = -2;  // no real step, so a stream that the script seeded is its own
 
@@ -128,15 +127,14 @@ Value Randomness::draw(const Node& node, std::span<const Value> inputs, ops::Dev
   Value value = make_value(device.draw(draw, node.types[0].shape));
   if (journal_.recording()) {
     const std::uint64_t blocks = draw.count == 0 ? 0 : rng::blocks_read(draw);
-    journal_.write(trace::Draw{.site = node.origin.site,
-                               .identity = context.identify(node.origin.identity),
-                               .generator = generator,
-                               .address = {draw.stream.key, draw.stream.high, draw.offset, draw.offset + blocks},
-                               .value = describe(*value),
-                               .collision_bits = rng::collision_bits(draw),
-                               .preview = leading_values(value->tensor, kPreviewSize),
-                               .caller = sample.caller != 0 ? sample.caller : context.caller,
-                               .evaluation = sample.evaluation || context.evaluation});
+    trace::Event event = trace::Draw{.site = node.origin.site,
+                                     .identity = context.identify(node.origin.identity),
+                                     .generator = generator,
+                                     .address = {draw.stream.key, draw.stream.high, draw.offset, draw.offset + blocks},
+                                     .collision_bits = rng::collision_bits(draw),
+                                     .caller = sample.caller != 0 ? sample.caller : context.caller,
+                                     .evaluation = sample.evaluation || context.evaluation};
+    journal_.write_about(event, value);
   }
   return value;
 }

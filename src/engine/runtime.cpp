@@ -96,26 +96,23 @@ Value Runtime::compute(const Node& node, const action::Compute& compute, std::sp
                        const Context& context) {
   ops::Device& device = placer_.place(compute, node.pin, node.origin.site);
   Value output = make_value(device.run(compute.call, tensors_of(inputs), node.types[0]));
-  if (journal_.recording()) observe(node, compute, inputs, *output, device, context);
+  if (journal_.recording()) observe(node, compute, inputs, output, device, context);
   return output;
 }
 
 void Runtime::observe(const Node& node, const action::Compute& compute, std::span<const Value> inputs,
-                      ValueData& output, ops::Device& device, const Context& context) {
+                      const Value& output, ops::Device& device, const Context& context) {
   const ops::Call& call = compute.call;
   const SiteId site = node.origin.site;
   note_choice(node, call, *inputs[0], context);
-  output.derivation = derive(call, site, journal_.step(), inputs, output.tensor);
+  output->derivation = derive(call, site, journal_.step(), inputs, output->tensor);
 
-  trace::Op event{.output = describe(output),
-                  .device = device.info().id,
-                  .accumulates = call.op->accumulates,
-                  .host_inputs = digest_of(call.attributes)};
-  for (const Value& input : inputs) event.inputs.push_back(digest_of(*input));
-  record_op(node, std::move(event), context);
+  trace::Op event{
+      .device = device.info().id, .accumulates = call.op->accumulates, .host_inputs = digest_of(call.attributes)};
+  record_op(node, std::move(event), output, inputs, context);
 
   const std::vector<ops::Tensor> tensors = tensors_of(inputs);
-  prober_.probe_node(device, node, compute, tensors, output.tensor, prober_.due(site, tensors), context);
+  prober_.probe_node(device, node, compute, tensors, output->tensor, prober_.due(site, tensors), context);
 }
 
 void Runtime::note_choice(const Node& node, const ops::Call& call, const ValueData& first_input,
@@ -125,13 +122,14 @@ void Runtime::note_choice(const Node& node, const ops::Call& call, const ValueDa
   for (const Origin& merged : node.merged) steer(first_input, merged, context);
 }
 
-void Runtime::record_op(const Node& node, trace::Op event, const Context& context) {
+void Runtime::record_op(const Node& node, trace::Op event, const Value& result, std::span<const Value> inputs,
+                        const Context& context) {
   trace::Event stored = std::move(event);
   const auto write = [&](Origin origin) {
     auto& op = std::get<trace::Op>(stored);
     op.site = origin.site;
     op.identity = context.identify(origin.identity);
-    journal_.write(stored);
+    journal_.write_about(stored, result, inputs);
   };
   write(node.origin);
   std::for_each(node.merged.begin(), node.merged.end(), write);

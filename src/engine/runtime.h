@@ -32,7 +32,8 @@ class Runtime {
   void note_choice(const Node& node, const ops::Call& call, const ValueData& first_input, const Context& context);
 
   // Writes the event of `node`, and of each node merged into it.
-  void record_op(const Node& node, trace::Op event, const Context& context);
+  void record_op(const Node& node, trace::Op event, const Value& result, std::span<const Value> inputs,
+                 const Context& context);
 
   Journal& journal() { return journal_; }
   Placer& placer() { return placer_; }
@@ -43,7 +44,7 @@ class Runtime {
  private:
   Value compute(const Node& node, const action::Compute& compute, std::span<const Value> inputs,
                 const Context& context);
-  void observe(const Node& node, const action::Compute& compute, std::span<const Value> inputs, ValueData& output,
+  void observe(const Node& node, const action::Compute& compute, std::span<const Value> inputs, const Value& output,
                ops::Device& device, const Context& context);
   Value read(const Node& node, const Variable& variable);
 

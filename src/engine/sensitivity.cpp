@@ -4,6 +4,8 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "ops/opencl/readback.h"
+
 namespace samebits::engine {
 
 struct Derivation {
@@ -35,11 +37,13 @@ bool looks_exact(double value, ops::DType dtype) {
   return !std::isfinite(value) || value == std::floor(value) || short_mantissa == std::floor(short_mantissa);
 }
 
-bool rounding_is_open(const Derivation& derivation) {
+bool rounding_may_be_open(const Derivation& derivation) {
   const ops::Op& op = *derivation.call.op;
-  const ops::Tensor& output = derivation.output;
-  return (op.approximate || op.accumulates) && ops::is_float(output.dtype()) &&
-         !looks_exact(output.double_at(0), output.dtype());
+  return (op.approximate || op.accumulates) && ops::is_float(derivation.output.dtype());
+}
+
+bool rounding_is_open(const Derivation& derivation) {
+  return rounding_may_be_open(derivation) && !looks_exact(derivation.output.double_at(0), derivation.output.dtype());
 }
 
 bool compares_floats(const Derivation& derivation) {
@@ -156,7 +160,9 @@ std::shared_ptr<Derivation> derive(const ops::Call& call, SiteId site, std::int6
       if (linked) derivation.depth = std::max(derivation.depth, source->depth + 1);
     }
   }
-  if (derivation.depth == 0 && !rounding_is_open(derivation) && !compares_floats(derivation)) return nullptr;
+  // Few scalars ever steer the run, so none is worth a wait for its device.
+  const bool open = ops::opencl::is_unread(output) ? rounding_may_be_open(derivation) : rounding_is_open(derivation);
+  if (derivation.depth == 0 && !open && !compares_floats(derivation)) return nullptr;
   return std::make_shared<Derivation>(std::move(derivation));
 }
 

@@ -58,7 +58,8 @@ void State::assign(const action::Assign& assign, Value value, Origin origin) {
       const trace::Value declared{0, std::string(ops::name(variable.declared->dtype)), variable.declared->shape};
       journal_.write(trace::Write{origin.site, trace::combine(origin.identity, 0), variable.name, declared, true});
     }
-    journal_.write(trace::Write{origin.site, origin.identity, variable.name, describe(*value), assign.initialise});
+    trace::Event event = trace::Write{origin.site, origin.identity, variable.name, {}, assign.initialise};
+    journal_.write_about(event, value);
   }
   variable.value = std::move(value);
 }

@@ -123,6 +123,7 @@ RunResult run_scenario(const RunOptions& options) {
     const engine::State& state = host.session().runtime().state();
     for (const engine::MetricValue& metric : state.metrics()) result.metrics.push_back(record_of(metric));
     try {
+      host.journal.flush();
       if (end.outcome == trace::Outcome::completed || end.outcome == trace::Outcome::stopped)
         end.digest = state.digest();
     } catch (const ops::DeviceError& error) {

@@ -210,3 +210,30 @@ def test_gradients_through_control_flow_match_finite_differences(samebits, scena
 def test_recording_changes_no_result(samebits, root, tmp_path):
     path = root / "scenarios" / "examples" / "clean_mlp.lua"
     assert samebits.run(path, "--trace", tmp_path / "trace")["digest"] == samebits.run(path)["digest"]
+
+
+@pytest.mark.parametrize("mode", ["eager", "graph"])
+def test_events_held_back_for_a_device_are_those_of_the_cpu(samebits, scenario, mode):
+    """One step outgrows the number of events that are held, one their bytes, and the last ends in an error."""
+    path = scenario("""
+        sb.scenario { numerics = "reproducible" }
+        local w = sb.variable("w", sb.zeros({ 8 }))
+        local nudge = sb.graph(function() w:assign(w * 0.5 + sb.random.normal({ 8 })) end)
+        for step in sb.steps(3) do
+          for _ = 1, step == 0 and 200 or 2 do nudge() end
+          if step == 1 then sb.metric("large", sb.sum(sb.random.uniform({ 3 << 20 }) + 1)) end
+          sb.device("cpu", nudge)
+          nudge()
+          assert(step < 2)
+        end
+    """)
+
+    def recorded(device):
+        samebits("run", path, "--mode", mode, "--device", device, "--trace", device, status=2)
+        lines = samebits("show", "--format", "json", device, status=0).stdout.splitlines()
+        found = [{**json.loads(line), "device": None} for line in lines]
+        return [event for event in found if event["event"] not in ("header", "probe")]
+
+    expected = recorded("cpu")
+    assert [event["event"] for event in expected[-2:]] == ["write", "end"]
+    assert recorded("opencl") == expected
