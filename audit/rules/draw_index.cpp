@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <tuple>
 #include <utility>
 
 #include "audit/trace/digest.h"
@@ -67,19 +66,19 @@ void DrawIndex::add(Cursor& cursor, const trace::Draw& draw) {
                     .purpose = draw.purpose,
                     .evaluation = draw.evaluation,
                     .sequential = draw.address.sequential,
-                    .small = is_small(draw.value.shape)};
+                    .small = is_small(draw.value.shape),
+                    .blocks = draw.address.end - draw.address.begin};
   Record record{.stream = draw.address.stream ^ source.generator->family_key,
                 .stream_high = draw.address.stream_high,
                 .begin = draw.address.begin,
-                .end = draw.address.end,
-                .digest = draw.value.digest,
+                .short_digest = static_cast<std::uint32_t>(draw.value.digest),
                 .step = static_cast<std::int32_t>(cursor.step()),
                 .source = 0,
                 .order = record_count_++ | (source.process->helper ? kHelperOrder : 0),
                 .first_value = draw.preview.empty() ? std::numeric_limits<float>::quiet_NaN()
                                                     : static_cast<float>(draw.preview.front())};
   ++draws_at_[source.place];
-  if (record.begin >= record.end && !address_by_value(draw, source, record)) return;
+  if (draw.address.begin >= draw.address.end && !address_by_value(draw, source, record)) return;
   record.source = intern(source);
   parts_[mix(record.stream, record.stream_high) % parts_.size()].push_back(record);
 }
@@ -90,7 +89,7 @@ bool DrawIndex::address_by_value(const trace::Draw& draw, DrawSource& source, Re
   record.stream = draw.value.digest;
   record.stream_high = trace::digest_text(draw.value.dtype);
   record.begin = 0;
-  record.end = 1;
+  source.blocks = 1;
   source.sequential = false;
   source.value_bits = static_cast<int>(std::min(draw.collision_bits, kWindowBits));
   if (draw.collision_bits >= kBitsToMatchAlone) return true;
@@ -112,9 +111,11 @@ bool DrawIndex::address_by_value(const trace::Draw& draw, DrawSource& source, Re
 }
 
 std::uint32_t DrawIndex::intern(const DrawSource& source) {
-  const std::uint64_t key =
-      hash_of(source.place->id, source.caller->id, source.global_seed->id, source.generator->key, processes_.size(),
-              source.purpose, source.evaluation, source.sequential, source.small, source.value_bits);
+  const int flags = static_cast<int>(source.purpose) << 16 | source.value_bits << 3 | int{source.evaluation} << 2 |
+                    int{source.sequential} << 1 | int{source.small};
+  // Two short chains, which the processor works on side by side.
+  const std::uint64_t key = mix(hash_of(source.place->id, source.caller->id, source.global_seed->id, flags),
+                                hash_of(source.generator->key, processes_.size(), source.blocks));
   const auto [entry, added] = source_numbers_.try_emplace(key, static_cast<std::uint32_t>(sources_.size()));
   if (added) sources_.push_back(source);
   return entry->second;
@@ -128,7 +129,7 @@ class DrawIndex::Sweep {
   void stream(const std::deque<Record>::const_iterator& first, const std::deque<Record>::const_iterator& last) {
     open_.clear();
     for (auto record = first; record != last; ++record) {
-      std::erase_if(open_, [&](const Record* other) { return other->end <= record->begin; });
+      std::erase_if(open_, [&](const Record* other) { return end_of(*other) <= record->begin; });
       if (reimported(*record)) continue;
       for (const Record* other : open_) pair(*other, *record, static_cast<std::size_t>(last - first));
       keep_open(*record);
@@ -170,6 +171,7 @@ class DrawIndex::Sweep {
 
   static Time time(const Record& record) { return {record.step, record.order}; }
   const DrawSource& source(const Record& record) const { return index_.sources_[record.source]; }
+  std::uint64_t end_of(const Record& record) const { return record.begin + source(record).blocks; }
 
   std::ptrdiff_t trial(const Record& record) const {
     return std::upper_bound(index_.trials_.begin(), index_.trials_.end(), record.step) - index_.trials_.begin();
@@ -177,11 +179,12 @@ class DrawIndex::Sweep {
 
   DrawnRange range(const Record& record) const {
     const DrawSource& from = source(record);
+    // A value that stands in for an address belongs to no family.
+    const std::uint64_t family = from.value_bits > 0 ? 0 : from.generator->family_key;
     return {.source = &from,
             .step = record.step,
-            .address = {record.stream ^ from.generator->family_key, record.stream_high, record.begin, record.end,
-                        from.sequential},
-            .digest = record.digest,
+            .address = {record.stream ^ family, record.stream_high, record.begin, end_of(record), from.sequential},
+            .short_digest = record.short_digest,
             .first_value = record.first_value};
   }
 
@@ -202,7 +205,7 @@ class DrawIndex::Sweep {
       return known.place == from.place && known.process == from.process && known.evaluation == from.evaluation;
     });
     if (same != open_.end()) {
-      if (record.end >= (*same)->end) *same = &record;
+      if (end_of(record) >= end_of(**same)) *same = &record;
     } else if (open_.size() < kMostOpenRanges) {
       open_.push_back(&record);
     } else {
@@ -254,9 +257,12 @@ std::vector<Overlap> DrawIndex::overlaps() {
   std::sort(trials_.begin(), trials_.end());
   Sweep sweep(*this);
   for (std::deque<Record>& records : parts_) {
-    std::sort(records.begin(), records.end(), [](const Record& a, const Record& b) {
-      return std::tie(a.stream, a.stream_high, a.begin, a.order) < std::tie(b.stream, b.stream_high, b.begin, b.order);
-    });
+    const auto precedes = [](const Record& a, const Record& b) {
+      if (a.stream != b.stream) return a.stream < b.stream;
+      if (a.stream_high != b.stream_high) return a.stream_high < b.stream_high;
+      return a.begin != b.begin ? a.begin < b.begin : a.order < b.order;
+    };
+    if (!std::is_sorted(records.begin(), records.end(), precedes)) std::sort(records.begin(), records.end(), precedes);
     for (auto first = records.cbegin(); first != records.cend();) {
       const auto last = std::find_if(first, records.cend(), [&](const Record& record) {
         return record.stream != first->stream || record.stream_high != first->stream_high;

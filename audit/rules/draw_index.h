@@ -1,6 +1,6 @@
 // Finds the overlaps among the draws of one run, in all its processes.
 //
-// A draw costs one 56-byte record. The records are sorted by stream and first block, and one sweep pairs each with
+// A draw costs one 44-byte record. The records are sorted by stream and first block, and one sweep pairs each with
 // the latest record of every other place that still covers it.
 #pragma once
 
@@ -21,17 +21,19 @@ class DrawIndex {
   std::vector<Overlap> overlaps();
 
  private:
+#pragma pack(push, 4)
   struct Record {
     std::uint64_t stream;  // mixed with the family
     std::uint64_t stream_high;
     std::uint64_t begin;
-    std::uint64_t end;
-    trace::Digest digest;
+    std::uint32_t short_digest;
     std::int32_t step;
     std::uint32_t source;
     std::uint32_t order;
     float first_value;
   };
+#pragma pack(pop)
+  static_assert(sizeof(Record) == 44);
   // The latest small draws without an address at one place. Together they have enough entropy to be matched.
   struct Window {
     std::deque<std::pair<trace::Digest, double>> draws;

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "audit/rules/marks.h"
 #include "audit/rules/wording.h"
 
 namespace samebits::audit {
@@ -14,33 +15,10 @@ namespace {
 
 using Kind = Difference::Kind;
 
-constexpr std::size_t kMarksPerGeneration = 1U << 17U;
 constexpr std::size_t kMostRecentInputs = 1U << 16U;
 // Only the first executions of a compiled function come with samples of their results.
 constexpr std::int64_t kSampledSteps = 4;
 constexpr double kCloseRuns = 1e-5;
-
-// Maps the digests of differing values to their origins. A mark that is not used for two generations is dropped.
-class Marks {
- public:
-  void set(trace::Digest digest, std::size_t origin) {
-    if (young_.size() >= kMarksPerGeneration) old_ = std::exchange(young_, {});
-    young_.insert_or_assign(digest, origin);
-  }
-
-  std::optional<std::size_t> find(trace::Digest digest) {
-    if (const auto found = young_.find(digest); found != young_.end()) return found->second;
-    const auto found = old_.find(digest);
-    if (found == old_.end()) return std::nullopt;
-    const std::size_t origin = found->second;
-    set(digest, origin);
-    return origin;
-  }
-
- private:
-  std::unordered_map<trace::Digest, std::size_t> young_;
-  std::unordered_map<trace::Digest, std::size_t> old_;
-};
 
 bool differ(const trace::Value& left, const trace::Value& right) {
   return left.digest != 0 && right.digest != 0 &&

@@ -27,13 +27,14 @@ bool paired(const DrawnRange& first, const DrawnRange& second, std::size_t reade
                             (a.process->python && !a.place->direct && a.place->callee == b.place->callee);
   // A dataset runs ahead of the steps, so one may end between the two.
   const bool one_line_twice = a.process->python && !a.place->direct && readers == 2 && second.step - first.step <= 1;
-  return (a.place != b.place || one_line_twice) && !noise && one_function && first.digest == second.digest &&
-         a.generator->variant == b.generator->variant && (a.process->python || !a.generator->owner.ends_with("kernel"));
+  return (a.place != b.place || one_line_twice) && !noise && one_function &&
+         first.short_digest == second.short_digest && a.generator->variant == b.generator->variant &&
+         (a.process->python || !a.generator->owner.ends_with("kernel"));
 }
 
 std::string stream_text(const DrawnRange& range) {
   const trace::Address& address = range.address;
-  if (range.source->value_bits > 0) return "values " + digest_hex(range.digest);
+  if (range.source->value_bits > 0) return "values " + digest_hex(address.stream);
   if (address.sequential) return "generator state " + digest_hex(address.stream);
   return fmt::format("stream {:x}:{:x}, blocks [{}, {})", address.stream, address.stream_high, address.begin,
                      address.end);

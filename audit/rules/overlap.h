@@ -21,14 +21,15 @@ struct DrawSource {
   bool small = false;  // a flip or an offset rather than noise
   // For draws without an address, which are matched by value: their collision bits. Otherwise 0.
   int value_bits = 0;
+  std::uint64_t blocks = 0;  // the length of each one's range
 };
 
 struct DrawnRange {
   const DrawSource* source = nullptr;
   std::int64_t step = 0;
   trace::Address address;
-  trace::Digest digest = 0;
-  float first_value = 0;  // NaN when unknown
+  std::uint32_t short_digest = 0;  // enough to tell whether two draws from one stream gave the same values
+  float first_value = 0;           // NaN when unknown
 };
 
 enum class Reach : std::uint8_t { one_process, workers, ranks };

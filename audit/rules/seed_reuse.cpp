@@ -56,7 +56,7 @@ bool shows_the_loss(const Overlap& overlap) {
   const DrawSource& a = *overlap.first.source;
   const DrawSource& b = *overlap.second.source;
   return b.generator->family == "jax" && a.evaluation != b.evaluation && a.place->location == b.place->location &&
-         overlap.first.digest == overlap.second.digest && overlap.second.step - overlap.first.step <= 1;
+         overlap.first.short_digest == overlap.second.short_digest && overlap.second.step - overlap.first.step <= 1;
 }
 
 bool splits(const DrawnRange& range) { return range.source->purpose == trace::Purpose::seeding; }

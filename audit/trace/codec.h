@@ -116,13 +116,8 @@ class Decoder {
   bool done() const { return rest_.empty(); }
 
   std::uint64_t varint() {
-    std::uint64_t number = 0;
-    for (int shift = 0; shift < 64; shift += 7) {
-      const auto byte = static_cast<unsigned char>(take(1).front());
-      number |= static_cast<std::uint64_t>(byte & 0x7f) << shift;
-      if (byte < 0x80) return number;
-    }
-    throw Malformed();
+    if (rest_.empty() || static_cast<unsigned char>(rest_.front()) >= 0x80) return long_varint();
+    return static_cast<unsigned char>(take(1).front());
   }
 
   std::string_view length_prefixed() { return take(varint()); }
@@ -163,12 +158,27 @@ class Decoder {
   template <Record T>
   void get(T& record) {
     const std::string_view body = length_prefixed();
-    if (Decoder(body).get_fields(record)) return;
+    if (!Decoder(body).get_fields(record)) get_over_defaults(body, record);
+  }
+
+ private:
+  std::uint64_t long_varint() {
+    std::uint64_t number = 0;
+    for (int shift = 0; shift < 64; shift += 7) {
+      const auto byte = static_cast<unsigned char>(take(1).front());
+      number |= static_cast<std::uint64_t>(byte & 0x7f) << shift;
+      if (byte < 0x80) return number;
+    }
+    throw Malformed();
+  }
+
+  // Rare, and kept out of the way of the reader's inlining.
+  template <Record T>
+  [[gnu::noinline]] static void get_over_defaults(std::string_view body, T& record) {
     record = T{};
     Decoder(body).get_fields(record);
   }
 
- private:
   // Whether every field was there.
   template <Record T>
   bool get_fields(T& record) {

@@ -23,6 +23,11 @@ EventSlots one_of_each(std::index_sequence<kTags...>) {
   return {Event(std::in_place_index<kTags>)...};
 }
 
+// Nearly all events are ops and draws. With every field inlined, the decoder's position stays in a register.
+[[gnu::flatten]] void decode(codec::Decoder& records, Op& op) { records.get(op); }
+[[gnu::flatten]] void decode(codec::Decoder& records, Draw& draw) { records.get(draw); }
+void decode(codec::Decoder& records, auto& other) { records.get(other); }
+
 }  // namespace
 
 struct Reader::State {
@@ -85,7 +90,7 @@ struct Reader::State {
           records.length_prefixed();
           continue;
         }
-        std::visit([this](auto& record) { records.get(record); }, slots[tag]);
+        std::visit([this](auto& record) { decode(records, record); }, slots[tag]);
         return &slots[tag];
       }
     } catch (const codec::Malformed&) {

@@ -1,4 +1,5 @@
 // What the rules conclude from the differences between runs.
+#include "audit/rules/marks.h"
 #include "tests/rules/synthetic.h"
 
 namespace samebits::audit {
@@ -15,6 +16,19 @@ Synthetic chain(trace::Digest first, trace::Settings settings = {}) {
   Synthetic run(std::move(settings));
   run.step(0).op("exp", 1, {5}, first).probe("exp", 1).op("sum", 2, {first}, first + 100).metric(first + 100);
   return run;
+}
+
+TEST(Marks, OnlyThoseInUseOutliveTwoGenerations) {
+  Marks marks;
+  EXPECT_EQ(marks.find(1), std::nullopt);
+  for (trace::Digest digest = 1; digest <= 3 * Marks::kGeneration; ++digest) {
+    marks.set(digest, digest + 5);
+    ASSERT_EQ(marks.find(1), 6U);
+    ASSERT_EQ(marks.find(digest), digest + 5);
+  }
+  EXPECT_EQ(marks.find(2 * Marks::kGeneration), 2 * Marks::kGeneration + 5);
+  EXPECT_EQ(marks.find(2), std::nullopt);
+  EXPECT_EQ(marks.find(0), std::nullopt);
 }
 
 using Runs = RulesTest;

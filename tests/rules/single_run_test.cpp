@@ -139,6 +139,16 @@ TEST_F(Draws, EqualValuesCountOnlyBeyondChance) {
   EXPECT_THAT(alone({values_only(63, 101, 100)}), ElementsAre("error repeated-sample:4"));
 }
 
+TEST_F(Draws, EachRangeKeepsItsOwnLength) {
+  const auto read_after_long_draw = [](std::uint64_t begin) {
+    Synthetic run;
+    run.step(0).add(run.draw(4, {7, 0, 0, 1})).add(run.draw(4, {7, 0, 1, 1ULL << 40U}));
+    return run.add(run.draw(5, {7, 0, begin, begin + 1}));
+  };
+  EXPECT_THAT(alone({read_after_long_draw(1ULL << 40U)}), IsEmpty());
+  EXPECT_THAT(alone({read_after_long_draw((1ULL << 40U) - 1)}), ElementsAre("error seed-reuse:5"));
+}
+
 TEST_F(Draws, AThreadThatLosesItsSeedIsUnstableInput) {
   Synthetic run = Synthetic::python();
   for (const std::uint32_t thread : {1, 2}) run.add(trace::Seed{.generator = 1, .thread = thread});
