@@ -23,52 +23,69 @@ using portable::u32;
 using portable::u64;
 
 // Blocks are made in batches that stay in the first-level cache.
-constexpr std::int64_t kBatchBlocks = 256;
+constexpr std::int64_t kBatchBlocks = 384;
 
-// Writes at least `count` blocks, and no more than kBatchBlocks.
+// How many blocks from `first` on have the same upper half of their index.
+std::int64_t blocks_before_carry(const DrawSource& source, u64 first) {
+  return (std::int64_t{1} << 32) - static_cast<u32>(source.offset + first);
+}
+
+// Writes at least `count` blocks, and no more than kBatchBlocks. Those past blocks_before_carry are wrong.
 void make_blocks(const DrawSource& source, u64 first, std::int64_t count, u32* words) {
 #if HWY_TARGET == HWY_SCALAR
   for (std::int64_t i = 0; i < count; ++i)
     std::copy_n(portable::attempt_block(&source, first + i, 0).v, 4, words + 4 * i);
 #else
-  // Philox with one block in each 64-bit lane. A word sits in the lane's lower half, and the multiplication ignores
-  // whatever is in the upper half, which saves all masking until the end.
-  const hn::ScalableTag<u64> d;
-  const hn::Repartition<u32, decltype(d)> halves;
-  const auto lanes = static_cast<std::int64_t>(hn::Lanes(d));
-  const auto multiplier0 = hn::Set(halves, PHILOX_M4x32_0);
-  const auto multiplier1 = hn::Set(halves, PHILOX_M4x32_1);
-  const auto lower = hn::Set(d, 0xffffffff);
-  // A round waits for the one before, so several vectors go through the rounds side by side.
-  constexpr int kWays = 4;
-  for (std::int64_t i = 0; i < count; i += kWays * lanes) {
-    hn::Vec<decltype(d)> c[kWays][4];
-#pragma GCC unroll 4
-    for (int way = 0; way < kWays; ++way) {
-      c[way][0] = hn::Add(hn::Iota(d, way * lanes), hn::Set(d, source.offset + first + i));
-      c[way][1] = hn::ShiftRight<32>(c[way][0]);
-      c[way][2] = hn::Set(d, source.high);
-      c[way][3] = hn::Set(d, source.high >> 32);
+  // Philox with one block in each lane, and one vector for each of its four words.
+  const hn::ScalableTag<u32> d;
+  using Words = hn::Vec<decltype(d)>;
+  constexpr std::int64_t kLanes = hn::MaxLanes(d);
+  constexpr u32 kRounds = 10;
+  // A round waits for the one before, so vectors go through the rounds side by side: three fit AVX2's registers.
+  constexpr std::int64_t kWays = 3;
+  static_assert(kBatchBlocks % (kWays * kLanes) == 0);
+
+  const auto high_product = [d](Words x, Words multiplier) HWY_ATTR {
+    const Words even = hn::BitCast(d, hn::MulEven(x, multiplier));
+    return hn::OddEven(hn::BitCast(d, hn::MulEven(hn::Shuffle2301(x), multiplier)), hn::Shuffle2301(even));
+  };
+  const Words multiplier0 = hn::Set(d, PHILOX_M4x32_0);
+  const Words multiplier1 = hn::Set(d, PHILOX_M4x32_1);
+  Words keys[kRounds][2];
+  for (u32 round = 0; round < kRounds; ++round) {
+    keys[round][0] = hn::Set(d, static_cast<u32>(source.key) + round * PHILOX_W32_0);
+    keys[round][1] = hn::Set(d, static_cast<u32>(source.key >> 32) + round * PHILOX_W32_1);
+  }
+  // Three words of the counter are constant, which lets the compiler take much of the first rounds out of the loop.
+  const u64 index = source.offset + first;
+  const u64 high = source.high;
+  Words next = hn::Add(hn::Iota(d, 0), hn::Set(d, static_cast<u32>(index)));
+  for (std::int64_t i = 0; i < count; i += kWays * kLanes) {
+    Words counters[kWays][4];
+#pragma GCC unroll 3
+    for (auto& c : counters) {
+      c[0] = next;
+      c[1] = hn::Set(d, static_cast<u32>(index >> 32));
+      c[2] = hn::Set(d, static_cast<u32>(high));
+      c[3] = hn::Set(d, static_cast<u32>(high >> 32));
+      next = hn::Add(next, hn::Set(d, kLanes));
     }
 #pragma GCC unroll 10
-    for (u64 round = 0; round < 10; ++round) {
-      const auto key0 = hn::Set(d, source.key + round * PHILOX_W32_0);
-      const auto key1 = hn::Set(d, (source.key >> 32) + round * PHILOX_W32_1);
-#pragma GCC unroll 4
-      for (auto& counter : c) {
-        const auto product0 = hn::MulEven(hn::BitCast(halves, counter[0]), multiplier0);
-        const auto product1 = hn::MulEven(hn::BitCast(halves, counter[2]), multiplier1);
-        counter[0] = hn::Xor3(hn::BitCast(d, hn::Shuffle2301(hn::BitCast(halves, product1))), counter[1], key0);
-        counter[2] = hn::Xor3(hn::BitCast(d, hn::Shuffle2301(hn::BitCast(halves, product0))), counter[3], key1);
-        counter[1] = product1;
-        counter[3] = product0;
+    for (const auto& key : keys) {
+#pragma GCC unroll 3
+      for (auto& c : counters) {
+        const Words word0 = c[0];
+        const Words word2 = c[2];
+        c[0] = hn::Xor3(high_product(word2, multiplier1), c[1], key[0]);
+        c[1] = hn::Mul(word2, multiplier1);
+        c[2] = hn::Xor3(high_product(word0, multiplier0), c[3], key[1]);
+        c[3] = hn::Mul(word0, multiplier0);
       }
     }
-#pragma GCC unroll 4
-    for (int way = 0; way < kWays; ++way) {
-      hn::StoreInterleaved2(hn::OrAnd(hn::ShiftLeft<32>(c[way][1]), c[way][0], lower),
-                            hn::OrAnd(hn::ShiftLeft<32>(c[way][3]), c[way][2], lower), d,
-                            reinterpret_cast<u64*>(words + 4 * (i + way * lanes)));
+#pragma GCC unroll 3
+    for (std::int64_t way = 0; way < kWays; ++way) {
+      const auto& c = counters[way];
+      hn::StoreInterleaved4(c[0], c[1], c[2], c[3], d, words + 4 * (i + way * kLanes));
     }
   }
 #endif
@@ -95,8 +112,8 @@ void fill_groups(const DrawSource source, std::int64_t first, std::int64_t group
     return;
   }
   HWY_ALIGN u32 words[4 * kBatchBlocks];
-  for (std::int64_t done = 0; done < groups; done += kBatchBlocks) {
-    const std::int64_t blocks = std::min(kBatchBlocks, groups - done);
+  for (std::int64_t done = 0, blocks = 0; done < groups; done += blocks) {
+    blocks = std::min({kBatchBlocks, groups - done, blocks_before_carry(source, first + done)});
     make_blocks(source, first + done, blocks, words);
     if (source.kind == portable::kIntegerDraw) {
       auto* integers = static_cast<hwy::MakeUnsigned<Real>*>(out) + done * kGroup;

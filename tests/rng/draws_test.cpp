@@ -9,6 +9,7 @@
 
 #include "rng/tensorflow_seeding.h"
 #include "tests/rng/support.h"
+#include "tests/simd_targets.h"
 
 namespace samebits::rng::test {
 namespace {
@@ -62,7 +63,7 @@ TEST(Pinned, FirstValues) {
   for (int i = 0; i < 4; ++i) EXPECT_NEAR(drawn<float>(stateless(Distribution::normal), 4)[i], normals[i], 1e-6);
 }
 
-TEST(Pinned, EveryBitOfLongDraws) {
+std::uint64_t fingerprint_of_long_draws() {
   Fingerprint all;
   for (const Distribution distribution :
        {Distribution::uniform, Distribution::normal, Distribution::truncated_normal}) {
@@ -75,7 +76,26 @@ TEST(Pinned, EveryBitOfLongDraws) {
     for (const std::int64_t value : drawn<std::int64_t>(stateless(distribution, INT64_MIN, 1LL << 62), 10001))
       all.add(value);
   }
-  EXPECT_EQ(all.value(), 5630477265898287287U);
+  return all.value();
+}
+
+TEST(Pinned, EveryBitOfLongDrawsOnEverySimdTarget) {
+  samebits::test::on_every_simd_target([] { EXPECT_EQ(fingerprint_of_long_draws(), 5630477265898287287U); });
+}
+
+// The index of a block carries into its upper word, or wraps, at various places in a vector and in a batch.
+TEST(Philox, VectorsGiveRandom123sBlocksAcrossACarry) {
+  samebits::test::on_every_simd_target([] {
+    for (const std::uint64_t carry : {std::uint64_t{1} << 32, std::uint64_t{0}}) {
+      for (const std::uint64_t before : {0, 1, 7, 48, 383, 384, 385}) {
+        const Draw draw{.stream = make_key(5), .offset = carry - before};
+        const std::vector<float> values = drawn<float>(draw, 3203);
+        for (std::size_t i = 0; i < values.size(); ++i) {
+          ASSERT_EQ(values[i] * 0x1p24F, block(draw.stream, draw.offset + i / 4)[i % 4] >> 8) << before << " " << i;
+        }
+      }
+    }
+  });
 }
 
 TEST(Keys, AreSeparatedByPurpose) {
