@@ -14,6 +14,8 @@ namespace {
 constexpr std::int64_t kBlock = 512;
 // The extra line keeps the slots from competing for the same sets of the cache.
 constexpr std::size_t kSlotBytes = kBlock * 8 + 64;
+// Operands of this many elements are unlikely to be in the second-level cache.
+constexpr std::int64_t kWorthPrefetching = 1 << 17;
 
 // Kept from call to call, since small ops cannot afford to allocate.
 struct Scratch {
@@ -42,7 +44,11 @@ class Interpreter {
         if (first_ == begin || !input.scalar()) scratch_.values[value] = load(input, value);
         ++value;
       }
-      for (const Program::Instruction& instruction : program_.instructions) execute(instruction, value++);
+      const bool prefetching = end - begin >= kWorthPrefetching && first_ + 2 * kBlock <= end;
+      for (std::size_t step = 0; step < program_.instructions.size(); ++step) {
+        if (prefetching) prefetch_share(step);
+        execute(program_.instructions[step], value++);
+      }
       for (std::size_t i = 0; i < outputs_.size(); ++i) store(i);
     }
   }
@@ -51,6 +57,18 @@ class Interpreter {
   static std::size_t row(DType dtype) { return static_cast<std::size_t>(dtype); }
   std::byte* slot(int index) const { return scratch_.slots.get() + index * kSlotBytes; }
   std::byte* output_block(std::size_t i) const { return outputs_[i] + first_ * size_of(program_.outputs[i].dtype); }
+
+  // Memory would stand idle while a block is worked on in the cache, so each step asks for some of the next blocks.
+  // Inlined by force: GCC takes a function that only prefetches to have no effect, and drops the call.
+  [[gnu::always_inline]] void prefetch_share(std::size_t step) const {
+    const std::size_t inputs = program_.inputs.size();
+    for (std::size_t i = step; i < inputs + outputs_.size(); i += program_.instructions.size()) {
+      if (i < inputs && !program_.inputs[i].dense()) continue;
+      const std::size_t size = size_of(i < inputs ? program_.inputs[i].dtype : program_.outputs[i - inputs].dtype);
+      const std::byte* next = (i < inputs ? inputs_[i] : outputs_[i - inputs]) + (first_ + kBlock) * size;
+      for (std::size_t line = 0; line < kBlock * size; line += 64) __builtin_prefetch(next + line);
+    }
+  }
 
   const std::byte* load(const Program::Input& input, int value) const {
     const Loop widen = loops_.widen[row(input.dtype)];
