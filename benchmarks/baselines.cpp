@@ -114,6 +114,10 @@ Work openblas_product(const ops::Product& product, const ops::Tensor& a, const o
   openblas_set_num_threads(threads);
   return filling(product.m * product.n, [p = product, a, b](float* out) {
     const auto flag = [](const ops::MatrixStrides& strides) { return strides.column == 1 ? CblasNoTrans : CblasTrans; };
+    if (p.n == 1 && p.a.column == 1) {
+      return cblas_sgemv(CblasRowMajor, CblasNoTrans, p.m, p.k, 1, ops::values_of<float>(a), p.k,
+                         ops::values_of<float>(b), 1, 0, out, 1);
+    }
     cblas_sgemm(CblasRowMajor, flag(p.a), flag(p.b), p.m, p.n, p.k, 1, ops::values_of<float>(a), a.shape().back(),
                 ops::values_of<float>(b), b.shape().back(), 0, out, p.n);
   });

@@ -12,10 +12,11 @@ namespace {
 
 // Empty when a kept axis lies between two reduced ones.
 std::optional<Extent> extent_of(const Attributes& attributes, const Shape& shape) {
-  const Shape kept = reduced_shape(shape, attributes.axes, true);
+  const std::int64_t rank = std::ssize(shape);
   Extent extent;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (kept[axis] == shape[axis]) {
+  for (std::int64_t axis = 0; axis < rank; ++axis) {
+    const auto names_it = [&](std::int64_t named) { return named == axis || named == axis - rank; };
+    if (shape[axis] == 1 || std::none_of(attributes.axes.begin(), attributes.axes.end(), names_it)) {
       (extent.length == 1 ? extent.outer : extent.inner) *= shape[axis];
     } else if (extent.inner == 1) {
       extent.length *= shape[axis];
@@ -176,14 +177,19 @@ Tensor Backend::widen(const Tensor& x) { return cast(x, working_dtype(x.dtype())
 
 Tensor Backend::run_reduction(const Call& call, Tensor x, const Type& result) {
   if (x.size() == 0) return Tensor::full(result, call.op->name == "all" ? 1 : 0);
+  const Reducer reducer = reducer_of(call.op->name);
   std::optional<Extent> extent = extent_of(call.attributes, x.shape());
+  // The usual case skips the casts, whose copies of shapes show in a sum that takes a microsecond.
+  if (extent && result.dtype == working_dtype(result.dtype) && x.dtype() == result.dtype) {
+    return reduce(reducer, x, *extent, result);
+  }
   if (!extent) {
     extent = Extent{element_count(result.shape), reduced_length(call.attributes, x.shape()), 1};
     x = with_reduced_axes_last(*this, call.attributes, x);
   }
   if (result.dtype == DType::boolean) x = cast(x, DType::boolean);
   const Type working{working_dtype(result.dtype), result.shape};
-  return cast(reduce(reducer_of(call.op->name), widen(x), *extent, working), result.dtype);
+  return cast(reduce(reducer, widen(x), *extent, working), result.dtype);
 }
 
 Tensor Backend::run_layout(const Call& call, std::span<const Tensor> inputs, const Type& result) {

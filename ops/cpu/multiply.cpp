@@ -43,16 +43,121 @@ void multiply_plainly(const Product& p, const T* a, const T* b, T* c, int64_t c_
 
 constexpr bool kHasFma = (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || (HWY_ARCH_ARM_A64 && HWY_TARGET < HWY_EMU128);
 
+// A panel is as many columns of b as one tile takes. Packed, its rows are adjacent.
+template <class T>
+struct Panels {
+  using D = hn::ScalableTag<T>;
+  static constexpr int64_t kLanes = hn::MaxLanes(D());
+  static constexpr int64_t kVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;  // AVX2 has only 16 registers
+  static constexpr int64_t kPanel = kVectors * kLanes;
+
+  static int64_t padded_width(int64_t width) { return ceil_divide(width, kLanes) * kLanes; }
+
+  static HWY_INLINE void prefetch(const T* x, int64_t count) {
+    for (int64_t i = 0; i < count; i += 64 / sizeof(T)) __builtin_prefetch(x + i);
+  }
+
+  // Loads kLanes columns of a transposed b, and turns them into kLanes rows.
+  static HWY_INLINE void load_transposed(const T* b, int64_t b_column, hn::Vec<D> (&rows)[kLanes]) {
+    const D d;
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < kLanes; ++i) rows[i] = hn::LoadU(d, b + i * b_column);
+#if HWY_TARGET != HWY_SCALAR
+      // Each pass moves one bit of an element's index from its lane to its vector.
+#pragma GCC unroll 4
+    for (int64_t pass = 1; pass < kLanes; pass *= 2) {
+      hn::Vec<D> next[kLanes];
+#pragma GCC unroll 8
+      for (int64_t i = 0; i < kLanes / 2; ++i) {
+        next[i] = hn::ConcatEven(d, rows[2 * i + 1], rows[2 * i]);
+        next[i + kLanes / 2] = hn::ConcatOdd(d, rows[2 * i + 1], rows[2 * i]);
+      }
+#pragma GCC unroll 16
+      for (int64_t i = 0; i < kLanes; ++i) rows[i] = next[i];
+    }
+#endif
+  }
+
+  // Packs every whole panel of a b that is not transposed, reading it in the order in which it lies in memory.
+  static void pack_rows(const Product& p, const T* __restrict b, T* __restrict out) {
+    constexpr int64_t kRowsAhead = 4;
+    const D d;
+    for (int64_t l = 0; l < p.k; ++l) {
+      for (int64_t j = 0; j + kPanel <= p.n; j += kPanel) {
+        prefetch(b + (l + kRowsAhead) * p.b.row + j, kPanel);
+#pragma GCC unroll 4
+        for (int64_t v = 0; v < kPanel; v += kLanes) {
+          hn::Store(hn::LoadU(d, b + l * p.b.row + j + v), d, out + j * p.k + l * kPanel + v);
+        }
+      }
+    }
+  }
+
+  // Packs one panel of any width and layout, padded with zeros to whole vectors.
+  static void pack_panel(const Product& p, const T* __restrict b, int64_t width, T* __restrict out) {
+    const D d;
+    const int64_t stride = padded_width(width);
+    const int64_t whole_width = width / kLanes * kLanes;
+    const int64_t whole_depth = p.b.column == 1 ? p.k : p.k / kLanes * kLanes;
+    for (int64_t j = 0; j < whole_width; j += kLanes) {
+      if (p.b.column == 1) {
+        for (int64_t l = 0; l < p.k; ++l) hn::Store(hn::LoadU(d, b + l * p.b.row + j), d, out + l * stride + j);
+        continue;
+      }
+      for (int64_t l = 0; l < whole_depth; l += kLanes) {
+        hn::Vec<D> rows[kLanes];
+        load_transposed(b + j * p.b.column + l, p.b.column, rows);
+#pragma GCC unroll 16
+        for (int64_t i = 0; i < kLanes; ++i) hn::Store(rows[i], d, out + (l + i) * stride + j);
+      }
+    }
+    for (int64_t l = 0; width < stride && l < p.k; ++l) hn::Store(hn::Zero(d), d, out + l * stride + whole_width);
+    for (int64_t j = 0; j < width; ++j) {
+      for (int64_t l = j < whole_width ? whole_depth : 0; l < p.k; ++l)
+        out[l * stride + j] = b[l * p.b.row + j * p.b.column];
+    }
+  }
+};
+
+// One row by a transposed b of at least one vector's width. Each element of b is used once, so it is not packed.
+template <class T>
+void multiply_one_row(const Product& p, const T* a, const T* b, T* c) {
+  const hn::ScalableTag<T> d;
+  constexpr int64_t kLanes = Panels<T>::kLanes;
+  for (int64_t next = 0; next < p.n; next += kLanes) {
+    const int64_t j = std::min(next, p.n - kLanes);  // the last vector overlaps the one before
+    const T* columns = b + j * p.b.column;
+    auto totals = hn::Zero(d);
+    int64_t l = 0;
+    for (; l + kLanes <= p.k; l += kLanes) {
+      hn::Vec<decltype(d)> rows[kLanes];
+      Panels<T>::load_transposed(columns + l, p.b.column, rows);
+#pragma GCC unroll 16
+      for (int64_t i = 0; i < kLanes; ++i) totals = hn::MulAdd(hn::Set(d, a[(l + i) * p.a.column]), rows[i], totals);
+    }
+    hn::StoreU(totals, d, c + j);
+    for (; l < p.k; ++l) {
+      for (int64_t i = 0; i < kLanes; ++i)
+        c[j + i] = std::fma(a[l * p.a.column], columns[i * p.b.column + l], c[j + i]);
+    }
+  }
+}
+
 template <class T>
 class TiledProduct {
  public:
   static void run(const Product& p, const T* a, const T* b, T* c, int64_t c_row) {
+    if (p.m == 1 && p.b.row == 1 && p.n >= kLanes) return multiply_one_row(p, a, b, c);
     thread_local const auto packed = hwy::AllocateAligned<T>(kDepth * kWidth);
-    for (int64_t j = 0; j < p.n; j += kWidth) {
-      for (int64_t l = 0; l < p.k; l += kDepth) {
+    // A b that is read where it lies goes in shallow, wide blocks, whose long rows the CPU fetches ahead.
+    const bool shallow = p.b.column == 1 && p.m <= kFewRows && p.n > 2 * kPanel;
+    const int64_t depth = shallow ? kDepth / 16 : kDepth;
+    const int64_t width = shallow ? kWidth * 4 : kWidth;
+    for (int64_t j = 0; j < p.n; j += width) {
+      for (int64_t l = 0; l < p.k; l += depth) {
         Product block = p;
-        block.n = std::min(kWidth, p.n - j);
-        block.k = std::min(kDepth, p.k - l);
+        block.n = std::min(width, p.n - j);
+        block.k = std::min(depth, p.k - l);
         run_block(block, a + l * p.a.column, b + l * p.b.row + j * p.b.column, c + j, c_row, l > 0, packed.get());
       }
     }
@@ -60,10 +165,11 @@ class TiledProduct {
 
  private:
   using D = hn::ScalableTag<T>;
-  static constexpr int64_t kLanes = hn::MaxLanes(D());
+  static constexpr int64_t kLanes = Panels<T>::kLanes;
+  static constexpr int64_t kVectors = Panels<T>::kVectors;
+  static constexpr int64_t kPanel = Panels<T>::kPanel;
   static constexpr int64_t kRows = 6;
-  static constexpr int64_t kVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;  // AVX2 has only 16 registers
-  static constexpr int64_t kPanel = kVectors * kLanes;
+  static constexpr int64_t kFewRows = 3 * kRows;  // too few to repay the packing of b
   // A packed block of b, kDepth by kWidth, stays in the second-level cache.
   static constexpr int64_t kDepth = 256;
   static constexpr int64_t kWidth = (HWY_TARGET == HWY_AVX2 ? 1024 : 2048) / sizeof(T);
@@ -126,32 +232,22 @@ class TiledProduct {
     }
   }
 
-  static int64_t padded_width(int64_t width) { return ceil_divide(width, kLanes) * kLanes; }
-
-  static void pack_panel(const Product& p, const T* __restrict b, int64_t width, T* __restrict out) {
-    const D d;
-    const int64_t stride = padded_width(width);
-    const int64_t copied = p.b.column == 1 ? width / kLanes * kLanes : 0;
-    for (int64_t l = 0; l < p.k; ++l) {
-      for (int64_t j = 0; j < copied; j += kLanes)
-        hn::Store(hn::LoadU(d, b + l * p.b.row + j), d, out + l * stride + j);
-      if (width < stride) hn::Store(hn::Zero(d), d, out + (l + 1) * stride - kLanes);
-    }
-    // A transposed b goes 16 rows at a time, so that the rows being written stay in the cache.
-    for (int64_t top = 0; copied < width && top < p.k; top += 16) {
-      for (int64_t j = copied; j < width; ++j) {
-        for (int64_t l = top; l < std::min(top + 16, p.k); ++l) out[l * stride + j] = b[l * p.b.row + j * p.b.column];
-      }
-    }
+  // While the tile at (i, j) is computed, fetches the next tile of c and a share of the next rows of a.
+  static HWY_INLINE void prefetch_next(const Product& p, const T* a, const T* c, int64_t c_row, int64_t i, int64_t j) {
+    const T* next = j + kPanel < p.n ? c + i * c_row + j + kPanel : c + (i + kRows) * c_row;
+    for (int64_t row = 0; row < kRows; ++row) Panels<T>::prefetch(next + row * c_row, kPanel);
+    if (p.a.column == 1 && j / kPanel < kRows) Panels<T>::prefetch(a + (i + kRows + j / kPanel) * p.a.row, p.k);
   }
 
   static void run_block(const Product& p, const T* a, const T* b, T* c, int64_t c_row, bool resume, T* packed) {
     // Packing pays only when b is read again and again and does not fit the first-level cache as it lies.
-    const bool in_place = p.b.column == 1 && (p.m <= 2 * kRows || p.k * p.b.row * sizeof(T) <= 16384);
+    const bool in_place = p.b.column == 1 && (p.m <= kFewRows || p.k * p.b.row * sizeof(T) <= 16384);
     const auto is_packed = [&](int64_t width) { return !in_place || width % kLanes != 0; };
-    for (int64_t j = 0; j < p.n; j += kPanel) {
+    const bool by_rows = !in_place && p.b.column == 1;
+    if (by_rows) Panels<T>::pack_rows(p, b, packed);
+    for (int64_t j = by_rows ? p.n / kPanel * kPanel : 0; j < p.n; j += kPanel) {
       const int64_t width = std::min(kPanel, p.n - j);
-      if (is_packed(width)) pack_panel(p, b + j * p.b.column, width, packed + j * p.k);
+      if (is_packed(width)) Panels<T>::pack_panel(p, b + j * p.b.column, width, packed + j * p.k);
     }
     T strip[kRows * kDepth];
     for (int64_t i = 0; i < p.m; i += kRows) {
@@ -170,8 +266,9 @@ class TiledProduct {
       for (int64_t j = 0; j < p.n; j += kPanel) {
         const int64_t width = std::min(kPanel, p.n - j);
         tile.b = is_packed(width) ? packed + j * p.k : b + j;
-        tile.b_row = is_packed(width) ? padded_width(width) : p.b.row;
+        tile.b_row = is_packed(width) ? Panels<T>::padded_width(width) : p.b.row;
         tile.c = c + i * c_row + j;
+        if (p.k >= kDepth / 4) prefetch_next(p, a, c, c_row, i, j);  // a shallower tile is over too soon
         run_tile(tile, rows, width);
       }
     }
@@ -205,7 +302,7 @@ Tensor multiply(Workers& workers, const Product& product, const Tensor& a, const
   const std::byte* left = a.bytes().data();
   const std::byte* right = b.bytes().data();
   // A single column fills one lane of each vector, but its transpose, which is laid out the same, fills them all.
-  if (p.n == 1 && p.a.row == 1) {
+  if (p.n == 1 && (p.a.row == 1 || (p.m >= 16 && is_float(result.dtype)))) {
     p = {p.batch, 1, p.m, p.k, {p.b.batch, p.b.column, p.b.row}, {p.a.batch, p.a.column, p.a.row}};
     std::swap(left, right);
   }

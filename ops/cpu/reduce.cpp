@@ -1,4 +1,5 @@
 // Reductions. Sums follow the reproducible order; max and min use it too, though any order gives them the same bits.
+#include <bit>
 #include <limits>
 
 #include "ops/cpu/kernels.h"
@@ -33,18 +34,45 @@ struct Reduction {
     for (std::int64_t i = 0; i < count; ++i) totals[i] = combine(totals[i], terms[i]);
   }
 
-  // The hot loop of a sum, spelled out so that the lanes stay in registers.
-  static HWY_INLINE void add_rounds(const T* x, std::int64_t count, T* lanes) {
+  // Adds the upper half of a vector's lanes to the lower, until one is left.
+  template <class D>
+  static HWY_INLINE T fold_vector(D /*d*/, hn::Vec<D> lanes) {
+#if HWY_TARGET != HWY_SCALAR
+    if constexpr (hn::MaxLanes(D()) > 1) {
+      const hn::Half<D> half;
+      return fold_vector(half, hn::Add(hn::LowerHalf(half, lanes), hn::UpperHalf(half, lanes)));
+    }
+#endif
+    return hn::GetLane(lanes);
+  }
+
+  // row() for a sum of floats, spelled out so that the lanes stay in registers.
+  static HWY_INLINE T sum_row(const T* x, std::int64_t length) {
     const hn::ScalableTag<T> d;
     constexpr std::int64_t kWidth = hn::MaxLanes(d);
-    hn::Vec<decltype(d)> totals[kSumLanes / kWidth];
-    for (auto& total : totals) total = hn::Zero(d);
-    for (std::int64_t i = 0; i < count; i += kSumLanes) {
+    constexpr std::int64_t kVectors = kSumLanes / kWidth;
+    hn::Vec<decltype(d)> totals[kVectors];
 #pragma GCC unroll 16
-      for (std::int64_t v = 0; v < kSumLanes / kWidth; ++v)
-        totals[v] = hn::Add(totals[v], hn::LoadU(d, x + i + v * kWidth));
+    for (auto& total : totals) total = hn::Zero(d);
+    const std::int64_t whole = length / kSumLanes * kSumLanes;
+#pragma GCC unroll 4
+    for (std::int64_t i = 0; i < whole; i += kSumLanes) {
+#pragma GCC unroll 16
+      for (std::int64_t v = 0; v < kVectors; ++v) totals[v] = hn::Add(totals[v], hn::LoadU(d, x + i + v * kWidth));
     }
-    for (std::int64_t v = 0; v < kSumLanes / kWidth; ++v) hn::StoreU(totals[v], d, lanes + v * kWidth);
+    if (whole < length) {
+      HWY_ALIGN T lanes[kSumLanes];
+#pragma GCC unroll 16
+      for (std::int64_t v = 0; v < kVectors; ++v) hn::Store(totals[v], d, lanes + v * kWidth);
+      combine_into(lanes, x + whole, length - whole);
+      return fold(lanes);
+    }
+#pragma GCC unroll 16
+    for (std::int64_t v = kVectors - 1; v > 0; --v) {
+      const auto lower = v - static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(v)));
+      totals[lower] = hn::Add(totals[lower], totals[v]);
+    }
+    return fold_vector(d, totals[0]);
   }
 
   template <std::int64_t half = kSumLanes / 2>
@@ -56,14 +84,11 @@ struct Reduction {
 
   // One chunk whose terms are adjacent.
   static T row(const T* x, std::int64_t length) {
+    if constexpr (reducer == Reducer::sum && std::is_floating_point_v<T>) return sum_row(x, length);
     HWY_ALIGN T lanes[kSumLanes];
     const std::int64_t whole = length / kSumLanes * kSumLanes;
-    if constexpr (reducer == Reducer::sum && std::is_floating_point_v<T>) {
-      add_rounds(x, whole, lanes);
-    } else {
-      for (T& lane : lanes) lane = kStart;
-      for (std::int64_t i = 0; i < whole; i += kSumLanes) combine_into(lanes, x + i, kSumLanes);
-    }
+    for (T& lane : lanes) lane = kStart;
+    for (std::int64_t i = 0; i < whole; i += kSumLanes) combine_into(lanes, x + i, kSumLanes);
     combine_into(lanes, x + whole, length - whole);
     return fold(lanes);
   }

@@ -4,7 +4,9 @@
 #include <cstdlib>
 #include <set>
 
+#include "ops/cpu/loops.h"
 #include "tests/ops/support.h"
+#include "tests/simd_targets.h"
 
 namespace samebits::ops::test {
 namespace {
@@ -69,7 +71,9 @@ void expect_reference_bits(Device& device, bool small, std::int64_t targets = 0)
       expect_same([&](Device& on) { return evaluate(on, example.call, example.inputs); }, example.label());
     }
     if (!is_float(dtype)) continue;
+    hwy::SetSupportedTargetsForTest(targets);
     for (const std::int64_t rows : {0, small ? 3 : 9001}) expect_fusion_is_exact(device, dtype, rows);
+    hwy::SetSupportedTargetsForTest(0);
   }
   for (const rng::Draw& draw : draws(small ? 23 : 70001)) {
     expect_same([&](Device& on) { return on.draw(draw, {draw.count}); }, std::string(name(draw.distribution)));
@@ -95,6 +99,15 @@ TEST(Examples, CoverEveryOp) {
 }
 
 TEST(SameBits, OnThreeThreads) { expect_reference_bits(*open_device("cpu", Numerics::reproducible, 3), false); }
+
+// Otherwise the tests of every target would compare one kernel with itself.
+TEST(SimdTargets, EachRunsCodeOfItsOwn) {
+  std::set<const ops::cpu::Loops*> seen;
+  samebits::test::on_every_simd_target([&] { EXPECT_TRUE(seen.insert(&ops::cpu::loops()).second); });
+#if HWY_ARCH_X86
+  EXPECT_NE(hwy::SupportedAndGeneratedTargets().back() & (HWY_SCALAR | HWY_EMU128), 0);
+#endif
+}
 
 TEST(SameBits, OnEverySimdTarget) {
   for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {

@@ -7,6 +7,7 @@
 
 #include "ops/host.h"
 #include "tests/ops/support.h"
+#include "tests/simd_targets.h"
 
 namespace samebits::ops::test {
 namespace {
@@ -169,25 +170,65 @@ float documented_sum(const Values& terms) {
 TEST(Orders, SumIsTheDocumentedOne) {
   for (const std::int64_t length : {1, 2, 63, 64, 65, 1000, 4095, 4096, 4097, 300001}) {
     const Tensor x = normals({length}, 1);
-    EXPECT_EQ(run(cpu(), "sum", {x}, {.axes = {0}}).double_at(0), documented_sum(values(x))) << length;
+    const float expected = documented_sum(values(x));
+    samebits::test::on_every_simd_target(
+        [&] { EXPECT_EQ(run(cpu(), "sum", {x}, {.axes = {0}}).double_at(0), expected) << length; });
   }
 }
 
-RC_GTEST_PROP(Orders, MatmulIsOneFmaChain, (int seed, bool flip_a, bool flip_b)) {
-  const std::int64_t m = *rc::gen::inRange(1, 20);
-  const std::int64_t n = *rc::gen::inRange(1, 200);
-  const std::int64_t k = *rc::gen::inRange(1, 600);
-  const Tensor a = normals({m, k}, seed);
-  const Tensor b = normals({k, n}, ~seed);
-  const auto stored = [](const Tensor& x, bool flip) { return flip ? run(cpu(), "transpose", {x}) : x; };
-  const Tensor c =
-      run(cpu(), "matmul", {stored(a, flip_a), stored(b, flip_b)}, {.transpose_a = flip_a, .transpose_b = flip_b});
+TEST(Orders, SumOfNegativeZerosIsPositiveZero) {
+  samebits::test::on_every_simd_target([] {
+    for (const std::int64_t length : {1, 64, 65}) {
+      const Tensor zeros = Tensor::full({DType::float32, {length}}, -0.0);
+      EXPECT_FALSE(std::signbit(run(cpu(), "sum", {zeros}, {.axes = {0}}).double_at(0))) << length;
+    }
+  });
+}
+
+template <class T>
+Tensor fma_chains(const Tensor& a, const Tensor& b) {
+  const std::int64_t m = a.shape()[0];
+  const std::int64_t k = a.shape()[1];
+  const std::int64_t n = b.shape()[1];
   const Values left = values(a);
   const Values right = values(b);
+  Values totals(m * n);
   for (std::int64_t i = 0; i < m * n; ++i) {
-    float total = 0;
-    for (std::int64_t l = 0; l < k; ++l) total = std::fmaf(left[i / n * k + l], right[l * n + i % n], total);
-    RC_ASSERT(c.double_at(i) == total);
+    T total = 0;
+    for (std::int64_t l = 0; l < k; ++l) total = std::fma(T(left[i / n * k + l]), T(right[l * n + i % n]), total);
+    totals[i] = total;
+  }
+  return Tensor::from_doubles({a.dtype(), {m, n}}, totals);
+}
+
+Tensor matmul_as_stored(const Tensor& a, const Tensor& b, bool flip_a, bool flip_b) {
+  const auto stored = [](const Tensor& x, bool flip) { return flip ? run(cpu(), "transpose", {x}) : x; };
+  return run(cpu(), "matmul", {stored(a, flip_a), stored(b, flip_b)}, {.transpose_a = flip_a, .transpose_b = flip_b});
+}
+
+RC_GTEST_PROP(Orders, MatmulIsOneFmaChain, (int seed, bool flip_a, bool flip_b)) {
+  const std::int64_t k = *rc::gen::inRange(1, 600);
+  const Tensor a = normals({*rc::gen::inRange(1, 30), k}, seed);
+  const Tensor b = normals({k, *rc::gen::inRange(1, 200)}, ~seed);
+  RC_ASSERT(static_cast<bool>(same_bits(matmul_as_stored(a, b, flip_a, flip_b), fma_chains<float>(a, b))));
+}
+
+// As m, n, k: one row, one column, few rows by a wide b, and a packed b, each with edges and across blocks.
+TEST(Orders, MatmulIsOneFmaChainOnEveryPathAndSimdTarget) {
+  const std::vector<Shape> sizes = {{1, 16, 16},   {1, 37, 275},  {1, 2117, 19},  {16, 1, 3},    {37, 1, 275},
+                                    {7, 2117, 37}, {18, 131, 33}, {19, 531, 263}, {19, 96, 256}, {25, 40, 17}};
+  for (const Shape& size : sizes) {
+    for (const DType dtype : {DType::float32, DType::float64}) {
+      const Tensor a = normals({size[0], size[2]}, 1, dtype);
+      const Tensor b = normals({size[2], size[1]}, 2, dtype);
+      const Tensor expected = dtype == DType::float32 ? fma_chains<float>(a, b) : fma_chains<double>(a, b);
+      samebits::test::on_every_simd_target([&] {
+        for (const int flips : {0, 1, 2, 3}) {
+          EXPECT_TRUE(same_bits(matmul_as_stored(a, b, flips % 2 == 1, flips >= 2), expected))
+              << name(dtype) << to_string(size) << " flips " << flips;
+        }
+      });
+    }
   }
 }
 

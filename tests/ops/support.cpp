@@ -92,6 +92,7 @@ void add_products(Collector& examples, DType dtype, bool small) {
                    flips);
     }
   }
+  if (!small) examples.add("matmul", {normals({3, 131, 300}, 12, dtype), normals({3, 300, 1}, 13, dtype)});
   examples.add("matmul", {normals({2, 3, 4}, 12, dtype), normals({2, 4, 5}, 13, dtype)});
   examples.add("matmul", {normals({2, 3, 4}, 12, dtype), normals({4, 5}, 13, dtype)});
   examples.add("matmul", {normals({2, 4, 3}, 12, dtype), normals({4, 1}, 13, dtype)}, {.transpose_a = true});
