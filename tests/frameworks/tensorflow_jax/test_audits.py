@@ -22,11 +22,25 @@ QUICK = {
     "tf-xla-stateless-draws-bug": "mode",
     "jax_keys": "none",
     "jax_python_rate": "mode",
+    "jax_splits": "none",
     "tf_custom_loop": "none",
     "tf_keras_fit": "none",
     "tf_loop_race": "none",
     "tf_two_devices": "device",
 }
+CHAIN = """
+import tensorflow as tf
+
+w = tf.Variable(tf.eye(3))
+
+def step(x):
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_mean(tf.sin(x @ w))
+    w.assign_sub(tape.gradient(loss, w))
+
+# graph
+step(tf.ones((2, 3)))
+"""
 
 
 def cases(paths, name):
@@ -77,3 +91,14 @@ def test_tape_is_explained_as_in_the_scenario(samebits, tmp_path, root):
         replayed["evidence"]["seed"], ""
     )
     assert "tf.random.Generator made outside the function" in real["fix"]  # as in fixed.py
+
+
+@pytest.mark.parametrize("in_graph", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_digests_lead_from_op_to_op(samebits, tmp_path, in_graph):
+    (tmp_path / "train.py").write_text(CHAIN.replace("# graph", "step = tf.function(step)" if in_graph else ""))
+    samebits("run", "--trace", "trace", "train.py", status=0)
+    events = [json.loads(line) for line in samebits("show", "--format", "json", "trace", status=0).stdout.splitlines()]
+    sites = {event["id"]: event["op"] for event in events if event["event"] == "site"}
+    first = {sites[event["site"]]: event for event in reversed(events) if event["event"] == "op"}
+    assert first["MatMul"]["output"]["digest"] in first["Sin"]["inputs"]
+    assert first["Sin"]["output"]["digest"] in first["Mean"]["inputs"]

@@ -80,6 +80,8 @@ class Calls:
         for name in ("grad", "value_and_grad"):
             wrap(jax, name, functools.partial(self._differentiate, name))
         wrap(jax, "vmap", self._vectorize)
+        for name in ("checkpoint", "remat"):
+            wrap(jax, name, self._checkpoint)
         recorder.observe(jax, "vjp", _WHAT, lambda *args, **kwargs: self._staging.differentiating())
         for name in _LOOPS:
             wrap(jax.lax, name, functools.partial(self._loop, name))
@@ -109,6 +111,17 @@ class Calls:
         if not self._recorder.sites.here(name).in_program:
             return compiled
         return _Jitted(compiled, functools.partial(self._run, self._staged_for(f"jax.{name}", fun), True))
+
+    def _checkpoint(self, original: Function, /, fun: Any = None, **options: Any) -> Any:
+        if fun is None:
+            return functools.partial(self._checkpoint, original, **options)
+        staged = self._staged_for("jax.checkpoint", fun)
+
+        def run(checkpointed: Function, /, *args: Any, **kwargs: Any) -> Any:
+            with repeats.calling(staged):
+                return checkpointed(*args, **kwargs)
+
+        return wrapped(original(fun, **options), run)
 
     def _vectorize(self, original: Function, fun: Any, /, *args: Any, **options: Any) -> Any:
         staged = self._staged_for("jax.vmap", fun)
@@ -147,10 +160,11 @@ class Calls:
         recorder, staging = self._recorder, self._staging
         freezes = compiled and not jax.config.jax_disable_jit
         if staging.thread.call or recorder.context.muted or arrays.is_tracing():
-            with staging.running(staged, freezes):
+            with staging.running(staged, freezes), repeats.calling(staged):
                 return function(*args, **kwargs)
         if staged.trains:
             recorder.steps.before_update()
+        repeats.begin_call(staged)
         call, inputs = Call(staging.stack()), []
         with recorder.guard(_WHAT):
             staging.drain()

@@ -1,7 +1,9 @@
 """Draws of one call that read a key again, and yet are no second use of it."""
 
+import collections
 import threading
-from collections.abc import Iterator
+import weakref
+from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -10,7 +12,7 @@ import jax
 from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import Function, wrap
 from samebits.recorder.sites import Site
-from samebits.recorder.staging import Call
+from samebits.recorder.staging import Call, Staged
 
 
 class Setting(NamedTuple):
@@ -19,6 +21,7 @@ class Setting(NamedTuple):
     gradient: Site | None = None
     choice: Site | None = None  # the outermost cond or switch
     while_loop: Site | None = None
+    functions: tuple[Staged, ...] = ()  # whose traces JAX reuses
 
 
 class Reading(NamedTuple):
@@ -30,9 +33,12 @@ class Reading(NamedTuple):
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.setting = Setting()
+        self.outermost: Staged | None = None  # of the latest call
 
 
 _thread = _Thread()
+# By outermost function, and by a function inside it: the gradients that the latter is called under.
+_gradients: MutableMapping[Staged, MutableMapping[Staged, set[Site | None]]] = weakref.WeakKeyDictionary()
 
 
 def setting() -> Setting:
@@ -49,6 +55,29 @@ def inside(part: str, site: Site) -> Iterator[None]:
         _thread.setting = outer
 
 
+def begin_call(outermost: Staged) -> None:
+    _thread.outermost = outermost
+
+
+@contextmanager
+def calling(staged: Staged) -> Iterator[None]:
+    """A trace that is reused keeps the setting of its first call, so those of the others are noted here."""
+    outer = _thread.setting
+    if _thread.outermost:
+        inner = _gradients.setdefault(_thread.outermost, weakref.WeakKeyDictionary())
+        inner.setdefault(staged, set()).add(outer.gradient)
+    _thread.setting = outer._replace(functions=(*outer.functions, staged))
+    try:
+        yield
+    finally:
+        _thread.setting = outer
+
+
+def _passes(setting: Setting) -> int:
+    known = _gradients.get(_thread.outermost, {}) if _thread.outermost else {}
+    return max((len(known.get(function, ())) for function in setting.functions), default=1)
+
+
 def follow_control_flow(recorder: Recorder) -> None:
     def follow(name: str, part: str) -> None:
         def run(original: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -62,11 +91,12 @@ def follow_control_flow(recorder: Recorder) -> None:
     follow("while_loop", "while_loop")
 
 
-def _excuses(first: Reading, again: Reading) -> bool:
+def _excuses(first: Reading, again: Reading, earlier: int) -> bool:
+    """`earlier` counts the readings of this key at the same place."""
     one, other = first.setting, again.setting
-    if first.site is again.site:
+    if earlier:
         # Under vmap a lane that has left a while_loop runs on with its last key, and its results are dropped.
-        return again.has_lanes and other.while_loop is not None
+        return (again.has_lanes and other.while_loop is not None) or earlier < _passes(other)
     if one.choice and one.choice is other.choice:
         return again.has_lanes  # under vmap all the branches run, and each lane keeps one
     # One loss is computed for its value and for its gradient, or for two gradients.
@@ -77,12 +107,17 @@ class Repeats:
     def __init__(self) -> None:
         self._call: Call | None = None
         self._first: dict[int, Reading] = {}
+        self._counts: collections.Counter[tuple[Site, int]] = collections.Counter()
 
     def harmless(self, call: Call, reading: Reading, streams: list[int]) -> set[int]:
         """Those of the streams that were read before in this call, in one of the harmless ways."""
         if call is not self._call:
-            self._call, self._first = call, {}
-        found = {stream for stream in streams if stream in self._first and _excuses(self._first[stream], reading)}
+            self._call, self._first, self._counts = call, {}, collections.Counter()
+        known = [stream for stream in streams if stream in self._first]
+        found = {
+            stream for stream in known if _excuses(self._first[stream], reading, self._counts[reading.site, stream])
+        }
         for stream in streams:
             self._first.setdefault(stream, reading)
+        self._counts.update((reading.site, stream) for stream in streams)
         return found
