@@ -47,7 +47,9 @@ std::optional<ResumePoint> find_resume_point(const RecordedRun& unbroken, const 
     return true;
   });
   if (!restored) {
-    ledger.not_checked("resume", "the resumed run restored no checkpoint");
+    const bool unobserved = resumed.info.settings.contains("tensorflow") || resumed.info.settings.contains("jax");
+    ledger.not_checked("resume", unobserved ? "the checkpoints of TensorFlow and JAX are not recorded"
+                                            : "the resumed run restored no checkpoint");
     return std::nullopt;
   }
 

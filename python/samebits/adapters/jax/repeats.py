@@ -48,7 +48,8 @@ def setting() -> Setting:
 @contextmanager
 def inside(part: str, site: Site) -> Iterator[None]:
     outer = _thread.setting
-    _thread.setting = outer._replace(**{part: getattr(outer, part) or site})
+    outermost: dict[str, Any] = {part: getattr(outer, part) or site}
+    _thread.setting = outer._replace(**outermost)
     try:
         yield
     finally:
