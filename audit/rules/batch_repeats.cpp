@@ -29,6 +29,7 @@ void BatchRepeats::see(Cursor& cursor, const trace::Event& event) {
     if (draw->purpose != trace::Purpose::general || draw->evaluation || draw->frozen) return;
     DrawCount& count = draws_[&cursor.place(draw->site)];
     ++count.total;
+    count.last_after = batches_;
     // PyTorch's loaders make a batch at a time, whereas tf.data may fill a whole cache before its first.
     if (sources_.empty() && (cursor.step() < 0 || cursor.header().settings.contains("torch"))) ++count.before_data;
   } else if (const auto* batch = std::get_if<trace::Batch>(&event)) {
@@ -52,10 +53,7 @@ void BatchRepeats::add(Cursor& cursor, const trace::Batch& batch) {
   if (added || pass.loader_epoch != batch.epoch) {
     if (!added) close(source, pass);
     pass = {.loader_epoch = batch.epoch, .number = source.passes++, .step = cursor.step(), .shuffled = batch.shuffled};
-    if (pass.number == 1) {
-      source.draws_first_pass = draws_;
-      source.second_pass_step = cursor.step();
-    }
+    if (pass.number == 1) source.second_pass_step = cursor.step();
   }
 
   if (cursor.step() >= 0 && pass.batches > 0 && cursor.header().settings.contains("torch")) {
@@ -69,7 +67,11 @@ void BatchRepeats::add(Cursor& cursor, const trace::Batch& batch) {
     if (!pass.repeats && source.orders.size() < kMostPrefixes) source.orders.emplace(pass.order, pass.number);
   }
   ++pass.batches;
-  if (pass.number == 0) ++source.first_batches;
+  ++batches_;
+  if (pass.number == 0) {
+    ++source.first_batches;
+    source.first_pass_end = batches_;
+  }
   if (pass.repeats && pass.distinct_batches.size() < kEnoughDistinct) pass.distinct_batches.insert(batch.digest);
   for (const trace::Digest row : rows_of(batch)) {
     if (pass.repeats && pass.distinct_rows.size() < kEnoughDistinct) pass.distinct_rows.insert(row);
@@ -129,10 +131,10 @@ void BatchRepeats::find_cached_draws(const Source& source) {
     return;
   }
   const Place* drawn_at = nullptr;
-  for (const auto& [place, count] : source.draws_first_pass) {
+  for (const auto& [place, count] : draws_) {
     const bool per_item = count.total % source.first_row_count == 0 || count.total == source.first_batches;
     const bool lazy = count.before_data < count.total;
-    const bool stopped = draws_.at(place).total == count.total;
+    const bool stopped = count.last_after < source.first_pass_end;
     if (per_item && lazy && stopped && (drawn_at == nullptr || place->id < drawn_at->id)) drawn_at = place;
   }
   if (drawn_at == nullptr) return;

@@ -48,8 +48,8 @@ class BatchRepeats {
   struct DrawCount {
     std::int64_t before_data = 0;  // in the set-up, before the first batch
     std::int64_t total = 0;
+    std::int64_t last_after = 0;  // how many batches came before its last draw
   };
-  using DrawCounts = std::unordered_map<const Place*, DrawCount>;
   // The loaders made at one place, in one process and trial.
   struct Source {
     const Place* consumed_at = nullptr;
@@ -68,7 +68,7 @@ class BatchRepeats {
     std::int64_t later_rows = 0;
     std::int64_t later_rows_repeated = 0;
     std::int64_t second_pass_step = 0;
-    DrawCounts draws_first_pass;  // when its second pass began
+    std::int64_t first_pass_end = 0;  // the batches of all loaders up to the end of its first pass
   };
   // The first epoch of one worker or rank.
   struct Shard {
@@ -93,7 +93,8 @@ class BatchRepeats {
   std::map<std::uint64_t, Source> sources_;
   std::map<std::uint64_t, Shards> shards_;
   std::unordered_map<const Place*, bool> trains_;  // by where the loader is made
-  DrawCounts draws_;
+  std::unordered_map<const Place*, DrawCount> draws_;
+  std::int64_t batches_ = 0;
   std::vector<BatchRepeat> found_;
 };
 

@@ -231,6 +231,15 @@ TEST_F(Loaders, ACachedAugmentationDiffersFromDataMadeInTheSetUp) {
   EXPECT_EQ(analysis_.findings[0].location.line, 5);
 }
 
+TEST_F(Loaders, TheDrawThatShufflesTheSecondEpochIsNoCachedAugmentation) {
+  Synthetic run;
+  for (int epoch = 0; epoch < 2; ++epoch) {
+    run.step(epoch).add(run.draw(5, blocks(epoch)));
+    add_epoch(run, epoch, rows_from(1, 4), false);
+  }
+  EXPECT_THAT(alone({run}), ElementsAre());
+}
+
 using State = RulesTest;
 
 TEST_F(State, CorruptionAbsorbsItsSpreadAndTheCrashButNoOtherWriter) {
