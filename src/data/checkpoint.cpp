@@ -97,8 +97,9 @@ Checkpoint read_checkpoint(const std::filesystem::path& path) {
   if (!bytes.starts_with(kMagic)) throw Error(fmt::format("{}: this is not a samebits checkpoint", path.string()));
   Cursor cursor(bytes.substr(kMagic.size()), path);
   if (const std::int64_t version = cursor.number(); version > kVersion) {
-    throw Error(fmt::format("{}: the checkpoint has format version {}, and this samebits reads up to {}; upgrade it",
-                            path.string(), version, kVersion));
+    throw Error(
+        fmt::format("{}: the checkpoint has format version {}, and this samebits reads up to version {}; upgrade it",
+                    path.string(), version, kVersion));
   }
   const std::size_t body_size = bytes.size() - kNumberSize;
   if (Cursor(bytes.substr(body_size), path).number() != checksum(bytes.substr(0, body_size))) {
@@ -108,7 +109,11 @@ Checkpoint read_checkpoint(const std::filesystem::path& path) {
   checkpoint.step = cursor.number();
   for (std::int64_t count = cursor.number(); count > 0; --count) {
     const std::string name(cursor.text());
-    checkpoint.tensors[name] = read_tensor(cursor);
+    try {
+      checkpoint.tensors[name] = read_tensor(cursor);
+    } catch (const ops::Error& error) {
+      throw Error(fmt::format("{}: {}", path.string(), error.what()));
+    }
   }
   return checkpoint;
 }

@@ -63,7 +63,7 @@ TEST_F(Checkpoints, EveryCutAndEveryChangedByteIsRefused) {
 TEST_F(Checkpoints, NewerVersionIsRefusedWithBothNumbers) {
   std::string bytes = sample_bytes();
   bytes[8] = 9;
-  EXPECT_THAT(refusal(bytes), HasSubstr("version 9, and this samebits reads up to 1"));
+  EXPECT_THAT(refusal(bytes), HasSubstr("version 9, and this samebits reads up to version 1"));
 }
 
 TEST_F(Checkpoints, FailedWriteLeavesNothingBehind) {
