@@ -13,6 +13,9 @@ cpp = meson.get_compiler('cpp')
 # Contracting a*b+c into one fused operation would make the bits depend on the compiler.
 add_project_arguments('-ffp-contract=off', '-Wno-missing-field-initializers',
   '-DSAMEBITS_VERSION="@0@"'.format(meson.project_version()), language: 'cpp')
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'cpp')
+endif
 
 root_include = include_directories('.')
 fmt_dep = dependency('fmt', include_type: 'system')

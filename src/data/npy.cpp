@@ -161,7 +161,7 @@ ops::Tensor read_npy(const std::filesystem::path& path) {
   const std::string bytes = read_file(path);
   try {
     return parse_npy(bytes);
-  } catch (const Error& error) {
+  } catch (const std::runtime_error& error) {  // ours, or that of a shape which no tensor can have
     throw Error(fmt::format("{}: {}", path.string(), error.what()));
   }
 }
