@@ -73,3 +73,33 @@ build_target() (
   configure "$@" || return
   [[ $(ninja -C "$build" -n "$target" 2>&1) == *"no work to do"* ]] || ninja -C "$build" "$target"
 )
+
+# Usage: build_sanitized address|thread|fuzz NINJA_TARGET. Builds with clang in a folder of its own, which becomes $build.
+build_sanitized() {
+  local options
+  # The tests are short, so optimising would cost them more time than it saves.
+  case $1 in
+    address) options=("-Db_sanitize=address,undefined" -Doptimization=0) ;;
+    thread) options=(-Db_sanitize=thread -Doptimization=0) ;;
+    fuzz) options=("-Db_sanitize=address,undefined" -Doptimization=1 -Dfuzz=true) ;;
+  esac
+  install_packages run test sanitize
+  build=$root/build-$1
+  CXX=clang++ SAMEBITS_MESON_OPTIONS='' build_target "$2" -Dtests=true -Db_lundef=false "${options[@]}" \
+    "-Dcpp_args=-gline-tables-only -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
+}
+
+# Debian's own Python comes first, since that is the one with python3-pytest.
+run_pytest() {
+  local python=/usr/bin/python3
+  "$python" -c 'import pytest' 2>/dev/null || python=python3
+  "$python" -m pytest -q "$@"
+}
+
+# Usage: install_requirements VENV FILE. uv is several times faster, but only pip knows a mirror that pip.conf names.
+install_requirements() {
+  [[ -x $1/bin/pip ]] || python3 -m venv "$1" || return
+  local pip=("$1/bin/python" -m pip install --quiet --disable-pip-version-check --upgrade)
+  "${pip[@]}" uv >&2 && "$1/bin/uv" pip install --quiet --upgrade --python "$1/bin/python" -r "$2" >&2 && return
+  "${pip[@]}" -r "$2" >&2
+}
