@@ -23,6 +23,7 @@ library_files = [
   'optim_wrappers.lua',
   'data.lua',
   'data_files.lua',
+  'errors.lua',
   'seal.lua',
 ]
 

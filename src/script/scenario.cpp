@@ -1,7 +1,6 @@
 #include "src/script/scenario.h"
 
-#include <fmt/core.h>
-
+#include "src/data/text.h"
 #include "src/script/binding.h"
 #include "src/script/library.h"
 #include "src/script/watchdog.h"
@@ -10,6 +9,8 @@ namespace samebits::script {
 namespace {
 
 constexpr std::size_t kLongestMessage = 16384;  // a compiler's log fits
+
+constexpr const char* kExplainer = "explain_error";
 
 // Nothing that reaches the system: no io, os, package or debug. The library's sandbox.lua trims these further.
 void open_standard_libraries(lua_State* lua) {
@@ -37,6 +38,8 @@ void open_sb(lua_State* lua, Host& host) {
     lua_pushvalue(lua, sb + 1);
     lua_call(lua, 2, 0);
   }
+  lua_getfield(lua, -1, kExplainer);
+  lua_setfield(lua, LUA_REGISTRYINDEX, kExplainer);
   lua_pop(lua, 1);
   lua_setglobal(lua, "sb");
 }
@@ -44,7 +47,9 @@ void open_sb(lua_State* lua, Host& host) {
 void load_and_run(lua_State* lua, Host& host) {
   open_standard_libraries(lua);
   open_sb(lua, host);
-  if (!host.sources.load(lua, read_script(host.options.file), host.options.file, "", false)) lua_error(lua);
+  const std::string script = read_script(host.options.file);
+  if (data::trimmed(script).empty()) throw ScriptError("the file is empty");
+  if (!host.sources.load(lua, script, host.options.file, "", false)) lua_error(lua);
   lua_call(lua, 0, 0);
   host.loop().end_step();
 }
@@ -60,29 +65,18 @@ int run_script(lua_State* lua, Host& host) {
   return 0;
 }
 
-// What some messages of Lua and of the ops leave unsaid.
-std::string hint_for(std::string_view message) {
-  for (const std::string_view name : {"os", "io", "debug", "package", "load", "loadfile", "dofile"}) {
-    if (message.ends_with(fmt::format("a nil value (global '{}')", name))) {
-      return fmt::format("; a scenario has no '{}', so that it runs alike everywhere", name);
-    }
-  }
-  if (message.ends_with("stack overflow")) {
-    return "; calls or brackets are nested beyond Lua's own limit, which --max-nesting cannot raise";
-  }
-  if (message.find("a tensor has at most") != std::string_view::npos && message.ends_with(" elements")) {
-    return ", which --max-tensor-size cannot raise";
-  }
-  if (message.find("near '<\\") == std::string_view::npos) return "";
-  return "; that character, perhaps a no-break space or a curly quote, can stand only in a string or a comment";
-}
-
 // Runs where the error was raised, while the user's line is still on the stack.
 int place_error(lua_State* lua) {
   const bool has_text = lua_isstring(lua, 1) != 0 || luaL_getmetafield(lua, 1, "__tostring") != LUA_TNIL;
   std::string message = has_text ? luaL_tolstring(lua, 1, nullptr) : "error with " + describe_argument(lua, 1);
   if (message.size() > kLongestMessage) message.replace(kLongestMessage, std::string::npos, "...");
-  push_string(lua, Host::of(lua).sources.locate(lua, message + hint_for(message)).text());
+  lua_getfield(lua, LUA_REGISTRYINDEX, kExplainer);
+  if (lua_isfunction(lua, -1)) {
+    push_string(lua, message);
+    // With its stack overflown, Lua may have no room even for this.
+    if (lua_pcall(lua, 1, 1, 0) == LUA_OK) message = to_string(lua, -1);
+  }
+  push_string(lua, Host::of(lua).sources.locate(lua, message).text());
   return 1;
 }
 
@@ -122,6 +116,10 @@ RunResult run_scenario(const RunOptions& options) {
   if (host.started()) {
     const engine::State& state = host.session().runtime().state();
     for (const engine::MetricValue& metric : state.metrics()) result.metrics.push_back(record_of(metric));
+    if (end.outcome == trace::Outcome::completed && state.metrics().empty() && state.variables().empty()) {
+      host.journal.write(
+          trace::Gap{"results", "the script has no metric and no variable, so there are none to compare"});
+    }
     try {
       host.journal.flush();
       if (end.outcome == trace::Outcome::completed || end.outcome == trace::Outcome::stopped)

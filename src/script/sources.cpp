@@ -16,6 +16,15 @@ namespace {
 // Lua finds a level by walking from the top, so a deep recursion would cost the square of its depth for each op.
 constexpr int kMostLevels = 200;
 
+int stack_depth(lua_State* lua) {
+  lua_Debug debug;
+  int depth = 0;
+  for (int stride = 1 << 20; stride > 0; stride /= 2) {
+    if (lua_getstack(lua, depth + stride - 1, &debug) != 0) depth += stride;
+  }
+  return depth;
+}
+
 }  // namespace
 
 std::string Failure::text() const { return fmt::format("{}:{}: {}", file, line, cause); }
@@ -101,12 +110,8 @@ std::optional<Failure> Sources::parse_position(std::string_view message) const {
 
 Failure Sources::locate(lua_State* lua, std::string_view message) {
   if (auto failure = parse_position(message)) return *failure;
-  Failure failure{chunks_.front().file, 1, std::string(message)};
-  walk(lua, [&](const Chunk& chunk, const lua_Debug& debug, bool) {
-    if (!chunk.library) failure = {chunk.file, static_cast<std::uint32_t>(debug.currentline), failure.cause};
-    return chunk.library;
-  });
-  return failure;
+  const Position position = running_position(lua);
+  return {std::string(position.file), std::max(position.line, 1U), std::string(message)};
 }
 
 Failure Sources::locate(lua_State* lua, const trace::Site& site, std::string_view cause) {
@@ -120,7 +125,9 @@ Failure Sources::locate(lua_State* lua, const trace::Site& site, std::string_vie
 
 Position Sources::running_position(lua_State* lua) const {
   lua_Debug debug;
-  for (int level = 0; level < kMostLevels && lua_getstack(lua, level, &debug) != 0; ++level) {
+  for (int level = 0; lua_getstack(lua, level, &debug) != 0; ++level) {
+    // The library can recurse without end on a script's tables. The user's line is then near the bottom.
+    if (level == kMostLevels) level = std::max(level, stack_depth(lua) - kMostLevels);
     lua_getinfo(lua, "Sl", &debug);
     if (debug.currentline < 0) continue;
     const auto chunk = std::find_if(chunks_.rbegin(), chunks_.rend(),

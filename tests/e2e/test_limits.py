@@ -33,14 +33,14 @@ EXCESSES = {
         "--max-tensor-size",
         "1M",
     ),
-    "many tensors": (GROW + "for i = 1, math.huge do kept[i] = sb.ones({1 << 20}) end", 2, "--max-memory", "100M"),
-    "metrics": (GROW + "while true do sb.metric(('x'):rep(10000), 1) end", 2, "--max-memory", "100M"),
+    "many tensors": (GROW + "for i = 1, math.huge do kept[i] = sb.ones({1 << 20}) end", 2, "--max-memory", "200M"),
+    "metrics": (GROW + "while true do sb.metric(('x'):rep(10000), 1) end", 2, "--max-memory", "200M"),
     "shared lists": (
         "local t = {}; for i = 1, 1000 do t[i] = 1 end\n"
         "for _ = 1, 2 do local u = {}; for i = 1, 1000 do u[i] = t end; t = u end\nsb.tensor(t)",
         3,
         "--max-memory",
-        "100M",
+        "200M",
     ),
     "graph": (CHAIN % ("sb.graph(function()", "()"), 3, "--max-graph-size", "1000"),
     "tape": (CHAIN % ("pcall(sb.grad, {x}, function()", ""), 3, "--max-graph-size", "1000"),
@@ -50,6 +50,7 @@ EXCESSES = {
 # name: (source, line, option); each is refused without any option
 ABSURDITIES = {
     "string": (GROW + "local text = ('x'):rep(2e9 // 1)", 2, "--max-script-memory"),
+    "longest string": (GROW + "local text = ('x'):rep(1 << 40)", 2, "--max-script-memory"),
     "tensor": (GROW + "sb.zeros({40000, 40000})", 2, "--max-tensor-size"),
     "shape": (GROW + "sb.random.normal({1e6, 1e6})", 2, "--max-tensor-size"),
     "range": (GROW + "sb.arange(2e9)", 2, "--max-tensor-size"),

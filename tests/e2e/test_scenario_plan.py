@@ -99,3 +99,8 @@ def test_a_script_error_is_reported_once(samebits, scenario):
     report = samebits.audit(scenario("error('no good')"), status=2)
     assert report["error"]["message"] == "no good"
     assert "no good" not in gaps(report)
+
+
+def test_a_script_without_results_is_said_to_have_none(samebits, scenario):
+    assert "no metric and no variable" in gaps(samebits.audit(scenario("-- to do"), "--vary", "rerun", status=0))
+    assert "no metric" not in gaps(samebits.audit(scenario(SMALL), "--vary", "none", status=0))

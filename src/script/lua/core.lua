@@ -79,12 +79,15 @@ function core.options(what, given, defaults)
   return options
 end
 
+core.method_names = {}
+
 -- A metatable whose methods are exported as they are assigned.
 function core.class()
   local class = {}
   class.__index = class
   return setmetatable(class, {
     __newindex = function(_, name, value)
+      core.method_names[name] = true
       rawset(class, name, type(value) == "function" and core.export(value) or value)
     end,
   })

@@ -38,4 +38,5 @@ end
 globals._G = globals
 setmetatable(string, { __index = globals.string }) -- a method that the script adds to `string` still works
 getmetatable("").__metatable = "string"
+core.script_globals = globals
 core.replace_globals(globals)
