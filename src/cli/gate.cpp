@@ -10,6 +10,7 @@
 #include "src/gate/parts.h"
 #include "src/runner/console.h"
 #include "src/runner/process.h"
+#include "src/runner/scenario_run.h"
 #include "src/runner/workspace.h"
 
 namespace samebits::cli {
@@ -129,6 +130,7 @@ void gate_in_jobs(Request& request, const Arguments& arguments) {
 
 // Read before the first audit even for an update, which must not find a damaged lock only at its end.
 gate::Lock lock_of(const Request& request) {
+  if (request.options.audit.settings.limits.untrusted) runner::refuse_links(request.options.lock_file);
   std::error_code error;
   if (request.update && !fs::exists(request.options.lock_file, error)) return {};
   return gate::read_lock(request.options.lock_file);

@@ -50,7 +50,11 @@ void check_trust(const Target& target, const RunSettings& settings) {
     throw InputError(target.name +
                      ": --untrusted allows only scenarios: a trace can name any file for a report to quote");
   }
-  if (const std::filesystem::path link = data::first_link(target.name); !link.empty()) {
+  refuse_links(target.name);
+}
+
+void refuse_links(const std::filesystem::path& path) {
+  if (const std::filesystem::path link = data::first_link(path); !link.empty()) {
     throw InputError(link.string() + ": --untrusted follows no link in a path that you name");
   }
 }

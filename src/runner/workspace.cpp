@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <fstream>
 #include <mutex>
+#include <random>
 
 namespace samebits::runner {
 namespace {
@@ -64,11 +65,15 @@ void remove_abandoned(const fs::path& parent) {
   sigset_t signals;
   sigfillset(&signals);
   sigprocmask(SIG_SETMASK, &signals, nullptr);
-  setpgid(0, 0);
   char byte = 0;
   while (read(lifeline, &byte, 1) > 0) continue;
   remove_quietly(folder);
   _exit(0);
+}
+
+void dismiss(pid_t janitor) {
+  kill(janitor, SIGKILL);
+  waitpid(janitor, nullptr, 0);
 }
 
 }  // namespace
@@ -79,30 +84,31 @@ Workspace::Workspace() {
   const fs::path parent = fs::absolute(chosen != nullptr && *chosen != 0 ? chosen : "/tmp");
   static std::once_flag swept;
   std::call_once(swept, remove_abandoned, parent);
-  std::string pattern = parent / fmt::format("{}XXXXXX", kWorkspacePrefix);
+  std::random_device entropy;
+  root_ = parent / fmt::format("{}{:08x}{:08x}", kWorkspacePrefix, entropy(), entropy());
+  // The janitor comes first, so that there is no moment at which a kill would leave the folder.
   Pipe lifeline;
-  if (mkdtemp(pattern.data()) == nullptr) {
-    const int error = errno;
-    throw std::system_error(
-        error, std::generic_category(),
-        fmt::format("cannot make a temporary folder in {} (TMPDIR chooses another)", parent.string()));
-  }
-  root_ = pattern;
-  lock_ = open_folder(root_);
-  if (flock(lock_.get(), LOCK_SH) == 0) std::ofstream(root_ / lock_mark()).close();
-  janitor_ = fork();
+  janitor_ = checked(fork(), "cannot start a process");
   if (janitor_ == 0) {
     lifeline.writing.close();
     keep_watch(root_, lifeline.reading.get());
   }
+  setpgid(janitor_, janitor_);  // out of reach of Ctrl-C
+  if (mkdir(root_.c_str(), S_IRWXU) != 0) {
+    const int error = errno;
+    dismiss(janitor_);
+    throw std::system_error(
+        error, std::generic_category(),
+        fmt::format("cannot make a temporary folder in {} (TMPDIR chooses another)", parent.string()));
+  }
   lifeline_ = std::move(lifeline.writing);
+  lock_ = open_folder(root_);
+  if (flock(lock_.get(), LOCK_SH) == 0) std::ofstream(root_ / lock_mark()).close();
 }
 
 Workspace::~Workspace() {
   remove_quietly(root_);
-  if (janitor_ < 0) return;
-  kill(janitor_, SIGKILL);
-  waitpid(janitor_, nullptr, 0);
+  dismiss(janitor_);
 }
 
 fs::path Workspace::new_folder(std::string_view purpose) {

@@ -163,6 +163,7 @@ def test_untrusted_refuses_links_and_hidden_files(samebits, scenario, secret):
     assert "follows no link" in refusal(samebits, "audit", "--untrusted", "--format", "html", "inner")
     scenario("local p = sb.scenario { params = { data = '' } }\nsb.metric('x', sb.data.csv(p.data))", "train.lua")
     assert "follows no link" in refusal(samebits, "run", "--untrusted", "train.lua", "--param", "data=inner/link.txt")
+    assert "follows no link" in refusal(samebits, "gate", "--untrusted", "train.lua", "--lock", "inner/link.txt")
     scenario(SECRET, ".git/config")
     assert "hidden files" in refusal(samebits, "run", "--untrusted", scenario(READERS["csv"] % ".git/config").name)
 
