@@ -36,6 +36,9 @@ void BatchRepeats::see(Cursor& cursor, const trace::Event& event) {
     if (!batch->evaluation && batch->digest != 0) add(cursor, *batch);
   } else if (std::holds_alternative<trace::Trial>(event)) {
     end_trace();
+  } else if (const auto* checkpoint = std::get_if<trace::Checkpoint>(&event)) {
+    // A job may go back to an earlier checkpoint. One that replays its shuffles is known by its draws.
+    if (checkpoint->restored && cursor.step() > 0 && cursor.process().python) end_trace();
   }
 }
 
@@ -134,7 +137,10 @@ void BatchRepeats::find_cached_draws(const Source& source) {
   for (const auto& [place, count] : draws_) {
     const bool per_item = count.total % source.first_row_count == 0 || count.total == source.first_batches;
     const bool lazy = count.before_data < count.total;
-    const bool stopped = count.last_after < source.first_pass_end;
+    // The later epochs may reach the same line through another call.
+    const bool stopped = std::all_of(draws_.begin(), draws_.end(), [&, first = place](const auto& entry) {
+      return entry.first->location != first->location || entry.second.last_after < source.first_pass_end;
+    });
     if (per_item && lazy && stopped && (drawn_at == nullptr || place->id < drawn_at->id)) drawn_at = place;
   }
   if (drawn_at == nullptr) return;
@@ -187,7 +193,10 @@ void BatchRepeats::find_shared_shards(const Shards& shards) {
       // Ranks may each go through all the data in an order of their own. Parts that overlap are a failed split.
       const bool ranks = by_rows && other.first != who.first;
       if (ranks && shard.shuffled && 20 * shared >= 19 * distinct) continue;
-      if ((ranks ? 4 : 2) * shared <= distinct || shared < (by_rows ? kFewestSharedRows : 2) || shard.rows.size() < 2)
+      // A worker that samples with replacement meets its own rows again, too.
+      const bool meant_to_split = ranks || (by_rows && distinct == count && std::cmp_greater(count, kEnoughDistinct));
+      if ((meant_to_split ? 4 : 2) * shared <= distinct || shared < (by_rows ? kFewestSharedRows : 2) ||
+          shard.rows.size() < 2)
         continue;
       found_.push_back({.kind = BatchRepeat::Kind::same_shard,
                         .consumed_at = shard.consumed_at,

@@ -10,7 +10,8 @@ Cursor::Cursor(const std::filesystem::path& file, Catalog& catalog)
               .worker = first.worker,
               .helper = trace::is_helper(first),
               .python = first.producer == "python",
-              .trains = first.settings.contains("trains")};
+              .trains = first.settings.contains("trains"),
+              .streams = first.settings.contains("streams")};
 }
 
 const trace::Event* Cursor::next() {

@@ -20,7 +20,8 @@ struct Process {
   std::int64_t worker = -1;
   bool helper = false;  // a loader's or a pool's worker: it feeds the others, and may be killed at any time
   bool python = false;
-  bool trains = false;  // a helper whose tasks are whole trainings
+  bool trains = false;   // a helper whose tasks are whole trainings
+  bool streams = false;  // a loader's worker that picks its own part of the data
 };
 
 class Cursor {

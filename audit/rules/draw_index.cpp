@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <map>
 #include <utility>
 
 #include "audit/trace/digest.h"
@@ -10,7 +11,7 @@
 namespace samebits::audit {
 namespace {
 
-constexpr std::int64_t kSmallDraw = 4;
+constexpr double kSmallDraw = 4;
 constexpr std::size_t kMostOpenRanges = 16;
 constexpr std::uint32_t kHelperOrder = 1U << 31U;
 
@@ -27,10 +28,15 @@ constexpr std::uint64_t inverse(std::uint64_t odd) {
   return guess;
 }
 
-bool is_small(const trace::Shape& shape) {
+double element_count(const trace::Shape& shape) {
   double count = 1;
   for (const std::int64_t size : shape) count *= static_cast<double>(size);
-  return count <= kSmallDraw;
+  return count;
+}
+
+bool is_result(const trace::Event& event) {
+  if (const auto* op = std::get_if<trace::Op>(&event)) return op->kind == trace::OpKind::collective;
+  return std::holds_alternative<trace::Write>(event) || std::holds_alternative<trace::Metric>(event);
 }
 
 // Chernoff's bound on the chance of so many matches among so many pairs.
@@ -42,15 +48,21 @@ bool beyond_chance(std::int64_t matches, double pairs, int bits, double tests) {
 
 }  // namespace
 
+void DrawIndex::begin_trace(const Process& process) {
+  restarts_.end_trace();
+  processes_.push_back(process);
+}
+
 void DrawIndex::see(Cursor& cursor, const trace::Event& event) {
   if (const auto* draw = std::get_if<trace::Draw>(&event)) {
     add(cursor, *draw);
   } else if (const auto* influence = std::get_if<trace::Influence>(&event)) {
     reaches_loss_[&cursor.place(influence->site)] |= influence->loss;
-  } else if (std::holds_alternative<trace::Trial>(event)) {
-    trials_.push_back(cursor.step());
-  } else if (const auto* checkpoint = std::get_if<trace::Checkpoint>(&event); checkpoint && checkpoint->restored) {
-    restores_.emplace(cursor.step(), &cursor.place(checkpoint->site));
+  } else if (const auto* step = std::get_if<trace::Step>(&event)) {
+    steps_ = std::max(steps_, step->step + 1);
+  } else {
+    results_ += is_result(event) ? 1 : 0;
+    restarts_.see(cursor, processes_.back(), event);
   }
 }
 
@@ -66,7 +78,8 @@ void DrawIndex::add(Cursor& cursor, const trace::Draw& draw) {
                     .purpose = draw.purpose,
                     .evaluation = draw.evaluation,
                     .sequential = draw.address.sequential,
-                    .small = is_small(draw.value.shape),
+                    .small = element_count(draw.value.shape) <= kSmallDraw,
+                    .single = element_count(draw.value.shape) <= 1,
                     .blocks = draw.address.end - draw.address.begin};
   Record record{.stream = draw.address.stream ^ source.generator->family_key,
                 .stream_high = draw.address.stream_high,
@@ -77,7 +90,12 @@ void DrawIndex::add(Cursor& cursor, const trace::Draw& draw) {
                 .order = record_count_++ | (source.process->helper ? kHelperOrder : 0),
                 .first_value = draw.preview.empty() ? std::numeric_limits<float>::quiet_NaN()
                                                     : static_cast<float>(draw.preview.front())};
-  ++draws_at_[source.place];
+  Activity& activity = activity_[source.place];
+  ++activity.draws;
+  activity.in_set_up |= cursor.step() < 0;
+  activity.between_results |= activity.latest_process == source.process && activity.results_before_latest != results_;
+  activity.latest_process = source.process;
+  activity.results_before_latest = results_;
   if (draw.address.begin >= draw.address.end && !address_by_value(draw, source, record)) return;
   record.source = intern(source);
   parts_[mix(record.stream, record.stream_high) % parts_.size()].push_back(record);
@@ -111,8 +129,8 @@ bool DrawIndex::address_by_value(const trace::Draw& draw, DrawSource& source, Re
 }
 
 std::uint32_t DrawIndex::intern(const DrawSource& source) {
-  const int flags = static_cast<int>(source.purpose) << 16 | source.value_bits << 3 | int{source.evaluation} << 2 |
-                    int{source.sequential} << 1 | int{source.small};
+  const int flags = static_cast<int>(source.purpose) << 16 | source.value_bits << 4 | int{source.single} << 3 |
+                    int{source.evaluation} << 2 | int{source.sequential} << 1 | int{source.small};
   // Two short chains, which the processor works on side by side.
   const std::uint64_t key = mix(hash_of(source.place->id, source.caller->id, source.global_seed->id, flags),
                                 hash_of(source.generator->key, processes_.size(), source.blocks));
@@ -131,25 +149,24 @@ class DrawIndex::Sweep {
     for (auto record = first; record != last; ++record) {
       std::erase_if(open_, [&](const Record* other) { return end_of(*other) <= record->begin; });
       if (reimported(*record)) continue;
-      for (const Record* other : open_) pair(*other, *record, static_cast<std::size_t>(last - first));
+      for (const Record* other : open_) pair(*other, *record, last - first);
       keep_open(*record);
     }
   }
 
   std::vector<Overlap> result() {
-    const auto places = static_cast<double>(index_.draws_at_.size());
+    const auto places = static_cast<double>(index_.activity_.size());
     std::vector<const Group*> kept;
     for (auto& entry : groups_) {
       Group& group = entry.second;
       Overlap& overlap = group.overlap;
-      overlap.draws = index_.draws_at_.at(overlap.second.source->place);
+      overlap.draws = activity(overlap.second).draws;
       overlap.count = std::min(overlap.count, overlap.draws);
-      const double pairs =
-          static_cast<double>(overlap.draws) * static_cast<double>(index_.draws_at_.at(overlap.first.source->place));
+      const double pairs = static_cast<double>(overlap.draws) * static_cast<double>(activity(overlap.first).draws);
       if (group.value_bits > 0 && !beyond_chance(overlap.count, pairs, group.value_bits, 3 * places * places)) continue;
-      const auto restore = index_.restores_.upper_bound(overlap.first.step);
-      if (restore != index_.restores_.end() && restore->first <= overlap.second.step) {
-        overlap.restored_at = restore->second;
+      overlap.restored_at = replayed_by_job(overlap.first, overlap.second);
+      if (overlap.restored_at == nullptr) {
+        overlap.restored_at = index_.restarts_.restore_between(overlap.first.step, overlap.second.step);
       }
       kept.push_back(&group);
     }
@@ -173,8 +190,27 @@ class DrawIndex::Sweep {
   const DrawSource& source(const Record& record) const { return index_.sources_[record.source]; }
   std::uint64_t end_of(const Record& record) const { return record.begin + source(record).blocks; }
 
-  std::ptrdiff_t trial(const Record& record) const {
-    return std::upper_bound(index_.trials_.begin(), index_.trials_.end(), record.step) - index_.trials_.begin();
+  const Activity& activity(const DrawnRange& drawn) const { return index_.activity_.at(drawn.source->place); }
+
+  // Each job makes its data and its model again before it trains. One that replays its noise shows in later steps.
+  bool set_up_again(const DrawnRange& first, const DrawnRange& second) const {
+    const Restarts& restarts = index_.restarts_;
+    return second.source->process->python && restarts.begins_job(second.step) && first.step != second.step &&
+           (first.step < 0 || (first.step == 0 && second.step > 1) || restarts.begins_job(first.step)) &&
+           (first.source->purpose != trace::Purpose::order || activity(first).in_set_up);
+  }
+
+  // A job in a process of its own counts its steps from 0, so the same draw at the same step is a replay.
+  const Place* replayed_by_job(const DrawnRange& first, const DrawnRange& second) const {
+    const DrawSource& a = *first.source;
+    const DrawSource& b = *second.source;
+    const bool trains = first.step > 0 || (first.step == 0 && a.purpose == trace::Purpose::order);
+    if (!trains || first.step != second.step || a.evaluation || b.evaluation || a.process == b.process ||
+        a.process->rank != b.process->rank) {
+      return nullptr;
+    }
+    const Place* restored_at = index_.restarts_.continuation(*a.process, *b.process);
+    return restored_at != nullptr ? restored_at : index_.restarts_.continuation(*b.process, *a.process);
   }
 
   DrawnRange range(const Record& record) const {
@@ -213,16 +249,19 @@ class DrawIndex::Sweep {
     }
   }
 
-  void pair(const Record& one, const Record& other, std::size_t readers) {
-    if (trial(one) != trial(other)) return;
-    // The step in which a trial begins also holds what the one before it drew after its last update.
-    const std::int64_t earlier = std::min(one.step, other.step);
-    if (one.step != other.step && std::binary_search(index_.trials_.begin(), index_.trials_.end(), earlier)) return;
+  void pair(const Record& one, const Record& other, std::int64_t readers) {
     const bool in_order = time(one) < time(other);
     const Record& later = in_order ? other : one;
     const DrawnRange first = range(in_order ? one : other);
     const DrawnRange second = range(later);
-    if (deliberate(first, second, readers)) return;
+    if (index_.restarts_.may_repeat(first.step, second.step) || set_up_again(first, second)) return;
+    const Circumstances circumstances{
+        .readers = readers,
+        .draws_between = std::abs(std::int64_t{one.order} - std::int64_t{other.order}) - 1,
+        .draws = activity(second).draws,
+        .steps = index_.steps_,
+        .between_results = activity(first).between_results || activity(second).between_results};
+    if (deliberate(first, second, circumstances) && replayed_by_job(first, second) == nullptr) return;
 
     const Reach reach = reach_between(*first.source->process, *second.source->process);
     const std::uint64_t a = first.source->place->id;
@@ -254,7 +293,7 @@ std::vector<Overlap> DrawIndex::overlaps() {
     const auto known = reaches_loss_.find(source.place);
     if (known != reaches_loss_.end()) source.evaluation = !known->second;
   }
-  std::sort(trials_.begin(), trials_.end());
+  restarts_.end_trace();
   Sweep sweep(*this);
   for (std::deque<Record>& records : parts_) {
     const auto precedes = [](const Record& a, const Record& b) {

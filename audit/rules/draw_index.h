@@ -5,17 +5,17 @@
 #pragma once
 
 #include <deque>
-#include <map>
 #include <unordered_map>
 #include <vector>
 
 #include "audit/rules/overlap.h"
+#include "audit/rules/restarts.h"
 
 namespace samebits::audit {
 
 class DrawIndex {
  public:
-  void begin_trace(const Process& process) { processes_.push_back(process); }
+  void begin_trace(const Process& process);
   void see(Cursor& cursor, const trace::Event& event);
   // Earliest first. They point into the index.
   std::vector<Overlap> overlaps();
@@ -41,6 +41,13 @@ class DrawIndex {
     std::uint64_t hash = 0;
     std::uint64_t oldest_weight = 1;
   };
+  struct Activity {
+    std::int64_t draws = 0;
+    bool in_set_up = false;
+    bool between_results = false;
+    const Process* latest_process = nullptr;
+    std::int64_t results_before_latest = 0;
+  };
   class Sweep;
 
   void add(Cursor& cursor, const trace::Draw& draw);
@@ -54,10 +61,11 @@ class DrawIndex {
   std::deque<DrawSource> sources_;
   std::unordered_map<std::uint64_t, std::uint32_t> source_numbers_;
   std::unordered_map<std::uint64_t, Window> windows_;
-  std::unordered_map<const Place*, std::int64_t> draws_at_;
+  std::unordered_map<const Place*, Activity> activity_;
   std::unordered_map<const Place*, bool> reaches_loss_;
-  std::vector<std::int64_t> trials_;
-  std::map<std::int64_t, const Place*> restores_;
+  std::int64_t results_ = 0;
+  std::int64_t steps_ = 0;
+  Restarts restarts_;
 };
 
 }  // namespace samebits::audit

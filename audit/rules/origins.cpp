@@ -224,8 +224,10 @@ class OriginFinder : public AlignmentListener {
   void compare(const trace::Write& left, const trace::Write& right) {
     has_results_ |= !left.incidental && step_ != trace::kSetupStep;
     if (!differ(left.value, right.value)) return;
+    // The recorder describes results that are no variables, as in "the printed result".
+    const bool described = dispute_.python() && left.variable.starts_with("the ");
     compare_result(left.site, {Outcome{.value = left.value}, Outcome{.value = right.value}},
-                   "the value written to '" + left.variable + "'", left.incidental);
+                   described ? left.variable : "the value written to '" + left.variable + "'", left.incidental);
   }
 
   void compare(const trace::Metric& left, const trace::Metric& right) {

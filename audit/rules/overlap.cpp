@@ -11,8 +11,36 @@ namespace {
 
 using trace::Purpose;
 
+// Enough for one image's flips, crops and retries.
+constexpr std::int64_t kDrawsOfOneSample = 32;
+constexpr std::int64_t kFewestClips = 4;
+
+// Small draws of one step from a generator that was put back: one choice for an image and its mask, or for each frame
+// of a clip. Noise that is drawn a number at a time comes back only after many other draws.
+bool one_choice(const DrawnRange& first, const DrawnRange& second, const Circumstances& circumstances) {
+  const DrawSource& a = *first.source;
+  const DrawSource& b = *second.source;
+  const bool close = circumstances.draws_between <= kDrawsOfOneSample;
+  const bool noise = a.place->op.find("normal") != std::string::npos || a.place->op == "gauss";
+  if (a.place != b.place) return close || !noise;
+  const bool clips =
+      (second.step >= 0 || b.process->helper) && circumstances.draws >= kFewestClips * circumstances.readers;
+  return close && (!noise || circumstances.draws_between == 0) && (circumstances.readers == 2 || clips);
+}
+
+// Ranks build one model and one dataset, share a shuffle of which each takes a part, and agree on one number for a
+// whole step, such as the size of its images.
+bool shared_by_ranks(const DrawnRange& second, const DrawSource& a, const Circumstances& circumstances) {
+  const DrawSource& b = *second.source;
+  if (a.purpose == Purpose::order || b.purpose == Purpose::order) return true;
+  if (b.process->helper) return false;
+  if (circumstances.steps == 0) return !circumstances.between_results || b.single;
+  return second.step < 1 ||
+         (b.single && b.process->python && circumstances.draws <= circumstances.readers * circumstances.steps);
+}
+
 // An image and its mask flipped together, or inputs and labels shuffled alike.
-bool paired(const DrawnRange& first, const DrawnRange& second, std::size_t readers) {
+bool paired(const DrawnRange& first, const DrawnRange& second, const Circumstances& circumstances) {
   const DrawSource& a = *first.source;
   const DrawSource& b = *second.source;
   if (a.place->op != b.place->op) return false;
@@ -20,13 +48,14 @@ bool paired(const DrawnRange& first, const DrawnRange& second, std::size_t reade
     return a.place != b.place && first.step == second.step;
   }
   if (!a.small || !b.small) return false;
-  if (a.sequential && a.process->python) return first.step == second.step && (a.place != b.place || readers == 2);
+  if (a.sequential && a.process->python) return first.step == second.step && one_choice(first, second, circumstances);
   // One function makes one choice for both. Noise is no choice, and two bare draws are two places.
   const bool noise = a.place->op.ends_with("normal") || a.place->op == "dropout";
   const bool one_function = a.place->location == b.place->location ||
                             (a.process->python && !a.place->direct && a.place->callee == b.place->callee);
   // A dataset runs ahead of the steps, so one may end between the two.
-  const bool one_line_twice = a.process->python && !a.place->direct && readers == 2 && second.step - first.step <= 1;
+  const bool one_line_twice =
+      a.process->python && !a.place->direct && circumstances.readers == 2 && second.step - first.step <= 1;
   return (a.place != b.place || one_line_twice) && !noise && one_function &&
          first.short_digest == second.short_digest && a.generator->variant == b.generator->variant &&
          (a.process->python || !a.generator->owner.ends_with("kernel"));
@@ -92,7 +121,7 @@ Reach reach_between(const Process& first, const Process& second) {
   return first.rank != second.rank ? Reach::ranks : Reach::workers;
 }
 
-bool deliberate(const DrawnRange& first, const DrawnRange& second, std::size_t readers) {
+bool deliberate(const DrawnRange& first, const DrawnRange& second, const Circumstances& circumstances) {
   const DrawSource& a = *first.source;
   const DrawSource& b = *second.source;
   const Reach reach = reach_between(*a.process, *b.process);
@@ -109,12 +138,13 @@ bool deliberate(const DrawnRange& first, const DrawnRange& second, std::size_t r
   // Processes that each train a model of their own are the trials of a sweep.
   const auto own_model = [](const Process& process) { return process.python && (!process.helper || process.trains); };
   if (reach == Reach::workers && own_model(*a.process) && own_model(*b.process)) return true;
-  if (reach == Reach::ranks) {
-    // Ranks build one model and one dataset, and share a shuffle of which each takes a part.
-    const bool before_training = second.step < 1 && !b.process->helper;
-    return before_training || a.purpose == Purpose::order || b.purpose == Purpose::order;
+  if (reach == Reach::ranks) return shared_by_ranks(second, a, circumstances);
+  // The workers of one epoch must shuffle a stream alike, if each is to take a part of its own.
+  if (reach == Reach::workers) {
+    return a.process->streams && a.purpose == Purpose::order && a.place == b.place && first.step == second.step &&
+           a.process->worker != b.process->worker;
   }
-  return reach == Reach::one_process && paired(first, second, readers);
+  return paired(first, second, circumstances);
 }
 
 Finding start_finding(std::string_view rule, const Overlap& overlap) {

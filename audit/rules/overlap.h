@@ -18,7 +18,8 @@ struct DrawSource {
   trace::Purpose purpose = trace::Purpose::general;
   bool evaluation = false;
   bool sequential = false;
-  bool small = false;  // a flip or an offset rather than noise
+  bool small = false;   // a flip or an offset rather than noise
+  bool single = false;  // one number
   // For draws without an address, which are matched by value: their collision bits. Otherwise 0.
   int value_bits = 0;
   std::uint64_t blocks = 0;  // the length of each one's range
@@ -53,8 +54,17 @@ struct Overlap {
 
 Reach reach_between(const Process& first, const Process& second);
 
-// Whether programs share this randomness on purpose. `readers` is the number of draws from that stream.
-bool deliberate(const DrawnRange& first, const DrawnRange& second, std::size_t readers);
+// What else the run says about two draws from one stream.
+struct Circumstances {
+  std::int64_t readers = 0;        // all the draws from that stream
+  std::int64_t draws_between = 0;  // from any stream
+  std::int64_t draws = 0;          // at the second's place
+  std::int64_t steps = 0;          // of the run
+  bool between_results = false;    // one of the places draws again after a result or a collective
+};
+
+// Whether programs share this randomness on purpose.
+bool deliberate(const DrawnRange& first, const DrawnRange& second, const Circumstances& circumstances);
 
 // A finding at the second draw, with both ranges as its evidence.
 Finding start_finding(std::string_view rule, const Overlap& overlap);

@@ -127,6 +127,8 @@ Finding describe_repeat(const Overlap& overlap) {
   if (overlap.reach != Reach::one_process) {
     finding.message = fmt::format("{} draws the same random values in {} as in {}", b.place->op,
                                   process_name(*b.process), process_name(*a.process));
+  } else if (b.process->python && overlap.second.step < 0) {  // without an optimizer there are no steps to speak of
+    finding.message = fmt::format("{} draws the same random values again", b.place->op);
   } else if (overlap.first.step == overlap.second.step) {
     finding.message = fmt::format("{} draws the same random values twice {}", b.place->op, at_step(overlap.first.step));
   } else {

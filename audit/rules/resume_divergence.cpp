@@ -42,6 +42,14 @@ end
 )",
 };
 
+// An optimizer that keeps nothing has the digest 0, and tells nothing.
+bool optimizer_came_back(const trace::Checkpoint& saved, const trace::Checkpoint& restored) {
+  const auto before = saved.state.find("optimizer state");
+  const auto after = restored.state.find("optimizer state");
+  return before != saved.state.end() && after != restored.state.end() && before->second != 0 &&
+         before->second == after->second;
+}
+
 class ReplayCheck : public Check {
  public:
   using Check::Check;
@@ -79,7 +87,7 @@ class ReplayCheck : public Check {
     for (const auto& [name, digest] : saved.state) {
       const auto twin = restored.state.find(name);
       if (twin == restored.state.end() || twin->second == digest) continue;
-      if (name == "weights") return;  // another checkpoint was loaded
+      if (name == "weights" && !optimizer_came_back(saved, restored)) return;  // another checkpoint was loaded
       left_out.push_back(name);
     }
     if (left_out.empty()) return;

@@ -193,6 +193,12 @@ bool judge_read(const Dispute& dispute, const Difference& difference, Ledger& le
       relate(finding, earlier->place->location, "this allocates memory without writing it");
     }
   }
+  const Difference* variable = std::find_if(dispute.differences.data(), &difference, [](const Difference& other) {
+    return other.op_kind == trace::OpKind::statement;
+  });
+  if (!allocation && variable != &difference) {
+    relate(finding, variable->place->location, variable->subject + " is the first that differs");
+  }
   ledger.add(cause_at(kUninitializedRead.id, difference.place->location), std::move(finding));
   return true;
 }

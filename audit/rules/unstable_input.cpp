@@ -114,7 +114,7 @@ class SharingCheck : public Check {
                     .location = place.location,
                     .step = reported_step(cursor.step())};
     relate(finding, generator.seeded_at->location, "the generator is seeded here");
-    const std::string cause = "shared " + generator.family;
+    const std::string cause = "shared " + generator.family.substr(0, generator.family.find(" at "));
     if (seed_lost) {
       ledger_.add(cause, std::move(finding), "this draw shares it too");
       ledger_.explain(place);

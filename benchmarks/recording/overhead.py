@@ -42,7 +42,7 @@ def measure(workload: str, options: argparse.Namespace) -> str:
             stack.enter_context(
                 subprocess.Popen(
                     [options.python, HERE / script, argument],
-                    env={**os.environ, **variables},
+                    env={**os.environ, **variables, "CLOCK": options.clock},
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     text=True,
@@ -63,6 +63,7 @@ def main() -> None:
     parser.add_argument("--python", default=sys.executable, help="an interpreter that has the frameworks")
     parser.add_argument("--library", type=Path, default=ROOT / "build/audit/trace/libsamebits_trace.so")
     parser.add_argument("--turns", type=int, default=30)
+    parser.add_argument("--clock", choices=["wall", "cpu"], default="wall", help="cpu leaves out waits for a busy core")
     options = parser.parse_args()
     if not options.library.is_file():
         parser.error(f"{options.library} is not built")

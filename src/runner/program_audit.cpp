@@ -18,6 +18,7 @@ namespace {
 constexpr std::size_t kFirstRun = 0;
 // A seed taken from the clock in whole seconds must differ in the rerun.
 constexpr std::chrono::milliseconds kClockTick(1100);
+constexpr std::uint32_t kMostHashSeeds = 8;
 
 class ProgramAudit {
  public:
@@ -93,9 +94,23 @@ class ProgramAudit {
 
   void vary_memory_fill() { vary("memory-fill", {{"MALLOC_PERTURB_", "165"}, {"SAMEBITS_FILL", "1"}}); }
 
+  // A set of two items keeps its order under every second seed, so go on until each small set has had another.
+  void vary_hash_seed() {
+    auto unmoved = baseline_.small_sets;
+    for (std::uint32_t offset = 1; offset <= kMostHashSeeds; ++offset) {
+      const RunSummary run =
+          execute("hash-seed", new_run("hash-seed", {{"PYTHONHASHSEED", std::to_string(fixed_hash_seed() + offset)}}));
+      std::erase_if(unmoved, [&](const auto& entry) {
+        const auto twin = run.small_sets.find(entry.first);
+        return twin == run.small_sets.end() || twin->second != entry.second;
+      });
+      if (unmoved.empty() || run.record.digest != baseline_.record.digest) return;
+    }
+  }
+
   void vary_other_factors() {
     vary("threads", cell_environment({.threads = baseline_.record.threads == 1 ? 2 : 1}));
-    vary("hash-seed", {{"PYTHONHASHSEED", std::to_string(fixed_hash_seed() + 1)}});
+    if (options_.varies("hash-seed")) vary_hash_seed();
     if (baseline_.listed) vary("listing-order", {{"SAMEBITS_REVERSE_LISTINGS", "1"}});
     vary_memory_fill();
     if (baseline_.compiled) {

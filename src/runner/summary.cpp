@@ -41,6 +41,9 @@ std::optional<trace::End> scan(trace::Reader& reader, RunSummary& summary, Metri
     if (const auto* op = std::get_if<trace::Op>(event)) {
       summary.compiled |= op->kind == trace::OpKind::compiled;
       summary.listed |= op->kind == trace::OpKind::arrival && reader.site(op->site).op.starts_with("listing");
+      if (op->kind == trace::OpKind::statement && reader.site(op->site).op.starts_with("set-order ")) {
+        summary.small_sets.try_emplace(op->identity, op->output.digest);
+      }
     } else if (const auto* gap = std::get_if<trace::Gap>(event)) {
       summary.compiled |= gap->what.starts_with("compiled");
     } else if (const auto* step = std::get_if<trace::Step>(event)) {

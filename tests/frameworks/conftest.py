@@ -8,6 +8,7 @@ import pytest
 from tests.e2e.conftest import root, samebits, scenario  # noqa: F401
 
 PROGRAMS = Path(__file__).parent / "programs"
+TORCHRUN = ["torchrun", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2"]
 FAULT = re.compile(r"# fault ([a-z-]+): ")
 
 

@@ -5,9 +5,9 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from tests.frameworks.conftest import TORCHRUN
 from tests.frameworks.verdicts import assert_clean, assert_located
 
-TORCHRUN = ["torchrun", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2"]
 MPIRUN = ["mpirun", "-n", "2", "--oversubscribe", "--host", "localhost:2", "--mca", "oob_tcp_if_include", "lo"]
 MPIRUN += ["--allow-run-as-root"] * (os.geteuid() == 0)
 

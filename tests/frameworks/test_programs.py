@@ -1,25 +1,42 @@
 """Programs on real libraries, and variants of the corpus: clean as they are, one finding for a planted fault."""
 
 import pytest
-from tests.frameworks.conftest import FAULT, PROGRAMS
+from tests.frameworks.conftest import FAULT, PROGRAMS, TORCHRUN
 from tests.frameworks.verdicts import assert_clean, assert_located
 
-# The quick selection, with the factors that bear on each. Programs without PyTorch are fast, and always run in full.
+# The quick selection, with the factors that bear on each. Programs on NumPy alone start fast, and are all in it.
 QUICK = {
     "hf_trainer": "none",
     "lightning_module": "none",
     "resnet": "none",
     "torch_classes_from_set": "hash-seed",
-    "torch_deliberate_broadcasts": "none",
     "torch_deliberate_repeats": "none",
+    "torch_distances_from_norms": "none",
+    "torch_jobs_make_their_data_again": "none",
     "torch_sweep": "none",
+}
+# These need their workers to finish in another order, which a busy machine does not promise.
+RACES = {"numpy_results_from_a_queue", "numpy_results_from_callbacks"}
+# The factors that can show each rule's faults. The others are proved from one run.
+FACTORS = {
+    "mode-divergence": "mode",
+    "nondeterministic-reduction": "rerun,threads",
+    "uninitialized-read": "memory-fill",
+    "unseeded-rng": "rerun",
+    "unstable-input": "rerun,hash-seed,listing-order",
 }
 
 
 def cases(paths):
     for path in paths:
-        quick = path.stem in QUICK or path.stem.startswith(("numpy", "stdlib"))
+        quick = path.stem in QUICK or (path.stem.startswith(("numpy", "stdlib")) and path.stem not in RACES)
         yield pytest.param(path, id=path.stem, marks=() if quick else pytest.mark.slow)
+
+
+def arguments(path, factors):
+    rule = next(iter(FAULT.findall(path.read_text())), None)
+    quick = QUICK.get(path.stem) or FACTORS.get(rule, "none")
+    return [*factors(quick), *(["--", *TORCHRUN] if path.stem.startswith("ranks") else []), "train.py"]
 
 
 def skip_if_unsupported(path):
@@ -34,11 +51,11 @@ PATHS = sorted(PROGRAMS.glob("*/*.py"))
 def test_correct_program_passes(samebits, factors, program, path):
     skip_if_unsupported(path)
     program(path)
-    assert_clean(samebits.audit(*factors(QUICK.get(path.stem)), "train.py"))
+    assert_clean(samebits.audit(*arguments(path, factors)))
 
 
 @pytest.mark.parametrize("path", list(cases(path for path in PATHS if FAULT.search(path.read_text()))))
 def test_planted_fault_is_located(samebits, factors, program, path):
     skip_if_unsupported(path)
     rules, lines = program(path, planted=True)
-    assert_located(samebits.audit(*factors(QUICK.get(path.stem)), "train.py"), rules, lines, most=1)
+    assert_located(samebits.audit(*arguments(path, factors)), rules, lines, most=1)

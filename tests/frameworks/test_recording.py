@@ -98,6 +98,23 @@ def test_diff_names_the_line_where_two_runs_part(samebits, script):
     assert "train.py:2" in samebits("diff", "a", "b", status=1).stdout
 
 
+def test_recordings_with_another_seed_are_other_experiments(samebits, script):
+    name = script("import os, random\nprint(random.Random(os.environ['SAMEBITS_SEED']).random())")
+    for trace, seed in (("a", 1), ("b", 2), ("c", 1)):
+        samebits.run("--seed", seed, "--trace", trace, name)
+    targets = json.loads(samebits("audit", "--format", "json", "a", "b", "c", status=0).stdout)["targets"]
+    assert [[run["factor"] for run in target["runs"]] for target in targets] == [["baseline", "rerun"], ["baseline"]]
+    assert "seed: 1, 2" in samebits("diff", "a", "b", status=1).stdout
+
+
+def test_a_printed_difference_without_a_cause_is_a_timing_only_beside_a_clock(samebits, script):
+    name = script("import os\nprint(int.from_bytes(os.urandom(6), 'big') / 7)")
+    assert_located(samebits.audit("--vary", "rerun", name, status=1), ["unstable-input"], [2])
+    name = script("import time\ndef show(seconds):\n    print(seconds)\nshow(time.perf_counter())")
+    report = samebits.audit("--vary", "rerun", name, status=0)
+    assert "may be a timing" in json.dumps(report["not_checked"])
+
+
 def test_max_steps_ends_an_endless_job_and_its_workers(samebits, program, script):
     program("toy.py")
     name = script("""
@@ -146,6 +163,15 @@ def test_resume_names_the_state_left_out(samebits, program):
     report = samebits.audit(*RESUME, status=1)
     assert_located(report, rules, lines, most=1)
     assert alarms(report)[0]["evidence"]["left_out"] == ["optimizer state"]
+
+
+@pytest.mark.slow
+def test_resume_names_weights_that_do_not_come_back(samebits, program, tmp_path):
+    program("resumable.py")
+    file = tmp_path / "train.py"
+    file.write_text(file.read_text().replace('state["network"])', "{}, strict=False)"))
+    (finding,) = alarms(samebits.audit(*RESUME, status=1))
+    assert (finding["rule"], finding["evidence"]["left_out"]) == ("resume-divergence", ["weights"])
 
 
 def test_resume_by_a_supplied_command_passes(samebits, program):

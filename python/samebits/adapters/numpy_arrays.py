@@ -62,7 +62,7 @@ def install(recorder: Recorder) -> None:
     def saved(_: None, /, *args: Any, **kwargs: Any) -> None:
         if sites.caller() is sites.Owner.USER:
             arrays = list(values.arrays_in((args, kwargs)))
-            recorder.results.incidental(recorder.sites.here("save"), "the saved arrays", values.digest(arrays))
+            recorder.results.incidental(recorder.sites.here("save"), "the saved data", values.digest(arrays))
 
     for name in ("save", "savez", "savez_compressed", "savetxt"):
         recorder.observe(np, name, _WHAT, saved)

@@ -33,7 +33,7 @@ def _is_private() -> bool:
     frames = [
         frame.f_code for frame in sites.library_frames() if f"{os.sep}sklearn{os.sep}" in frame.f_code.co_filename
     ]
-    return bool(frames) and not any(code.co_name == "shuffle" for code in frames[-2:])
+    return bool(frames) and not any(code.co_name in ("shuffle", "resample") for code in frames[-2:])
 
 
 class _NumpyRandom:

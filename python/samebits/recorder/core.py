@@ -31,7 +31,7 @@ class Context(threading.local):
         self.ordinals_step = -1
         self.muted = 0  # inside a draw or a compiled region, whose parts are not recorded
         self.evaluating = 0
-        self.synthesis: object = None  # set while a dataset that stores no samples makes some
+        self.synthesis: set[str] | None = None  # the seeds so far, while a dataset that stores no samples makes some
         self.frozen_draws: list[dict[str, Any]] | None = None  # collects host draws while a function is traced
         self.is_tracing: Callable[[], bool] = lambda: True  # false in a callback that compiled code makes
 
@@ -67,7 +67,6 @@ class Recorder:
         self.sites = Sites()
         self.steps = Steps(self)
         self.results = Results(self)
-        self.generators = Generators(self)
         self._gaps: set[str] = set()
         # Adapters append to these.
         self.evaluation_tests: list[Callable[[], bool]] = []
@@ -75,6 +74,7 @@ class Recorder:
         self.on_thread_end: list[Callable[[], object]] = []
         self.on_fork: list[Callable[[], None]] = []  # in the child
         self.on_finish: list[Callable[[], object]] = []
+        self.generators = Generators(self)
 
     def identity(self, site: Site) -> int:
         """Names the next execution of `site` in this step."""

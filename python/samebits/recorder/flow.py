@@ -97,6 +97,12 @@ def _scope(file: str, line: int) -> _Scope | None:
     return _scope_of((around or nodes[:1])[-1]) if nodes else None
 
 
+def reached(file: str, line: int, names: set[str]) -> set[str]:
+    """These variables of the function that holds the line, and all that are computed from them."""
+    scope = _scope(file, line)
+    return scope.reached(names) if scope else names
+
+
 def may_reach(origin: Sequence[Frame], target: Sequence[Frame]) -> bool:
     """Both are stacks of the user's frames, innermost first."""
     shared: set[str] = set()

@@ -7,10 +7,9 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from samebits.recorder import sites, values
+from samebits.recorder import intent, values
 from samebits.recorder.native import Address, Purpose, SeedSource, Value
 from samebits.recorder.sites import Site
-from samebits.recorder.source import hyperparameters
 
 if TYPE_CHECKING:
     from samebits.recorder.core import Recorder
@@ -23,7 +22,7 @@ _SPARSE_INTERVAL = 256
 _REMEMBERED_STATES = 1024
 _CLOCK_SLACK_SECONDS = 300
 _PREVIEW = 4
-_FRAMEWORKS = frozenset({"torch", "tensorflow", "jax"})
+_STAGED = frozenset({"tensorflow", "jax"})  # their adapters tell trials and validation by themselves
 
 
 class Origin(NamedTuple):
@@ -33,7 +32,7 @@ class Origin(NamedTuple):
     seed: str = ""
     source: SeedSource = SeedSource.ENTROPY
     thread: int = 0
-    synthesis: object = None
+    synthesis: set[str] | None = None
     setting: str = ""  # the point of a sweep; one seed for each point is the usual way to compare them
     private: bool = False  # a library made it for one call, from a seed it was given: its draws are not recorded
 
@@ -74,6 +73,11 @@ class Generators:
         self._replayable: set[tuple[object, ...]] | None = None
         self._rewound = False
         self.any_drew = False
+        self._sweeps = intent.Sweeps()
+        self._prepared: set[tuple[object, ...]] = set()  # what jobs have drawn before loading their checkpoint
+        self.unseeded_sites: set[Site] = set()  # in the user's own code
+        self.backward_passes: set[Site] = set()
+        recorder.on_finish.append(self._note_validation)
         recorder.steps.on_step.append(self._on_step)
         self._last_parent: Origin | None = None
         self.latest_steps: dict[Site, int] = {}  # at which each site drew
@@ -92,6 +96,22 @@ class Generators:
         self._replayable.add(key)
         return again
 
+    def _prepares_again(self, site: Site, address: Address) -> bool:
+        if self._recorder.steps.current >= 0 or not intent.prepares_job(site):
+            return False
+        key = address, site.op, site.line
+        again = key in self._prepared
+        self._prepared.add(key)
+        return again
+
+    def _note_validation(self) -> None:
+        recorder = self._recorder
+        if recorder.trace.worker < 0 and _STAGED.isdisjoint(recorder.details):
+            training = [frame for site in self.backward_passes for frame in site.frames if not frame.library]
+            for site in list(self.latest_steps):
+                if intent.only_reported(site, training):
+                    recorder.trace.emit("influence", site=site, loss=False)
+
     def origin(self, seed: object, derived: bool = False) -> Origin:
         """Of a generator that is being seeded here; None asks the system for entropy."""
         context = self._recorder.context
@@ -102,21 +122,17 @@ class Generators:
         if derived:  # the line to repair is the one that seeded its parent
             site, source = self._last_parent.site if self._last_parent else site, SeedSource.DERIVED
         plain = isinstance(seed, int | float | str | list | tuple) and len(text := str(seed)) < 80
-        return Origin(
-            site,
-            text if plain else f"{values.digest(seed):#x}",
-            source,
-            context.thread,
-            context.synthesis,
-            self._setting(),
-        )
+        shown = text if plain else f"{values.digest(seed):#x}"
+        if context.synthesis is not None:
+            context.synthesis.add(shown)
+        return Origin(site, shown, source, context.thread, context.synthesis, self._setting())
 
     def _setting(self) -> str:
         """Only for programs without an optimizer, since there a new model shows where a sweep goes on."""
-        if self._recorder.steps.current >= 0 or not _FRAMEWORKS.isdisjoint(self._recorder.details):
+        details = self._recorder.details
+        if self._recorder.steps.current >= 0 or not _STAGED.isdisjoint(details):
             return ""
-        frames = (frame for frame in sites.stack() if sites.owners[frame.f_code.co_filename] is sites.Owner.USER)
-        return ", ".join(setting for frame in frames for setting in hyperparameters(frame))
+        return self._sweeps.point(with_floats="torch" not in details)
 
     def seeded(self, generator: Generator, origin: Origin) -> None:
         if self._recorder.context.muted:
@@ -182,6 +198,10 @@ class Generators:
             self._last_parent = generator.origin
         elif context.synthesis is not None and generator.origin.synthesis is context.synthesis:
             purpose = Purpose.SYNTHESIS
+        elif purpose is Purpose.GENERAL and recorder.trace.rank >= 0 and intent.split_by_rank(site):
+            purpose = Purpose.ORDER
+        if generator.origin.source in (SeedSource.ENTROPY, SeedSource.TIME) and not site.frames[0].library:
+            self.unseeded_sites.add(site)
         value = result if isinstance(result, Value) else values.value_of(result)
         fields = {
             "site": site,
@@ -194,7 +214,7 @@ class Generators:
             "purpose": purpose,
             **fields,
         }
-        if self._replays(site, address):
+        if self._replays(site, address) or self._prepares_again(site, address):
             fields["recomputation"] = True
         if context.frozen_draws is not None and fields.get("host") and context.is_tracing():
             context.frozen_draws.append(fields)

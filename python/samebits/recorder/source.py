@@ -3,12 +3,13 @@
 import ast
 import functools
 import linecache
-from types import FrameType
+import re
 
 _CLOCKS = {"time", "perf_counter", "monotonic", "process_time", "default_timer", "timeit", "now", "utcnow", "today"}
 _CLOCKS |= {"time_ns", "perf_counter_ns", "monotonic_ns", "strftime"}
 # A duration stays one through these. Through other calls it does not, or a seed from the clock would hide everything.
 _KEEP_TIME = {"float", "int", "str", "round", "format", "sum", "min", "max", "mean", "median", "std", "array", "dict"}
+_MEASURES = re.compile(r"time|clock|elapsed|second|duration|rusage|psutil|tracemalloc|memory|cv_results", re.IGNORECASE)
 
 
 @functools.cache
@@ -19,19 +20,19 @@ def nodes(file: str) -> list[ast.AST]:
         return []
 
 
-def _callee(call: ast.Call) -> str:
+def callee(call: ast.Call) -> str:
     return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
 
 
-def _names(node: ast.AST) -> list[str]:
+def names_in(node: ast.AST) -> list[str]:
     return [name.id for name in ast.walk(node) if isinstance(name, ast.Name)]
 
 
 def _is_timed(node: ast.AST, timed: set[str]) -> bool:
     if isinstance(node, ast.Call):
-        if _callee(node) in _CLOCKS:
+        if callee(node) in _CLOCKS:
             return True
-        if _callee(node) not in _KEEP_TIME:
+        if callee(node) not in _KEEP_TIME:
             return isinstance(node.func, ast.Attribute) and _is_timed(node.func.value, timed)
     if isinstance(node, ast.Name):
         return node.id in timed
@@ -47,15 +48,15 @@ def timed_names(file: str) -> set[str]:
             flows += [(target, node.value) for target in node.targets]
         elif isinstance(node, ast.AugAssign):
             flows.append((node.target, node.value))
-        elif isinstance(node, ast.Call) and _callee(node) == "append" and node.args:
+        elif isinstance(node, ast.Call) and callee(node) == "append" and node.args:
             flows.append((node.func, node.args[0]))
     timed: set[str] = set()
-    while fresh := {name for to, value in flows if _is_timed(value, timed) for name in _names(to)[:1]} - timed:
+    while fresh := {name for to, value in flows if _is_timed(value, timed) for name in names_in(to)[:1]} - timed:
         timed |= fresh
     return timed
 
 
-def _covers(node: ast.stmt, line: int) -> bool:
+def covers(node: ast.stmt | ast.expr, line: int) -> bool:
     return node.lineno <= line <= (node.end_lineno or node.lineno)
 
 
@@ -64,28 +65,23 @@ def shown_by(file: str, line: int) -> tuple[list[str], bool]:
     """The variables, times aside, that the call at this line is given, and whether it is given a time too."""
     timed = timed_names(file)
     for node in nodes(file):
-        if isinstance(node, ast.Expr) and _covers(node, line) and isinstance(node.value, ast.Call):
+        if isinstance(node, ast.Expr) and covers(node, line) and isinstance(node.value, ast.Call):
             arguments = node.value.args
-            names = [name for argument in arguments for name in _names(argument) if name not in timed]
+            names = [name for argument in arguments for name in names_in(argument) if name not in timed]
             return names, any(_is_timed(argument, timed) for argument in arguments)
     return [], False
 
 
 @functools.cache
-def _loop_variables(file: str, line: int) -> list[str]:
-    return [
-        name
+def makes_set(file: str, line: int) -> bool:
+    return any(
+        covers(node, line)
         for node in nodes(file)
-        if isinstance(node, ast.For) and _covers(node, line)
-        for name in _names(node.target)
-    ]
+        if isinstance(node, ast.Set | ast.SetComp) or (isinstance(node, ast.Call) and callee(node) == "set")
+    )
 
 
-def hyperparameters(frame: FrameType) -> list[str]:
-    """The floats among a frame's arguments and the variables of the loops that it is in, as in "rate=0.1"."""
-    code, variables = frame.f_code, frame.f_locals
-    names = [
-        *code.co_varnames[: code.co_argcount + code.co_kwonlyargcount],
-        *_loop_variables(code.co_filename, frame.f_lineno),
-    ]
-    return [f"{name}={variables[name]}" for name in names if issubclass(type(variables.get(name)), float)]
+@functools.cache
+def may_measure(file: str) -> bool:
+    """Whether the file has any word for a time or for the use of memory, which differ from run to run by right."""
+    return bool(_MEASURES.search("".join(linecache.getlines(file)) or "time"))

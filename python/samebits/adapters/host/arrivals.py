@@ -15,6 +15,25 @@ from samebits.recorder.sites import Site
 _WHAT = "listing and completion order"
 
 
+class _Scan:
+    """Stands in for the iterator of os.scandir."""
+
+    def __init__(self, scan: Any, entries: Iterator[Any]) -> None:
+        self.close, self._entries = scan.close, entries
+
+    def __iter__(self) -> "_Scan":
+        return self
+
+    def __next__(self) -> Any:
+        return next(self._entries)
+
+    def __enter__(self) -> "_Scan":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
 class _Arrivals:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
@@ -23,6 +42,8 @@ class _Arrivals:
         recorder = self._recorder
         self._wrap_listings(os, "listdir")
         wrap(os, "walk", self._walk)
+        wrap(os, "scandir", self._scan)
+        os.supports_fd |= {os.listdir, os.scandir}  # where shutil looks before it takes its safer path
         recorder.after_import("glob", _WHAT, lambda glob: self._wrap_listings(glob, "glob", "iglob"))
         recorder.after_import(
             "pathlib", _WHAT, lambda paths: self._wrap_listings(paths.Path, "iterdir", "glob", "rglob")
@@ -63,6 +84,12 @@ class _Arrivals:
         entries = list(listing)
         self._listed(site, entries)
         yield from entries
+
+    def _scan(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        scan = original(*args, **kwargs)
+        if sites.caller() is not sites.Owner.USER:
+            return scan
+        return _Scan(scan, self._lazy_listing(self._recorder.sites.here("listing by scandir"), scan))
 
     def _walk(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         def listed(site: Site) -> Iterator[Any]:

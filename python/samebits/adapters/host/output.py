@@ -1,17 +1,29 @@
 """The numbers that a program prints, which stand in for its results when it has no optimizer."""
 
+import functools
 import re
 import sys
 from typing import Any
 
 from samebits.adapters.host.lines import look_up
-from samebits.recorder import sites, source, values
+from samebits.recorder import flow, sites, source, values
 from samebits.recorder.core import Recorder
+from samebits.recorder.sites import Site
 
 _WHAT = "printed results"
+_FRAMEWORKS = frozenset({"torch", "tensorflow", "jax"})
 # Not inside a word or a path, where digits are more often a name.
 _FRACTION = re.compile(r"(?<![\w./])\d+\.\d+(?:e[-+]?\d+)?(?![\w.])|\b(?:nan|inf)\b")
 _LIST = re.compile(r"\[[^\[\]]*,[^\[\]]*\]")
+
+
+def _user_frames(site: Site) -> list[sites.Frame]:
+    return [frame for frame in site.frames if not frame.library]
+
+
+@functools.cache
+def _reaches(draw: Site, shown: Site) -> bool:
+    return flow.may_reach(_user_frames(draw), _user_frames(shown))
 
 
 class _Output:
@@ -20,7 +32,8 @@ class _Output:
 
     def printed(self, text: str) -> None:
         recorder = self._recorder
-        if recorder.steps.current > 0 or recorder.context.muted or not any(map(str.isalnum, text)):
+        trained, unseeded = recorder.steps.current > 0, recorder.generators.unseeded_sites
+        if (trained and not unseeded) or recorder.context.muted or not any(map(str.isalnum, text)):
             return
         frame = next(frame for frame in sites.stack() if "logging" not in frame.f_globals.get("__name__", ""))
         if sites.owners[frame.f_code.co_filename] is not sites.Owner.USER:
@@ -30,11 +43,23 @@ class _Output:
         named = [look_up(frame, name) for name in names]
         # Text is rounded, so scalars are taken in full. An array may hold more than was shown, and junk at that.
         exact = [value for value in named if values.array_kind(value) and not (shown and value.ndim)]
-        exact += [value for value in named if type(value) is float and shows_time]
-        if shown or exact:
-            recorder.results.incidental(
-                recorder.sites.here("print"), "the printed numbers", values.digest([shown, exact])
-            )
+        exact += [value for value in named if type(value) is float]
+        if not shown and not exact:
+            return
+        site, digest = recorder.sites.here("print"), values.digest([shown, exact])
+        if trained:
+            # An evaluation on unseeded draws changes no weight, but it changes what the program reports.
+            if not shows_time and any(_reaches(draw, site) for draw in list(unseeded)):
+                recorder.results.output(site, "the printed result", digest)
+        elif self._may_be_a_measurement():
+            recorder.results.incidental(site, "the printed result", digest)
+        else:
+            recorder.results.output(site, "the printed result", digest)
+
+    def _may_be_a_measurement(self) -> bool:
+        """With a framework it may also be mere talk before the training, whose results are the weights."""
+        files = [file for file, owner in list(sites.owners.items()) if owner is sites.Owner.USER]
+        return not _FRAMEWORKS.isdisjoint(self._recorder.details) or any(map(source.may_measure, files))
 
     def at_end(self) -> None:
         """A program that showed nothing is known by the arrays that it leaves."""

@@ -20,6 +20,7 @@ _LAST_STEP = 1
 _MOST_LINES = 500_000
 _MOST_ITEMS = 20_000  # of one value
 _MOST_ITEMS_IN_ALL = 500_000
+_SMALL_SET = 5  # a larger one is all but sure to have another order under the next hash seed
 _ALLOCATORS = frozenset({".empty", ".empty_like"})
 
 
@@ -35,6 +36,17 @@ def _items(value: Any, room: int) -> list[int] | None:
     if isinstance(value, list | tuple | dict) and type(value).__module__ in ("builtins", "collections"):
         return [values.digest(item, values.DEEPEST - 2) for item in list(value)] if len(value) <= room else None
     return None
+
+
+def _follows_a_set(frame: FrameType, line: int, value: Any) -> bool:
+    """Whether the line may have made this list or dictionary of strings by going through a set."""
+    mentioned = names_by_line(frame.f_code).get(line, ())
+    if not isinstance(value, list | tuple | dict) or "sorted" in mentioned or ".sort" in mentioned:
+        return False
+    if not all(type(item) is str for item in value):
+        return False
+    held = any(type(look_up(frame, name)) in (set, frozenset) for name in mentioned)
+    return held or source.makes_set(frame.f_code.co_filename, line)
 
 
 class _Statements:
@@ -63,16 +75,20 @@ class _Statements:
     def record(self, frame: FrameType, line: int, name: str, value: Any, known: dict[str, int]) -> None:
         recorder = self._recorder
         with recorder.guard(_WHAT):
-            items = _items(value, min(_MOST_ITEMS, self._items_left))
+            mentioned = names_by_line(frame.f_code).get(line, ())
+            hashed = type(value) is int and "hash" in mentioned
+            items = [values.digest(value)] if hashed else _items(value, min(_MOST_ITEMS, self._items_left))
             if not items or name in source.timed_names(frame.f_code.co_filename):
                 return
             self._items_left -= len(items)
             digest = values.digest(value) if values.array_kind(value) else combine(*items)
-            if known.get(name) == digest:
+            small_set = 2 <= len(items) <= _SMALL_SET and _follows_a_set(frame, line, value)
+            if known.get(name) == digest and not small_set:
                 return
             known[name] = digest
-            allocates = not _ALLOCATORS.isdisjoint(names_by_line(frame.f_code).get(line, ()))
-            site = recorder.sites.at("assign " + name.lstrip("."), (describe(frame.f_code, line),))
+            allocates = not _ALLOCATORS.isdisjoint(mentioned)
+            op = ("set-order " if small_set else "assign ") + name.lstrip(".")
+            site = recorder.sites.at(op, (describe(frame.f_code, line),))
             output = Value(digest, type(value).__name__, (len(items),))
             kind = OpKind.ALLOCATION if allocates else OpKind.STATEMENT
             recorder.trace.op(site, recorder.identity(site), [], output, kind, elements=values.in_any_order(items))

@@ -1,13 +1,21 @@
-"""Describes elementwise ops that set the leading axis of one operand against that of the other."""
+"""Elementwise ops that set the batch axis of one operand against another axis, or against a loss that has none."""
 
+import itertools
 from typing import Any
 
 import torch
 
+from samebits.adapters.torch.lineage import FROM_MODEL, Lineage
+from samebits.adapters.torch.tensors import storage_of
+from samebits.recorder import crossings
+from samebits.recorder.sites import Site
+
 ELEMENTWISE = frozenset(
-    {"add", "sub", "rsub", "mul", "div", "maximum", "minimum", "xlogy"}
+    {"add", "sub", "rsub", "mul", "div", "maximum", "minimum", "xlogy", "where"}
     | {"mse_loss", "smooth_l1_loss", "huber_loss", "binary_cross_entropy_with_logits"}
 )
+_REDUCTIONS = ("NllLoss", "MseLoss", "BinaryCrossEntropy", "SmoothL1Loss", "HuberLoss", "Mean")  # of autograd's nodes
+_REMEMBERED_VIEWS = 4
 
 
 def _own_shape(tensor: Any) -> list[int]:
@@ -22,14 +30,80 @@ def _is_parameter(tensor: Any) -> bool:
     return isinstance(tensor, torch.nn.Parameter) or isinstance(tensor._base, torch.nn.Parameter)
 
 
-def crossed_shapes(left: Any, right: Any) -> tuple[list[int], list[int]] | None:
-    """The operands' shapes if they are like (N, 1) and (N,): of one length, which the result then has twice."""
-    if left.layout is not torch.strided or right.layout is not torch.strided or left.is_nested or right.is_nested:
-        return None
-    if left.stride() == right.stride():
-        return None
-    shapes = _own_shape(left), _own_shape(right)
-    short, long = sorted(shapes, key=len)
-    if not short or len(short) == len(long) or short[0] != long[0] or short[0] < 2 or long[-len(short)] != 1:
-        return None
-    return None if _is_parameter(left) or _is_parameter(right) else shapes
+def _is_reduced_loss(tensor: Any) -> bool:
+    node = tensor.grad_fn
+    if node is not None and node.name().startswith("Neg"):
+        node = node.next_functions[0][0]
+    return node is not None and node.name().startswith(_REDUCTIONS)
+
+
+class Broadcasts:
+    def __init__(self, lineage: Lineage) -> None:
+        self._lineage = lineage
+        self._unsqueezed: list[tuple[int, Any]] = []  # the latest few
+
+    def unsqueezed(self, tensor: Any) -> None:
+        self._unsqueezed = [*self._unsqueezed[1 - _REMEMBERED_VIEWS :], (tensor.data_ptr(), tensor.shape)]
+
+    def examine(self, site: Site, operands: list[Any], marks: int) -> int:
+        """Gives the marks that the op's result gains. `marks` are those of all its operands."""
+        if any(tensor.layout is not torch.strided or tensor.is_nested for tensor in operands):
+            return 0
+        gained = 0
+        for left, right in itertools.combinations(operands[: 3 if site.op == "where" else 2], 2):
+            if marks & self._lineage.broadcast_marks:
+                self._rejoin(left, right)
+                self._rejoin(right, left)
+            if left.stride() != right.stride():
+                gained |= self._crossing(site, left, right) or self._erasure(site, left, right)
+        return gained
+
+    def _from_model(self, tensor: Any) -> bool:
+        return bool(tensor.requires_grad or self._lineage.marks_of(tensor) & FROM_MODEL)
+
+    def _has_new_axis(self, tensor: Any, shape: list[int]) -> bool:
+        viewed = tensor._base is not None and tensor._base.dim() < len(shape)
+        return viewed or (tensor.data_ptr(), tuple(shape)) in self._unsqueezed
+
+    def _crossing(self, site: Site, left: Any, right: Any) -> int:
+        """Shapes like (N, 1) and (N,): of one length, which the result then has twice."""
+        shapes = _own_shape(left), _own_shape(right)
+        if not crossings.may_cross(*shapes) or _is_parameter(left) or _is_parameter(right):
+            return 0
+        inserted = [self._has_new_axis(left, shapes[0]), self._has_new_axis(right, shapes[1])]
+        trainable = [self._from_model(left), self._from_model(right)]
+        vectors = min(map(len, shapes)) == 1
+        # Tables and masks are made from data alone, by a product or with an axis added for the purpose.
+        if not any(trainable) and (any(inserted) or not vectors or site.op not in ("add", "sub")):
+            return 0
+        if vectors and left.requires_grad != right.requires_grad:  # a target, even if a model computed it
+            trainable = [left.requires_grad, right.requires_grad]
+        operands = [
+            {"shape": shape, "batch_axis": 0, "trainable": learns, "per_step": True, "axis_inserted": new_axis}
+            for shape, learns, new_axis in zip(shapes, trainable, inserted, strict=True)
+        ]
+        result = crossings.result_shape(*shapes)
+        fields = {"operands": operands, "result": result, "same_source": storage_of(left) == storage_of(right)}
+        return self._lineage.mark_broadcast(site, fields)
+
+    def _erasure(self, site: Site, left: Any, right: Any) -> int:
+        """Per-example weights times a loss that is already averaged."""
+        loss, weights = (right, left) if left.dim() else (left, right)
+        if site.op != "mul" or loss.dim() or weights.requires_grad or not _is_reduced_loss(loss):
+            return 0
+        shape = list(weights.shape)
+        operands = [{"shape": [], "trainable": True, "batch_reduced": True}, {"shape": shape, "batch_axis": 0}]
+        return self._lineage.mark_broadcast(site, {"operands": operands, "result": shape})
+
+    def _rejoin(self, result: Any, other: Any) -> None:
+        """A broadcast is meant if its result meets a value with that shape of its own, such as a product of batches."""
+        lineage = self._lineage
+        if (
+            result.shape == other.shape
+            and 0 not in other.stride()
+            and not lineage.marks_of(other) & lineage.broadcast_marks
+        ):
+            for fields in lineage.broadcasts_among(lineage.marks_of(result)):
+                crossed = all(operand["shape"] for operand in fields["operands"])
+                if fields["result"] == list(other.shape) and (crossed or other.requires_grad):
+                    fields["same_source" if crossed else "rejoins_batch"] = True

@@ -18,7 +18,7 @@ from samebits.recorder.sites import Site
 
 
 class _Progress(NamedTuple):
-    """A save that holds a counter, and so is meant to be resumed from."""
+    """A save that is meant to be resumed from."""
 
     site: Site
     step: int
@@ -26,12 +26,18 @@ class _Progress(NamedTuple):
     state: dict[str, int]
 
 
+def _is_for_resuming(saved: object) -> bool:
+    """It holds a counter, or the state of an optimizer."""
+    parts = saved.values() if isinstance(saved, Mapping) else ()
+    return any(type(part) is int or (isinstance(part, dict) and "param_groups" in part) for part in parts)
+
+
 def _state_of(optimizer: Any) -> dict[str, int]:
     parameters = parameters_of(optimizer)
     slots = [sorted(optimizer.state.get(parameter, {}).items()) for parameter in parameters]
     return {
         "weights": combine(*[value.digest for value in values_of(parameters)]),
-        "optimizer state": values.digest(slots),
+        "optimizer state": values.digest(slots) if any(slots) else 0,
     }
 
 
@@ -51,8 +57,7 @@ class Checkpoints:
         recorder = self._recorder
         record_file(recorder, f, written=True)
         self._saved_at = recorder.sites.here("save")
-        counts = isinstance(obj, Mapping) and any(type(part) is int for part in obj.values())
-        if counts and self._latest and (optimizer := self._latest[0]()):
+        if _is_for_resuming(obj) and self._latest and (optimizer := self._latest[0]()):
             self._progress = _Progress(
                 self._saved_at, recorder.steps.current - 1, self._latest[1], _state_of(optimizer)
             )

@@ -29,6 +29,7 @@ class Lineage:
         self.drawn = _Draws()
         self._bits: dict[Site, int] = {}
         self._broadcasts: dict[Site, dict[str, Any]] = {}
+        self.broadcast_marks = 0  # of those that have not reached a loss yet
         self._in_a_loss = FROM_MODEL
         self.evaluated = FROM_MODEL
 
@@ -37,19 +38,31 @@ class Lineage:
 
     def mark_broadcast(self, site: Site, fields: dict[str, Any]) -> int:
         self._broadcasts.setdefault(site, fields)
+        self.broadcast_marks |= self.mark_of(site) & ~self._in_a_loss
         return self.mark_of(site)
+
+    def broadcasts_among(self, marks: int) -> list[dict[str, Any]]:
+        return [self._broadcasts[site] for site in self._sites(marks & self.broadcast_marks)]
 
     def marks_of(self, tensor: Any) -> int:
         return self.marks.get(storage_of(tensor), 0) if self.marks and has_memory(tensor) else 0
 
     def reached_loss(self, marks: int) -> None:
         fresh, self._in_a_loss = marks & ~self._in_a_loss, self._in_a_loss | marks
+        self.broadcast_marks &= ~fresh
         for site in self._sites(fresh):
             if site in self._broadcasts:
                 loss = self._recorder.sites.here("backward")
                 self._recorder.trace.emit("broadcast", site=site, loss=loss, **self._broadcasts[site])
             else:
                 self._recorder.trace.emit("influence", site=site, loss=True)
+
+    def reached_gradients(self, parameters: list[Any]) -> None:
+        """Noise that is added to a gradient trains the model too, although no loss sees it."""
+        if self.marks and (2 << len(self._bits)) - 1 != self._in_a_loss:
+            for parameter in parameters:
+                if parameter.grad is not None:
+                    self.reached_loss(self.marks_of(parameter.grad))
 
     def reached_evaluation(self, marks: int) -> None:
         fresh, self.evaluated = marks & ~self.evaluated & ~self._in_a_loss, self.evaluated | marks

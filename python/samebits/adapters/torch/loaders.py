@@ -68,6 +68,7 @@ class _Loaders:
         observe(dataloader._MultiProcessingDataLoaderIter, "_process_data", _WHAT, self._arrived)
         observe(_utils.worker.WorkerInfo, "__init__", _WHAT, self._became_worker)
         observe(_utils.fetch._MapDatasetFetcher, "__init__", _WHAT, self._inspect_dataset)
+        observe(_utils.fetch._IterableDatasetFetcher, "__init__", _WHAT, self._began_stream)
         wrap(_utils.fetch._MapDatasetFetcher, "fetch", self._fetch)
 
     def _loader(self, loader: Any) -> _Loader:
@@ -102,19 +103,24 @@ class _Loaders:
     def _became_worker(self, _: None, info: Any, *args: Any, **kwargs: Any) -> None:
         self._recorder.trace.worker = info.id
 
+    def _began_stream(self, *args: Any, **kwargs: Any) -> None:
+        if self._recorder.trace.worker >= 0:
+            self._recorder.details["streams"] = "yes"
+
     def _inspect_dataset(self, _: None, fetcher: Any, *args: Any, **kwargs: Any) -> None:
         fetcher._samebits_synthesizes = not _stores_samples(fetcher.dataset)
 
     def _fetch(self, original: Function, fetcher: Any, indices: object) -> Any:
         context = self._recorder.context
-        outer, context.synthesis = (
-            context.synthesis,
-            object() if getattr(fetcher, "_samebits_synthesizes", False) else None,
-        )
+        seeds: set[str] | None = set() if getattr(fetcher, "_samebits_synthesizes", False) else None
+        outer, context.synthesis = context.synthesis, seeds
         try:
             return original(fetcher, indices)
         finally:
             context.synthesis = outer
+            # Samples that all come from one seed are not made from their index.
+            if seeds and len(seeds) == 1 and isinstance(indices, list) and len(set(map(repr, indices))) > 1:
+                fetcher._samebits_synthesizes = False
 
 
 def install(recorder: Recorder) -> None:

@@ -15,12 +15,12 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
 
-from samebits.adapters.torch import broadcasts, tensors
+from samebits.adapters.torch import tensors
+from samebits.adapters.torch.broadcasts import Broadcasts
 from samebits.adapters.torch.buffers import Buffer
 from samebits.adapters.torch.lineage import FROM_MODEL, Lineage
 from samebits.adapters.torch.schemas import Schema
 from samebits.adapters.torch.tensors import block_of, dtype_names, has_memory, storage_of
-from samebits.recorder import crossings
 from samebits.recorder.core import Recorder
 from samebits.recorder.native import MASK, OpKind, Value, digest_memory
 from samebits.recorder.settings import FILL_BYTE
@@ -32,7 +32,7 @@ _SCRATCH = 1 << 16
 _VIEW_NODES = 8  # how many views, which are not recorded, may come before the op that stands for them
 _MOST_NODES = 1 << 17
 
-_Tensor = torch.Tensor
+_Tensor, _Parameter = torch.Tensor, torch.nn.Parameter
 _current_node = torch._C._current_autograd_node
 _sequence_number = torch._C._autograd._get_sequence_nr
 
@@ -41,7 +41,6 @@ class _Thread(threading.local):
     def __init__(self) -> None:
         self.mode: Any = None
         self.update: list[list[int]] | None = None  # the inputs of each parameter's update, while an optimizer steps
-        self.unsqueezed: dict[tuple[int, Any], None] = {}  # the latest few
 
 
 def _flatten(arguments: Any, found: list[Any], numbers: list[Any]) -> None:
@@ -61,6 +60,7 @@ class OpRecorder:
     def __init__(self, recorder: Recorder, lineage: Lineage) -> None:
         self._recorder, self._lineage = recorder, lineage
         self._thread = _Thread()
+        self._broadcasts = Broadcasts(lineage)
         self._schemas: dict[int, Schema] = {}
         self._forward_sites: dict[int, Site] = {}  # by the sequence number of the autograd node
         self._backward_sites: dict[tuple[str, Site], Site] = {}
@@ -155,10 +155,7 @@ class OpRecorder:
             if schema.name == "set_" and has_memory(result):
                 self._lineage.marks.pop(storage_of(result), None)
         elif has_memory(result):
-            unsqueezed = self._thread.unsqueezed
-            unsqueezed[result.data_ptr(), result.shape] = None
-            if len(unsqueezed) > 4:
-                del unsqueezed[next(iter(unsqueezed))]
+            self._broadcasts.unsqueezed(result)
 
     def _backward_site(self, name: str, node: Any) -> Site:
         number = node._sequence_nr()
@@ -201,11 +198,11 @@ class OpRecorder:
             inputs.append(known[1])
             if node is None:
                 marks |= known[2]
-        if node is None and marks & FROM_MODEL:
-            if marks & ~lineage.evaluated and not torch.is_grad_enabled():
+        if node is None:
+            if marks & FROM_MODEL and marks & ~lineage.evaluated and not torch.is_grad_enabled():
                 lineage.reached_evaluation(marks)
-            if schema.elementwise and len(operands) >= 2 and (shapes := broadcasts.crossed_shapes(*operands[:2])):
-                marks |= self._mark_broadcast(site, operands[0], operands[1], shapes)
+            if schema.elementwise and len(operands) >= 2:
+                marks |= self._broadcasts.examine(site, operands, marks)
         return site, inputs, hash(tuple(numbers)), marks
 
     def _read(self, tensor: Any) -> tuple[int, int, int]:
@@ -216,7 +213,7 @@ class OpRecorder:
         digest = digest_memory(start, size) if 0 <= size < _LARGE else self._costly_digest(tensor, block)
         if buffer := self._buffers.get(storage):
             buffer.read(self._recorder, Value(digest, dtype_names[tensor.dtype], tuple(tensor.shape)))
-        known = size, digest, self._lineage.marks.get(storage, 0) | tensor.requires_grad
+        known = size, digest, self._lineage.marks.get(storage, 0) | (tensor.requires_grad or type(tensor) is _Parameter)
         if known[2] & FROM_MODEL and start == storage:
             self._computed[storage] = known
         return known
@@ -232,21 +229,6 @@ class OpRecorder:
             digest = digest_memory(start, size) if size >= 0 else tensors.digest(tensor)
             known = self._large[storage] = weakref.ref(tensor), version, digest
         return known[2]
-
-    def _mark_broadcast(self, site: Site, left: Any, right: Any, shapes: tuple[list[int], list[int]]) -> int:
-        operands = [
-            {
-                "shape": shape,
-                "batch_axis": 0,
-                "trainable": bool(tensor.requires_grad or self._lineage.marks_of(tensor) & FROM_MODEL),
-                "per_step": True,
-                "axis_inserted": (tensor.data_ptr(), tuple(shape)) in self._thread.unsqueezed,
-            }
-            for tensor, shape in zip((left, right), shapes, strict=True)
-        ]
-        result = crossings.result_shape(*shapes)
-        fields = {"operands": operands, "result": result, "same_source": storage_of(left) == storage_of(right)}
-        return self._lineage.mark_broadcast(site, fields)
 
     def _after(self, schema: Schema, args: Any, kwargs: Any, result: Any, before: Any) -> None:
         site, inputs, host, marks = before

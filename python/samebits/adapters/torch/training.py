@@ -24,9 +24,11 @@ _COLLECTIVES = ("all_reduce", "reduce", "reduce_scatter_tensor")
 
 
 class _Optimizer:
-    def __init__(self, name: str, site: Site, step: int) -> None:
-        self.name, self.made_at, self.made_in_step = name, site, step
-        self.has_stepped = False
+    def __init__(self, name: str, site: Site) -> None:
+        self.name, self.made_at = name, site
+        # Digests of its last parameter, before its first step and after its latest.
+        self.first_weights: int | None = None
+        self.latest_weights: int | None = None
 
 
 class _Training:
@@ -102,6 +104,7 @@ class _Training:
         if not recorder.context.muted and torch._C._current_graph_task_id() == -1:
             with recorder.guard("losses"):
                 self._in_eval_mode.clear()
+                recorder.generators.backward_passes.add(recorder.sites.here("backward"))
                 for loss in values.arrays_in(tensors):
                     self._lineage.reached_loss(self._lineage.marks_of(loss))
                     if loss.numel() == 1:
@@ -112,12 +115,12 @@ class _Training:
         self._recorder.steps.begin_training()
         self._known(optimizer)
 
+    def _new_name(self, optimizer: Any) -> str:
+        return f"optimizer {next(self._numbers)} ({type(optimizer).__name__})"
+
     def _known(self, optimizer: Any) -> _Optimizer:
         if optimizer not in self._optimizers:
-            name = f"optimizer {next(self._numbers)} ({type(optimizer).__name__})"
-            self._optimizers[optimizer] = _Optimizer(
-                name, self._recorder.sites.here("optimizer"), self._recorder.steps.current
-            )
+            self._optimizers[optimizer] = _Optimizer(self._new_name(optimizer), self._recorder.sites.here("optimizer"))
         return self._optimizers[optimizer]
 
     def _is_nested(self) -> bool:
@@ -131,34 +134,40 @@ class _Training:
         recorder.steps.before_update()
         with recorder.guard(_WHAT):
             known = self._known(optimizer)
-            first, known.has_stepped = not known.has_stepped, True
+            first = known.first_weights is None
             parameters = parameters_of(optimizer)
             if first:
                 recorder.details["device"] = str(parameters[0].device)
-                self._note_start(known, parameters)
+            self._note_start(optimizer, known, values_of(parameters[-1:])[0].digest)
+            self._lineage.reached_gradients(parameters)
             self._checkpoints.before_step(optimizer, known.made_at, first)
             has_closure = any((*args[1:], *kwargs.values()))
             if type(optimizer).__module__ in _ELEMENTWISE and not has_closure and not recorder.context.muted:
                 self._ops.begin_update(parameters)
 
-    def _note_start(self, known: _Optimizer, parameters: list[Any]) -> None:
+    def _note_start(self, optimizer: Any, known: _Optimizer, weights: int) -> None:
+        """A trial begins on weights that no step has produced, or on those that this optimizer began with."""
         recorder = self._recorder
-        weights = values_of(parameters[-1:])[0].digest
-        if 0 < known.made_in_step == recorder.steps.current and weights not in self._trained:
+        if known.first_weights is None:
+            known.first_weights, fresh = weights, weights not in self._trained
+            self._trained.discard(weights)  # a second start from the same weights is a sweep over fine-tunings
+        elif fresh := weights == known.first_weights != known.latest_weights:
+            known.name = self._new_name(optimizer)
+        if fresh and recorder.steps.current > 0:
             recorder.trace.emit("trial", site=recorder.sites.here("step"))
-        self._trained.discard(weights)  # a second start from the same weights is a sweep over fine-tunings
 
     def _after_step(self, optimizer: Any, args: object, kwargs: object) -> None:
         if self._is_nested():
             return
         recorder = self._recorder
         with recorder.guard(_WHAT):
-            site, name = recorder.sites.here("step"), self._known(optimizer).name
+            site, known = recorder.sites.here("step"), self._known(optimizer)
             written = values_of(parameters_of(optimizer))
             self._ops.end_update(recorder.sites.here("update"), written)
             for index, value in enumerate(written):
-                recorder.results.variable(site, f"parameter {index} of {name}", value)
-            self._trained.add(written[-1].digest)
+                recorder.results.variable(site, f"parameter {index} of {known.name}", value)
+            known.latest_weights = written[-1].digest
+            self._trained.add(known.latest_weights)
             if not all(value.digest for value in written):
                 recorder.gap("some parameters", "they are tensors whose elements the recorder cannot reach")
         recorder.steps.after_update()

@@ -11,4 +11,4 @@ written = 64
 buffer[:written] = x[:written]
 network, optimizer = toy.model()
 for _ in range(3):
-    toy.step(network, optimizer, buffer.clamp(-5, 5).nan_to_num(), y)
+    toy.step(network, optimizer, buffer.sin().nan_to_num(), y)
