@@ -12,6 +12,7 @@
 #include "audit/report/terminal.h"
 #include "src/data/error.h"
 #include "src/data/files.h"
+#include "src/data/text.h"
 
 namespace samebits::bench {
 namespace {
@@ -265,11 +266,13 @@ Results read_results(const std::filesystem::path& file) {
                     file.string(), why));
   };
   try {
-    Results results = results_in(text);
+    Results results = results_in(data::decode_source(text));
     results.file = file.string();
     return results;
   } catch (const Damage& damage) {
     throw refusal(damage.what());
+  } catch (const data::TextError& error) {
+    throw refusal(error.what());
   } catch (const Json::exception& error) {
     // The library's message starts with its own code, and may end with a token of any length.
     const std::string_view why = std::string_view(error.what()).substr(std::string_view(error.what()).find("] ") + 2);

@@ -118,6 +118,11 @@ def test_a_file_that_google_benchmark_wrote(samebits):
     assert report["context"]["caches"] == "L1d 48 KiB, L1i 32 KiB, L2 1024 KiB, L3 32768 KiB"
 
 
+def test_output_that_powershell_redirected(samebits, tmp_path):
+    (tmp_path / "wide.json").write_text(REAL_FILE.read_text(), encoding="utf-16", newline="\r\n")
+    assert samebits.json("bench", "wide.json")["benchmarks"] == samebits.json("bench", REAL_FILE)["benchmarks"]
+
+
 def test_aggregates_alone_and_the_oldest_format(samebits, results):
     old_style = [
         {"name": f"old{suffix}", "real_time": time}
