@@ -18,6 +18,7 @@ if get_option('fuzz')
 endif
 
 root_include = include_directories('.')
+boost_headers_dep = dependency('boost', include_type: 'system')
 fmt_dep = dependency('fmt', include_type: 'system')
 json_dep = dependency('nlohmann_json', include_type: 'system')
 threads_dep = dependency('threads')

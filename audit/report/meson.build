@@ -1,4 +1,3 @@
-boost_headers_dep = dependency('boost', include_type: 'system')
 pugixml_dep = dependency('pugixml', include_type: 'system')
 
 configure_file(input: 'html/page_style.h.in', output: 'page_style.h',

@@ -1,6 +1,7 @@
 #include "audit/rules/draw_index.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <map>
@@ -13,6 +14,7 @@ namespace {
 
 constexpr double kSmallDraw = 4;
 constexpr std::size_t kMostOpenRanges = 16;
+constexpr std::size_t kMostReaderSlots = 1U << 20U;
 constexpr std::uint32_t kHelperOrder = 1U << 31U;
 
 constexpr double kBitsToMatchAlone = 20;
@@ -144,7 +146,7 @@ class DrawIndex::Sweep {
   explicit Sweep(const DrawIndex& index) : index_(index) {}
 
   // Takes the records of one stream, sorted.
-  void stream(const std::deque<Record>::const_iterator& first, const std::deque<Record>::const_iterator& last) {
+  void stream(const Records::const_iterator& first, const Records::const_iterator& last) {
     open_.clear();
     for (auto record = first; record != last; ++record) {
       std::erase_if(open_, [&](const Record* other) { return end_of(*other) <= record->begin; });
@@ -288,6 +290,20 @@ class DrawIndex::Sweep {
   std::map<std::uint64_t, Group> groups_;
 };
 
+// In a sound run most streams are read once, and need no sorting. A few stay, by sharing a slot with another stream.
+void DrawIndex::drop_lone_readers(Records& records) {
+  std::vector<std::uint8_t> readers(std::bit_ceil(std::min(8 * records.size(), kMostReaderSlots)));
+  const auto readers_of = [&](const Record& record) -> std::uint8_t& {
+    return readers[(mix(record.stream, record.stream_high) >> 32U) & (readers.size() - 1)];
+  };
+  for (const Record& record : records) {
+    std::uint8_t& count = readers_of(record);
+    count = count == 0 ? 1 : 2;
+  }
+  const auto is_alone = [&](const Record& record) { return readers_of(record) == 1; };
+  records.erase(std::remove_if(records.begin(), records.end(), is_alone), records.end());
+}
+
 std::vector<Overlap> DrawIndex::overlaps() {
   for (DrawSource& source : sources_) {
     const auto known = reaches_loss_.find(source.place);
@@ -295,7 +311,8 @@ std::vector<Overlap> DrawIndex::overlaps() {
   }
   restarts_.end_trace();
   Sweep sweep(*this);
-  for (std::deque<Record>& records : parts_) {
+  for (Records& records : parts_) {
+    drop_lone_readers(records);
     const auto precedes = [](const Record& a, const Record& b) {
       if (a.stream != b.stream) return a.stream < b.stream;
       if (a.stream_high != b.stream_high) return a.stream_high < b.stream_high;

@@ -4,6 +4,7 @@
 // the latest record of every other place that still covers it.
 #pragma once
 
+#include <boost/container/deque.hpp>
 #include <deque>
 #include <unordered_map>
 #include <vector>
@@ -34,6 +35,9 @@ class DrawIndex {
   };
 #pragma pack(pop)
   static_assert(sizeof(Record) == 44);
+  // A std::deque's blocks are so small that a part would lie scattered over as many pages as it has blocks.
+  using Records =
+      boost::container::deque<Record, void, boost::container::deque_options_t<boost::container::block_size<256>>>;
   // The latest small draws without an address at one place. Together they have enough entropy to be matched.
   struct Window {
     std::deque<std::pair<trace::Digest, double>> draws;
@@ -53,9 +57,10 @@ class DrawIndex {
   void add(Cursor& cursor, const trace::Draw& draw);
   bool address_by_value(const trace::Draw& draw, DrawSource& source, Record& record);
   std::uint32_t intern(const DrawSource& source);
+  static void drop_lone_readers(Records& records);
 
   // Spread by stream, so that each part is sorted within the cache.
-  std::vector<std::deque<Record>> parts_ = std::vector<std::deque<Record>>(512);
+  std::vector<Records> parts_ = std::vector<Records>(512);
   std::uint32_t record_count_ = 0;
   std::deque<Process> processes_;
   std::deque<DrawSource> sources_;

@@ -42,6 +42,6 @@ rules_lib = static_library('rules',
   'rule_table.cpp',
   'wording.cpp',
   rule_sources,
-  dependencies: [fmt_dep, trace_dep],
+  dependencies: [boost_headers_dep, fmt_dep, trace_dep],
 )
 rules_dep = declare_dependency(link_with: rules_lib, dependencies: trace_dep)
