@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-VERSION_1 = Path(__file__).parent / "fixtures" / "version1.sbcapsule"
+VERSION_1 = Path(__file__).parent / "fixtures" / "version1" / "op.sbcapsule"
 BODY = 20  # where the fields begin, after the magic, the version and the checksum
 needs_two_processors = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="a race needs two processors")
 

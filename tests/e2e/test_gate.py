@@ -157,7 +157,7 @@ def test_entries_are_keyed_sorted_and_kept(samebits, gate, scenario, lock, tmp_p
 
 
 def test_lock_of_version_1_still_holds(samebits, root):
-    folder = root / "tests/e2e/locks"
+    folder = root / "tests/e2e/fixtures/version1/gate"
     report = samebits.json("gate", "--vary", "mode", "--lock", folder / "version_1.lock", folder, status=0)
     (target,) = report["targets"]
     assert [finding["evidence"]["accepted"] for finding in target["findings"]] == [True]
