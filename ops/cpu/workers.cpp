@@ -4,7 +4,30 @@
 #include <tbb/parallel_for.h>
 #include <tbb/task_arena.h>
 
+#include <future>
+#include <vector>
+
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+
 namespace samebits::ops::cpu {
+namespace {
+
+// TSan cannot see how TBB's library orders its tasks, and would report the library instead of the loops.
+constexpr bool kPlainThreads = __has_feature(thread_sanitizer);
+
+void run_on_plain_threads(int threads, std::int64_t parts, const std::function<void(std::int64_t)>& body) {
+  std::vector<std::future<void>> shares(threads);
+  for (int thread = 0; thread < threads; ++thread) {
+    shares[thread] = std::async(std::launch::async, [=, &body] {
+      for (std::int64_t part = thread; part < parts; part += threads) body(part);
+    });
+  }
+  for (std::future<void>& share : shares) share.get();
+}
+
+}  // namespace
 
 // Work is divided by the count that was asked for, but no more threads run than there are cores.
 struct Workers::Pool {
@@ -16,6 +39,7 @@ Workers::Workers(int count) : count_(std::max(count, 1)) {}
 Workers::~Workers() = default;
 
 void Workers::run(std::int64_t parts, const std::function<void(std::int64_t)>& body) {
+  if (kPlainThreads) return run_on_plain_threads(count_, parts, body);
   if (!pool_) pool_ = std::make_unique<Pool>(count_);
   pool_->arena.execute([&] { tbb::parallel_for(std::int64_t{0}, parts, body, tbb::simple_partitioner()); });
 }
