@@ -115,6 +115,26 @@ def test_a_printed_difference_without_a_cause_is_a_timing_only_beside_a_clock(sa
     assert "may be a timing" in json.dumps(report["not_checked"])
 
 
+def test_threads_may_print_their_results_in_any_order(samebits, script):
+    name = script("""
+        import os, threading
+
+        turns = [threading.Event(), threading.Event()]
+
+        def work(index):
+            turns[index].wait()
+            print(index + 0.5)
+            turns[1 - index].set()
+
+        for index in range(2):
+            threading.Thread(target=work, args=(index,)).start()
+        turns[int(os.environ["PYTHONHASHSEED"]) % 2].set()
+    """)
+    report = samebits.audit("--vary", "hash-seed", name, status=0)
+    assert_clean(report)
+    assert report["runs"][0]["digest"] == report["runs"][1]["digest"] != ""
+
+
 def test_max_steps_ends_an_endless_job_and_its_workers(samebits, program, script):
     program("toy.py")
     name = script("""

@@ -46,8 +46,10 @@ def _statement(node: ast.AST) -> _Statement:
             mutates |= _base(inner)
     if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) and isinstance(node.value.func, ast.Attribute):
         mutates |= _base(node.value.func)
-        if node.value.func.attr == "shuffle":
-            mutates |= _names(node.value.args, ast.Load)
+    for call in inside:
+        if isinstance(call, ast.Call):
+            changed = call.args if source.callee(call) == "shuffle" and isinstance(node, ast.Expr) else []
+            mutates |= _names([*changed, *(given.value for given in call.keywords if given.arg == "out")], ast.Load)
     writes = _names(parts, ast.Store) | mutates
     if isinstance(node, ast.Return) or any(isinstance(inner, ast.Yield | ast.YieldFrom) for inner in inside):
         writes.add(_RESULT)

@@ -133,23 +133,39 @@ def _changes_in_place(node: ast.AST) -> bool:
     return isinstance(node, ast.Call) and callee(node).endswith("_")
 
 
+class _Lines(NamedTuple):
+    updates: list[Frame]
+    changes: list[Frame]
+    reports: list[Frame]
+
+
+@functools.cache
+def _lines(file: str) -> _Lines:
+    lines = _Lines([], [], [])
+    for node in source.nodes(file):
+        if isinstance(node, ast.Module | Function):
+            lines.updates.extend(Frame(file, update.node.lineno, "", False) for update in code_of(file).updates(node))
+        elif isinstance(node, ast.stmt | ast.Call) and _changes_in_place(node):
+            lines.changes.append(Frame(file, node.lineno, "", False))
+        elif isinstance(node, ast.Call) and callee(node) in _REPORTS:
+            lines.reports.append(Frame(file, node.lineno, "", False))
+    return lines
+
+
 def only_reported(site: Site, backward_passes: Sequence[Frame]) -> bool:
     """Whether a draw within a training loop reaches what is printed, and no update: it is for validation."""
     origin = _user_frames(site)
     training, changes, reports = list(backward_passes), [], []
-    for file in {frame.file for frame in origin}:
-        nodes, code = source.nodes(file), code_of(file)
-        scopes = [node for node in nodes if isinstance(node, ast.Module | Function)]
-        training += [Frame(file, update.node.lineno, "", False) for scope in scopes for update in code.updates(scope)]
-        for node in nodes:
-            if isinstance(node, ast.stmt | ast.Call) and _changes_in_place(node):
-                changes.append(Frame(file, node.lineno, "", False))
-            elif isinstance(node, ast.Call) and callee(node) in _REPORTS:
-                reports.append(Frame(file, node.lineno, "", False))
+    for lines in map(_lines, {frame.file for frame in origin}):
+        training += lines.updates
+        changes += lines.changes
+        reports += lines.reports
     in_training_loop = any(
         isinstance(region, Loop) and goal.file == frame.file and covers(region, goal.line)
         for frame in origin
         for region in code_of(frame.file).regions_at(frame.line)
         for goal in training
     )
-    return in_training_loop and not flow.may_reach(origin, training + changes) and flow.may_reach(origin, reports)
+    if not in_training_loop or not reports:
+        return False
+    return not flow.may_reach(origin, training + changes) and flow.may_reach(origin, reports)

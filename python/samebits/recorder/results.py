@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from samebits.recorder import values
-from samebits.recorder.native import Value, combine, digest_text
+from samebits.recorder.native import MASK, Value, combine, digest_text
 from samebits.recorder.sites import Site
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ class Results:
         self._final: dict[str, int] = {}
         self._history = 0
         self._incidental = 0
+        self._history_of_threads = self._incidental_of_threads = 0  # sums, since threads take turns by chance
 
     def variable(self, site: Site, name: str, value: Value) -> None:
         self._final[name] = value.digest
@@ -26,30 +27,50 @@ class Results:
 
     def output(self, site: Site, name: str, digest: int) -> None:
         """A result that no later one replaces, such as a prediction."""
-        self._history = combine(self._history, digest)
-        self._write(site, name, Value(digest), incidental=False)
+        self._extend_history(digest)
+        self._write(site, self._in_thread(name), Value(digest), incidental=False)
 
     def incidental(self, site: Site, name: str, digest: int) -> None:
         """Something printed or saved, which is all that a program without an optimizer may have to show."""
-        self._incidental = combine(self._incidental, digest)
-        self._write(site, name, Value(digest), incidental=True)
+        if strand := self._recorder.context.strand:
+            self._incidental_of_threads += combine(strand, digest)
+        else:
+            self._incidental = combine(self._incidental, digest)
+        self._write(site, self._in_thread(name), Value(digest), incidental=True)
 
     def metric(self, name: str, metric: object) -> None:
         recorder = self._recorder
         with recorder.guard("metrics"):
             value = values.value_of(metric)
-            self._history = combine(self._history, digest_text(name), value.digest)
+            self._extend_history(digest_text(name), value.digest)
             site = recorder.sites.here("metric")
             recorder.trace.emit("metric", site=site, name=name, value=value, values=values.numbers(metric))
 
     def any(self) -> bool:
-        return bool(self._final or self._history or self._incidental)
+        return bool(self._final or any(self._totals()))
 
     def digest(self) -> str:
         if not self.any():
             return ""
-        parts = [self._history, 0 if self._final else self._incidental, values.digest(sorted(self._final.items()))]
+        history, incidental = self._totals()
+        parts = [history, 0 if self._final else incidental, values.digest(sorted(self._final.items()))]
         return f"{combine(0, *parts):016x}{combine(1, *parts):016x}"
+
+    def _in_thread(self, name: str) -> str:
+        """Runs are aligned by name."""
+        strand = self._recorder.context.strand
+        return f"{name} in thread {strand & 0xFFFFFFFF:08x}" if strand else name
+
+    def _extend_history(self, *digests: int) -> None:
+        if strand := self._recorder.context.strand:
+            self._history_of_threads += combine(strand, *digests)
+        else:
+            self._history = combine(self._history, *digests)
+
+    def _totals(self) -> tuple[int, int]:
+        return (self._history + self._history_of_threads) & MASK, (
+            self._incidental + self._incidental_of_threads
+        ) & MASK
 
     def _write(self, site: Site, name: str, value: Value, incidental: bool) -> None:
         identity = self._recorder.identity(site)
