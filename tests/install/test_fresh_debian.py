@@ -44,6 +44,7 @@ class System:
             "HOME": home,
             "PATH": "/usr/sbin:/usr/bin" if user == "root" else "/usr/bin",
             "SAMEBITS_MESON_OPTIONS": os.environ.get("SAMEBITS_MESON_OPTIONS", ""),
+            "LANG": "C.UTF-8",  # part of ccache's key
             "CCACHE_DIR": "/var/cache/ccache",
             "CCACHE_BASEDIR": f"{home}/samebits",
             "CCACHE_NOHASHDIR": "1",

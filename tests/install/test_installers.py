@@ -97,7 +97,7 @@ def test_pytest_plugin(installed, installer, tmp_path):
 
 LINES = {
     "samebits ga": ["gate"],
-    "samebits audit --max": ["--max-steps"],
+    "samebits audit --max-st": ["--max-steps"],
     "samebits audit --format sa": ["sarif"],
     "samebits explain seed": ["seed-reuse"],
     "samebits run tr": ["train.py"],
