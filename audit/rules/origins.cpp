@@ -93,7 +93,8 @@ class OriginFinder : public AlignmentListener {
   }
 
   std::optional<std::size_t> mark_of(trace::Digest left, trace::Digest right) {
-    const std::optional<std::size_t> origin = marks_.find(left);
+    std::optional<std::size_t> origin = dispute_.python() ? marks_.find(mix(left, right)) : std::nullopt;
+    if (!origin) origin = marks_.find(left);
     return origin ? origin : marks_.find(right);
   }
 
@@ -186,7 +187,12 @@ class OriginFinder : public AlignmentListener {
       const std::size_t own = origin_at(inputs.unexplained ? Kind::input : Kind::op, place, describe);
       origin = origin.value_or(own);
     }
-    mark(left.output, right.output, *origin);
+    if (left.kind == trace::OpKind::allocation) {
+      // Junk is often zeros or an old value, which honest data may equal too: only both sides together point to it.
+      marks_.set(mix(left.output.digest, right.output.digest), *origin);
+    } else {
+      mark(left.output, right.output, *origin);
+    }
   }
 
   void compare(const trace::Draw& left, const trace::Draw& right) {

@@ -201,6 +201,15 @@ TEST_F(Programs, TheKindOfTheOriginNamesTheRule) {
   EXPECT_EQ(analysis_.not_checked.size(), 1);
 }
 
+TEST_F(Programs, DataThatEqualsUnusedJunkInOneRunIsNoUninitializedRead) {
+  const auto run = [](trace::Digest junk, trace::Digest label) {
+    Synthetic made = Synthetic::python();
+    made.op("empty", 1, {}, junk, OpKind::allocation).step(0).op("stack", 2, {label}, label + 100);
+    return made.write(3, "w", value(label + 100));
+  };
+  EXPECT_THAT(against(run(10, 10), "rerun", run(20, 11)), ElementsAre("error unstable-input:2"));
+}
+
 TEST_F(Programs, WhatNeverReachesTheResultsIsNoDifference) {
   EXPECT_THAT(against(program(OpKind::allocation, 10, false), "rerun", program(OpKind::allocation, 11, false)),
               IsEmpty());
