@@ -78,7 +78,10 @@ def steps(options: argparse.Namespace) -> Iterator[Row]:
     yield "Batch", "Width", "samebits", "Eager PyTorch", "Speed-up"
     for batch, width, count in MODELS:
         command = [options.python, TORCH_STEPS, "mlp", str(batch), str(width)]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as torch:
+        same_clock = {**os.environ, "CLOCK": "cpu"}
+        with subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=same_clock
+        ) as torch:
             assert torch.stdin and torch.stdout
             ours, theirs = [], []
             for _ in range(1 + options.turns):
