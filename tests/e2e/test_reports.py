@@ -172,11 +172,11 @@ def test_a_run_that_timed_out_is_never_shown_as_passed(report, scenario):
 
 
 def test_a_job_summary_stays_within_a_mebibyte(report, scenario):
-    for name in "abc":
-        scenario("error(('_'):rep(200000))", f"all/{name}.lua")
+    for number in range(40):  # a message is cut at 16 kB, and escaping doubles it
+        scenario("error(('_'):rep(200000))", f"all/{number}.lua")
     summary = report("markdown", "all", status=2)
-    assert len(summary.encode()) < 1 << 20
-    assert "No room for 1 target" in summary
+    assert 1 << 19 < len(summary.encode()) < 1 << 20
+    assert "No room for " in summary
 
 
 def test_only_reports_of_audits_take_these_formats(samebits):
