@@ -100,6 +100,7 @@ run_pytest() {
 install_requirements() {
   [[ -x $1/bin/pip ]] || python3 -m venv "$1" || return
   local pip=("$1/bin/python" -m pip install --quiet --disable-pip-version-check --upgrade)
-  "${pip[@]}" uv >&2 && "$1/bin/uv" pip install --quiet --upgrade --python "$1/bin/python" -r "$2" >&2 && return
+  local uv=("$1/bin/uv" pip install --quiet --upgrade --compile-bytecode --python "$1/bin/python")
+  "${pip[@]}" uv >&2 && "${uv[@]}" -r "$2" >&2 && return
   "${pip[@]}" -r "$2" >&2
 }
