@@ -4,7 +4,7 @@ import ctypes
 import json
 import os
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from ctypes import c_char_p, c_size_t, c_uint64, c_void_p
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -105,6 +105,7 @@ class Writer:
 
     def __init__(self, reference: Callable[[Any], int]) -> None:
         self._handle = _new()
+        self._names = (c_char_p * 0)()
         self._encoder = json.JSONEncoder(ensure_ascii=False, check_circular=False, allow_nan=False, default=reference)
 
     def _encode(self, fields: dict[str, Any]) -> bytes:
@@ -116,9 +117,12 @@ class Writer:
     def write(self, event: str, fields: dict[str, Any]) -> None:
         _check(_write(self._handle, event.encode(), self._encode(fields)))
 
-    def write_ops(self, words: list[int], names: list[str]) -> None:
-        table = (c_char_p * len(names))(*[name.encode() for name in names])
-        _check(_write_ops(self._handle, array("Q", words).tobytes(), len(words), table, len(names)))
+    def write_ops(self, words: list[int], names: Collection[str]) -> None:
+        """From call to call, `names` only grows."""
+        if len(names) != len(self._names):
+            encoded = [name.encode() for name in list(names)]
+            self._names = (c_char_p * len(encoded))(*encoded)
+        _check(_write_ops(self._handle, array("Q", words).tobytes(), len(words), self._names, len(self._names)))
 
     def flush(self) -> None:
         _check(_flush(self._handle))

@@ -2,6 +2,8 @@
 
 import itertools
 import os
+import threading
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +13,9 @@ from samebits.recorder.sites import Site
 
 _MOST_WAITING_EVENTS = 50_000
 _MOST_WORDS = 1 << 13
+# Between two kernels the encoder is in no cache, and several times slower. So the events of every step queue up.
+_QUEUED = frozenset({"draw", "write", "metric"})
+_LONGEST_QUEUE = 256
 
 
 class _Names(dict[str, int]):
@@ -27,7 +32,9 @@ class Trace:
         self.pooled = False  # its tasks come by chance, so it cannot be compared with its twin in another run
         self.starting_step = -1  # a child begins in the step that started it
         self._writer = Writer(self._declare)
-        self._words: list[int] = []  # ops that are not written yet
+        self._words: list[int] = []  # the latest ops, which follow the queue
+        self._queue: deque[tuple[str, dict[str, Any]] | list[int]] = deque()
+        self._writing = threading.RLock()
         self._names = _Names()
         self._file = ""
         self._events = 0
@@ -45,7 +52,7 @@ class Trace:
             self._writer.open(self._claim(), self._header())
 
     def flush(self) -> None:
-        self._write_ops()
+        self._write_queue()
         if self._events:
             self.open()
             self._writer.flush()
@@ -60,9 +67,11 @@ class Trace:
     def emit(self, event: str, /, **fields: Any) -> None:
         """Writes any event of audit/trace/events.h. A Site stands for its id."""
         if self._words:
-            self._write_ops()
+            self._queue_ops()
         if self._accepts(1):
-            self._writer.write(event, fields)
+            self._queue.append((event, fields))
+            if event not in _QUEUED or len(self._queue) > _LONGEST_QUEUE:
+                self._write_queue()
 
     def op(
         self,
@@ -93,12 +102,22 @@ class Trace:
         )
         self._words.extend((*head, *shape, *inputs))
         if len(self._words) > _MOST_WORDS:
-            self._write_ops()
+            self._write_queue()
 
-    def _write_ops(self) -> None:
+    def _queue_ops(self) -> None:
         words, self._words = self._words, []
         if words and self._accepts(len(words) // 16):
-            self._writer.write_ops(words, list(self._names))
+            self._queue.append(words)
+
+    def _write_queue(self) -> None:
+        self._queue_ops()
+        with self._writing:
+            while self._queue:
+                entry = self._queue.popleft()
+                if isinstance(entry, list):
+                    self._writer.write_ops(entry, self._names)
+                else:
+                    self._writer.write(*entry)
 
     def _accepts(self, events: int) -> bool:
         if not self._events and self.starting_step >= 0:
@@ -109,11 +128,11 @@ class Trace:
         return not self._ended
 
     def _declare(self, site: Site) -> int:
+        """Skips the queue, since the event that names the site may be on its way out of it."""
         if site.declared_in is not self:
-            forward_op = site.forward_op
-            self.emit(
-                "site", id=site.id, op=site.op, frames=site.frames, backward=bool(forward_op), forward_op=forward_op
-            )
+            fields = {"id": site.id, "op": site.op, "frames": site.frames, "forward_op": site.forward_op}
+            if self._accepts(1):
+                self._writer.write("site", {**fields, "backward": bool(site.forward_op)})
             site.declared_in = self
         return site.id
 

@@ -36,20 +36,24 @@ _SEEDERS = ("/utils/data/sampler.py", "/utils/data/_utils/worker.py")
 _get_state = torch.Generator.get_state
 
 
+def _device_type(generator: Any) -> str:
+    return "cpu" if generator is torch.default_generator else generator.device.type  # the commonest, and slow to ask
+
+
 def _state(generator: Any) -> int:
     state = _get_state(generator)
-    skipped = _SEED_BYTES if generator.device.type == "cpu" else 0
+    skipped = _SEED_BYTES if _device_type(generator) == "cpu" else 0
     with torch._C.DisableTorchFunction():
         return digest_memory(state.data_ptr() + skipped, state.nbytes - skipped)
 
 
 def _position(generator: Any) -> int:
-    return int(generator.get_offset()) if generator.device.type == "cuda" else _state(generator)
+    return int(generator.get_offset()) if _device_type(generator) == "cuda" else _state(generator)
 
 
 def address(generator: Any, before: int, after: int) -> Address | None:
     """CUDA's generator is Philox, addressed by its seed and its offset."""
-    if generator.device.type != "cuda":
+    if _device_type(generator) != "cuda":
         return sequential(before, after)
     return Address(generator.initial_seed() & MASK, 0, before, after) if after > before else None
 
@@ -141,10 +145,14 @@ class Draws:
         call = functools.partial(op.redispatch, keys & below, *args, **kwargs)
         if self._recorder.context.muted or self._recorder.context.frozen_draws is not None:
             return call()  # while tracing it becomes part of the graph, and is drawn again at each execution
-        arguments = (*args, *kwargs.values())
-        native = next((argument for argument in arguments if isinstance(argument, torch.Generator)), None)
+        native: Any = None
+        device: Any = None
+        for argument in (*args, *kwargs.values()):
+            if isinstance(argument, torch.Tensor):
+                device = device or argument.device
+            elif issubclass(type(argument), torch.Generator):
+                native = argument
         if native is None:
-            device = next(argument for argument in arguments if isinstance(argument, torch.Tensor)).device
             native = _default_generator(device)
             if native is None:
                 if device.type != "meta":
@@ -186,5 +194,5 @@ class Draws:
             return Purpose.ORDER
         if site not in self._initializes:
             self._initializes[site] = _builds_module()
-        initializes = self._initializes[site] or isinstance(drawn, torch.nn.Parameter)
+        initializes = self._initializes[site] or issubclass(type(drawn), torch.nn.Parameter)
         return Purpose.INITIALIZATION if initializes else Purpose.GENERAL

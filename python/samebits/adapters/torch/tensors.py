@@ -1,5 +1,7 @@
 """Digests of tensors, on any device."""
 
+import ctypes
+import struct
 from typing import Any
 
 import torch
@@ -105,6 +107,11 @@ class Tensors:
             return value(array)
 
     def numbers(self, array: Any, most: int | None) -> list[float]:
+        with torch._C.DisableTorchFunction():  # this way needs no op
+            block = block_of(array) if array.dtype is torch.float32 else None
+            if block and block[2] > 0 and array.is_contiguous() and not array.is_neg():
+                size = block[2] if most is None else min(block[2], 4 * most)
+                return list(struct.unpack(f"{size // 4}f", ctypes.string_at(block[1], size)))
         with unobserved():
             if not has_memory(array) or array.is_complex() or array.is_quantized:
                 return []
