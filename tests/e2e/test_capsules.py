@@ -18,7 +18,7 @@ def handed_over(samebits, finding):
     empty = samebits.folder / "empty"
     empty.mkdir()
     file = Path(shutil.move(samebits.folder / finding["evidence"]["capsule"], empty))
-    assert not list((samebits.folder / "out").iterdir())
+    shutil.rmtree(samebits.folder / "out")
     samebits.folder = empty
     return file
 
@@ -30,7 +30,11 @@ def first_finding(samebits, target, *options, status=1):
 @needs_two_processors
 def test_a_race_reproduces(samebits, root):
     target = root / "scenarios/examples/embedding_gradient.lua"
-    finding = first_finding(samebits, target, "--vary=device", "--max-steps=2")
+    findings = samebits.audit("--capsules=out", "--vary=device", "--max-steps=2", target, status=1)["findings"]
+    by_capsule = {one["evidence"]["capsule"]: one for one in findings if "capsule" in one["evidence"]}
+    assert {f"out/{file.name}" for file in (samebits.folder / "out").iterdir()} == set(by_capsule)
+    # The loss's sum races too, though not in every audit.
+    (finding,) = (one for name, one in by_capsule.items() if "scatter_add" in name)
     assert finding["evidence"]["capsule_has_own_values"] is False
     file = handed_over(samebits, finding)
     outcome = samebits.json("capsule", file.name, status=1)
