@@ -292,6 +292,7 @@ class DrawIndex::Sweep {
 
 // In a sound run most streams are read once, and need no sorting. A few stay, by sharing a slot with another stream.
 void DrawIndex::drop_lone_readers(Records& records) {
+  if (records.empty()) return;  // erasing from a deque that never had a block offsets a null pointer in Boost
   std::vector<std::uint8_t> readers(std::bit_ceil(std::min(8 * records.size(), kMostReaderSlots)));
   const auto readers_of = [&](const Record& record) -> std::uint8_t& {
     return readers[(mix(record.stream, record.stream_high) >> 32U) & (readers.size() - 1)];
