@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "audit/rules/counted.h"
+
 namespace samebits::report {
 
 enum class Colour : std::uint8_t { bold, dim, red, yellow, green, cyan };
@@ -27,8 +29,7 @@ struct Style {
 // One line that cannot steer a terminal: control characters and invalid UTF-8 appear as escapes.
 std::string printable(std::string_view text);
 
-// "1 error", "2 errors".
-std::string counted(std::size_t count, std::string_view noun);
+using audit::counted;
 
 std::string joined(const std::vector<std::string>& parts, std::string_view separator = ", ");
 

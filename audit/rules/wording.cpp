@@ -59,10 +59,6 @@ std::string ulps_text(double ulps) {
 
 std::string digest_hex(trace::Digest digest) { return fmt::format("{:016x}", digest); }
 
-std::string counted(std::int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : noun.ends_with("tch") ? "es" : "s");
-}
-
 std::string listed(const std::vector<std::string>& items) {
   const std::size_t shown = std::min(items.size(), kMostListed);
   std::string text;

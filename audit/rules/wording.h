@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "audit/rules/counted.h"
 #include "audit/rules/cursor.h"
 
 namespace samebits::audit {
@@ -23,7 +24,6 @@ std::string type_text(const trace::Value& value);  // "float32 [4, 2]"
 std::string number_text(double value, std::string_view dtype);
 std::string ulps_text(double ulps);
 std::string digest_hex(trace::Digest digest);
-std::string counted(std::int64_t count, std::string_view noun);  // "1 draw", "2 draws"
 // "a, b and c". Long lists end in "and 5 more".
 std::string listed(const std::vector<std::string>& items);
 std::string quoted_list(const std::vector<std::string>& names);

@@ -144,7 +144,7 @@ std::string describe_observation(const Json& observation) {
   const Json& conflict = observation.at("conflict");
   std::string lines = fmt::format("on {}, ", text(observation.at("device")));
   if (conflict.is_null()) {
-    lines += "no conflict in " + report::counted(observation.at("tries"), "attempt");
+    lines += "no conflict in " + report::counted(observation.at("tries").get<std::size_t>(), "attempt");
   } else {
     lines += fmt::format("{} of {} elements conflict; element {} is {}, against {}",
                          text(conflict.at("differing_elements")), text(conflict.at("elements")),
