@@ -3,10 +3,10 @@
 // Operands of an op have one dtype (callers insert casts), except indices, which are int32 or int64, and the mask of
 // `where`. Elementwise ops broadcast as in NumPy. Negative axes count from the end.
 //
-//   elementwise  negative abs sign floor exp log log1p sqrt tanh sigmoid sin cos relu isfinite isnan logical_not
-//                add subtract multiply divide pow floor_divide mod maximum minimum logical_and logical_or
-//                less less_equal greater greater_equal equal not_equal where cast{dtype}
-//   reductions   sum max min all any {axes, keepdims}; argmax {axes: one}, which gives int32
+// The rows are in ops/table/. What they read of the Attributes:
+//
+//   elementwise  cast{dtype}
+//   reductions   {axes, keepdims}; argmax {axes: one}, which gives int32
 //   products     matmul {transpose_a, transpose_b}: rank 2 or more; leading axes are equal, or one side has none
 //   indexing     gather(x, indices), scatter_add(x, indices, updates): along axis 0, indices of any shape
 //   layout       reshape{shape, one may be -1} broadcast_to{shape} transpose{axes} concatenate{axes: one}
