@@ -1,6 +1,7 @@
 """Seeded random programs that are correct: whatever they compute, no audit of them may raise an error."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -86,7 +87,10 @@ def program(seed):
 def test_correct_programs_raise_no_error(samebits, scenario, first):
     seeds = range(first, PROGRAMS, BATCHES)
     paths = [scenario(program(seed), f"program_{seed}.lua") for seed in seeds]
-    targets = samebits.json("audit", "--vary", "mode,device", "--require", "opencl", *paths)["targets"]
+    options = ("--vary", "mode,device", "--require", "opencl")
+    with ThreadPoolExecutor(2) as pool:  # most of each audit is the driver's start, on one core
+        reports = pool.map(lambda half: samebits.json("audit", *options, *half), (paths[::2], paths[1::2]))
+    targets = [target for report in reports for target in report["targets"]]
     assert len(targets) == len(seeds)
     faults = {
         target["target"]: [finding["message"] for finding in target["findings"] if finding["severity"] == "error"]
