@@ -49,7 +49,8 @@ void BatchRepeats::add(Cursor& cursor, const trace::Batch& batch) {
     source.consumed_at = &cursor.place(batch.site);
     source.made_at = batch.source == 0 ? source.consumed_at : &made_at;
   }
-  add_to_shard(cursor, batch, source);
+  source.replayed |= batch.replayed;
+  if (!batch.replayed) add_to_shard(cursor, batch, source);
 
   const auto [entry, added] = source.open.try_emplace(batch.loader);
   Pass& pass = entry->second;
@@ -152,7 +153,8 @@ void BatchRepeats::find_cached_draws(const Source& source) {
                     .first = "epoch 0",
                     .second = "epoch 1",
                     .repeated = source.later_rows_repeated,
-                    .total = source.later_rows});
+                    .total = source.later_rows,
+                    .replayed = source.replayed});
 }
 
 void BatchRepeats::end_trace() {
@@ -165,6 +167,7 @@ void BatchRepeats::end_trace() {
     // A loader that does change its order may be one that shuffles whole batches, which repeat far more easily.
     if (source.batch_order_bits >= kBudgetBits || (!source.reshuffled && source.row_order_bits >= kBudgetBits)) {
       source.same_order->total = source.passes;
+      source.same_order->replayed = source.replayed;
       found_.push_back(*source.same_order);
     }
     find_cached_draws(source);

@@ -23,6 +23,7 @@ struct BatchRepeat {
   std::int64_t repeated = 0;  // epochs for `same_order`, otherwise rows
   std::int64_t total = 0;
   bool across_ranks = false;
+  bool replayed = false;  // by an endless iterator, from its copy of the first epoch
 };
 
 class BatchRepeats {
@@ -62,6 +63,7 @@ class BatchRepeats {
     double row_order_bits = 0;
     double batch_order_bits = 0;
     bool reshuffled = false;
+    bool replayed = false;
     Rows first_rows;
     std::int64_t first_batches = 0;
     std::int64_t first_row_count = 0;

@@ -184,6 +184,10 @@ Finding describe_repeat(const BatchRepeat& repeat, bool python) {
       finding.fix = "Put the cache before the random map.";
       break;
   }
+  if (repeat.replayed) {
+    finding.why = "itertools.cycle keeps the batches of the first epoch and replays them: the loader never runs again.";
+    finding.fix = "Start the loader anew for each epoch, in a generator: while True: yield from loader.";
+  }
   relate(finding, repeat.made_at->location, "the loader is made here");
   finding.evidence = {
       {"first", repeat.first}, {"second", repeat.second}, {"repeated", repeat.repeated}, {"total", repeat.total}};
@@ -208,7 +212,7 @@ Finding describe_repeat(const HostDraws& draws) {
                   .step = reported_step(*draws.repeat_step)};
   finding.message =
       fmt::format("{} ran only while the graph was traced, and its value is frozen: {} reuse {}", draws.place->op,
-                  counted(draws.count, "execution"), counted(static_cast<std::int64_t>(draws.frozen.size()), "draw"));
+                  counted(draws.count, "execution"), counted(draws.frozen.size(), "draw"));
   finding.why = fmt::format("{} runs only during tracing, so a host draw becomes a constant of the graph.",
                             draws.python ? "A compiled function's Python" : "A graph function's Lua");
   finding.fix = fmt::format("Draw with {}, or draw outside the function and pass the value in as a tensor.",

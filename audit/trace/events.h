@@ -172,9 +172,10 @@ struct Batch {
   std::vector<Digest> rows;
   bool shuffled = false;  // the loader was asked for a random order
   bool evaluation = false;
+  bool replayed = false;  // from the copy of an earlier epoch that an endless iterator keeps
   SAMEBITS_RECORD("batch", SAMEBITS_FIELD(site), SAMEBITS_FIELD(source), SAMEBITS_FIELD(loader), SAMEBITS_FIELD(epoch),
                   SAMEBITS_FIELD(index), SAMEBITS_FIELD(worker), SAMEBITS_FIELD(digest), SAMEBITS_FIELD(rows),
-                  SAMEBITS_FIELD(shuffled), SAMEBITS_FIELD(evaluation))
+                  SAMEBITS_FIELD(shuffled), SAMEBITS_FIELD(evaluation), SAMEBITS_FIELD(replayed))
 };
 
 // A variable's declaration, or a value written to it. A declaration without a first value has digest 0.

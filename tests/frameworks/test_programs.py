@@ -10,6 +10,7 @@ QUICK = {
     "lightning_module": "none",
     "resnet": "none",
     "torch_classes_from_set": "hash-seed",
+    "torch_cycle_keeps_an_epoch": "none",
     "torch_deliberate_repeats": "none",
     "torch_distances_from_norms": "none",
     "torch_jobs_make_their_data_again": "none",

@@ -15,6 +15,7 @@ from samebits.recorder.sites import Site
 
 _WHAT = "PyTorch's data loaders"
 _SHUFFLERS = ("RandomSampler", "SubsetRandomSampler", "WeightedRandomSampler")
+_MOST_CYCLES = 16
 
 
 def _shuffles(sampler: object, depth: int = 0) -> bool:
@@ -46,11 +47,28 @@ class _Loader:
 
 
 class _Epoch:
-    def __init__(self, loader: _Loader, shuffled: bool) -> None:
-        self.loader, self.shuffled = loader, shuffled
+    def __init__(self, loader: _Loader, shuffled: bool, collated: bool, replayed: bool = False) -> None:
+        self.loader, self.shuffled, self.collated, self.replayed = loader, shuffled, collated, replayed
         self.number = next(loader.epochs)
         self.indices = itertools.count()
         self.worker = -1
+
+
+class _Cycle:
+    """An `itertools.cycle` keeps a loader's first epoch, and never asks for another."""
+
+    def __init__(self, epoch: _Epoch) -> None:
+        self.epoch = epoch
+        self.batches: list[int] = []  # by id, since the cycle keeps them alive
+        self._position = 0
+
+    def replays(self, batch: object) -> bool:
+        if id(batch) != self.batches[self._position]:
+            return False
+        if self._position == 0:
+            self.epoch = _Epoch(self.epoch.loader, self.epoch.shuffled, self.epoch.collated, replayed=True)
+        self._position = (self._position + 1) % len(self.batches)
+        return True
 
 
 class _Loaders:
@@ -59,6 +77,8 @@ class _Loaders:
         self._numbers = itertools.count(1)
         self._loaders: weakref.WeakKeyDictionary[Any, _Loader] = weakref.WeakKeyDictionary()
         self._epochs: weakref.WeakKeyDictionary[Any, _Epoch] = weakref.WeakKeyDictionary()
+        self._cycles: dict[int, _Cycle] = {}  # by id, since they take no weak references
+        self._latest: tuple[int, _Epoch] | None = None  # the id of the batch that was just yielded
 
     def install(self) -> None:
         observe = self._recorder.observe
@@ -70,6 +90,7 @@ class _Loaders:
         observe(_utils.fetch._MapDatasetFetcher, "__init__", _WHAT, self._inspect_dataset)
         observe(_utils.fetch._IterableDatasetFetcher, "__init__", _WHAT, self._began_stream)
         wrap(_utils.fetch._MapDatasetFetcher, "fetch", self._fetch)
+        wrap(itertools.cycle, "__next__", self._next_of_cycle)
 
     def _loader(self, loader: Any) -> _Loader:
         if loader not in self._loaders:
@@ -77,28 +98,48 @@ class _Loaders:
         return self._loaders[loader]
 
     def _began(self, iterator: Any, loader: Any) -> None:
-        self._epochs[iterator] = _Epoch(self._loader(loader), _shuffles(loader))
+        self._epochs[iterator] = _Epoch(self._loader(loader), _shuffles(loader), loader._auto_collation)
 
     def _arrived(self, _: object, iterator: Any, data: object, worker_idx: int) -> None:
         if iterator in self._epochs:
             self._epochs[iterator].worker = worker_idx
 
     def _yielded(self, batch: object, iterator: Any) -> None:
-        recorder = self._recorder
         if epoch := self._epochs.get(iterator):
-            recorder.trace.emit(
-                "batch",
-                site=recorder.sites.here("batch"),
-                source=epoch.loader.source,
-                loader=epoch.loader.number,
-                epoch=epoch.number,
-                index=next(epoch.indices),
-                worker=epoch.worker,
-                digest=values.digest(batch),
-                rows=values.rows(batch) if iterator._auto_collation else [values.digest(batch)],
-                shuffled=epoch.shuffled,
-                evaluation=recorder.evaluating(),
-            )
+            self._latest = id(batch), epoch
+            self._record(batch, epoch)
+
+    def _record(self, batch: object, epoch: _Epoch) -> None:
+        recorder = self._recorder
+        recorder.trace.emit(
+            "batch",
+            site=recorder.sites.here("batch"),
+            source=epoch.loader.source,
+            loader=epoch.loader.number,
+            epoch=epoch.number,
+            index=next(epoch.indices),
+            worker=epoch.worker,
+            digest=values.digest(batch),
+            rows=values.rows(batch) if epoch.collated else [values.digest(batch)],
+            shuffled=epoch.shuffled,
+            evaluation=recorder.evaluating(),
+            replayed=epoch.replayed,
+        )
+
+    def _next_of_cycle(self, original: Function, cycle: object) -> Any:
+        before = self._latest
+        item = original(cycle)
+        latest, known = self._latest, self._cycles.get(id(cycle))
+        if latest and latest is not before and latest[0] == id(item):
+            if not known or known.epoch is not latest[1]:
+                known = self._cycles[id(cycle)] = _Cycle(latest[1])
+                if len(self._cycles) > _MOST_CYCLES:
+                    self._cycles.pop(next(iter(self._cycles)), None)
+            known.batches.append(id(item))
+        elif known and known.replays(item):
+            with self._recorder.guard(_WHAT):
+                self._record(item, known.epoch)
+        return item
 
     def _became_worker(self, _: None, info: Any, *args: Any, **kwargs: Any) -> None:
         self._recorder.trace.worker = info.id
