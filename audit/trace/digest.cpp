@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <xxhash.h>
 #ifdef SAMEBITS_XXH_DISPATCH
+#include <immintrin.h>
 #include <xxh_x86dispatch.h>
 #endif
 
@@ -11,11 +12,27 @@
 #include <new>
 
 namespace samebits::trace {
+namespace {
+
+// xxHash 0.8.1 leaves the upper halves of the vector registers in use, which slows the SSE code that runs next, such
+// as PyTorch's samplers.
+#ifdef SAMEBITS_XXH_DISPATCH
+[[gnu::target("avx")]] void zero_upper_halves() { _mm256_zeroupper(); }
+
+void release_wide_registers() {
+  if (__builtin_cpu_supports("avx")) zero_upper_halves();
+}
+#else
+void release_wide_registers() {}
+#endif
+
+}  // namespace
 
 static_assert(std::endian::native == std::endian::little, "digests and traces hold little-endian numbers");
 
 Digest digest_bytes(std::span<const std::byte> bytes) {
   const Digest digest = XXH3_64bits(bytes.data(), bytes.size());
+  release_wide_registers();
   return digest == 0 ? 1 : digest;
 }
 
@@ -39,6 +56,7 @@ RunningDigest::~RunningDigest() = default;
 
 void RunningDigest::add(std::span<const std::byte> bytes) {
   XXH3_128bits_update(state_->hash.get(), bytes.data(), bytes.size());
+  release_wide_registers();
 }
 
 void RunningDigest::add(std::int64_t number) { add(std::as_bytes(std::span(&number, 1))); }
