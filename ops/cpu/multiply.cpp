@@ -195,6 +195,7 @@ class TiledProduct {
     for (int64_t i = 0; i < rows * vectors; ++i) {
       totals[i] = t.resume ? hn::LoadU(d, t.c + i / vectors * t.c_row + i % vectors * kLanes) : hn::Zero(d);
     }
+#pragma GCC unroll 4
     for (int64_t l = 0; l < t.depth; ++l) {
       hn::Vec<D> right[vectors];
 #pragma GCC unroll 4
@@ -249,7 +250,10 @@ class TiledProduct {
       const int64_t width = std::min(kPanel, p.n - j);
       if (is_packed(width)) Panels<T>::pack_panel(p, b + j * p.b.column, width, packed + j * p.k);
     }
-    T strip[kRows * kDepth];
+    // Rows of a that lie a multiple of 2 KiB apart evict each other from the first-level cache, tile after tile.
+    const bool rows_collide = p.a.column == 1 && p.a.row * sizeof(T) % 2048 == 0 && p.n > 8 * kPanel;
+    constexpr int64_t kStripRow = kDepth + 16;
+    T strip[kRows * kStripRow];
     for (int64_t i = 0; i < p.m; i += kRows) {
       const int64_t rows = std::min(kRows, p.m - i);
       Tile tile{.a = a + i * p.a.row,
@@ -262,6 +266,10 @@ class TiledProduct {
         for (int64_t l = 0; l < p.k; ++l) hwy::CopyBytes<kRows * sizeof(T)>(tile.a + l * p.a.column, strip + l * kRows);
         tile.a = strip;
         tile.a_column = kRows;
+      } else if (rows_collide) {
+        for (int64_t row = 0; row < rows; ++row) std::copy_n(tile.a + row * p.a.row, p.k, strip + row * kStripRow);
+        tile.a = strip;
+        tile.a_row = kStripRow;
       }
       for (int64_t j = 0; j < p.n; j += kPanel) {
         const int64_t width = std::min(kPanel, p.n - j);

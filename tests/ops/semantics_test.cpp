@@ -215,8 +215,9 @@ RC_GTEST_PROP(Orders, MatmulIsOneFmaChain, (int seed, bool flip_a, bool flip_b))
 
 // As m, n, k: one row, one column, few rows by a wide b, and a packed b, each with edges and across blocks.
 TEST(Orders, MatmulIsOneFmaChainOnEveryPathAndSimdTarget) {
-  const std::vector<Shape> sizes = {{1, 16, 16},   {1, 37, 275},  {1, 2117, 19},  {16, 1, 3},    {37, 1, 275},
-                                    {7, 2117, 37}, {18, 131, 33}, {19, 531, 263}, {19, 96, 256}, {25, 40, 17}};
+  const std::vector<Shape> sizes = {{1, 16, 16},   {1, 37, 275},  {1, 2117, 19}, {16, 1, 3},
+                                    {37, 1, 275},  {7, 2117, 37}, {18, 131, 33}, {19, 531, 263},
+                                    {19, 96, 256}, {25, 40, 17},  {20, 147, 512}};
   for (const Shape& size : sizes) {
     for (const DType dtype : {DType::float32, DType::float64}) {
       const Tensor a = normals({size[0], size[2]}, 1, dtype);
