@@ -66,7 +66,7 @@ REPEAT = "-- error repeated-sample"
 BROADCAST = "-- warning implicit-broadcast"
 
 CASES = {
-    "coin flips and scalar draws": """
+    "20000 steps of coin flips and scalar draws": """
         for _ in sb.steps(20000) do
           local coin, scalar = sb.random.integers(0, 2, {}), sb.random.uniform({})
           sb.metric("draw", sb.cast(coin, "float32") + scalar + math.random(2))
