@@ -35,6 +35,17 @@ def test_generators_give_the_values_that_they_give_unrecorded(samebits, script, 
     assert plain.stdout in samebits("run", name, status=0).stdout
 
 
+def test_a_generator_whose_seed_was_not_seen_is_not_checked(samebits, script):
+    name = script("""
+        import numpy as np
+
+        np.random.set_bit_generator(np.random.PCG64())
+        print(np.random.rand())
+    """)
+    report = samebits.audit("--vary", "none", name)
+    assert "the seeds of some NumPy generators" in [gap["what"] for gap in report["not_checked"]]
+
+
 def test_the_users_own_sitecustomize_still_runs(samebits, scenario, script):
     own = scenario("import builtins\nbuiltins.GREETING = 'customized'", "site/sitecustomize.py")
     result = samebits("run", script("print(GREETING)"), env={"PYTHONPATH": str(own.parent)}, status=0)

@@ -12,7 +12,7 @@ def alarms(report):
 
 def assert_observed(report):
     text = json.dumps(report["not_checked"])
-    assert "recorder failed" not in text and "recording changed" not in text, text
+    assert not any(gap in text for gap in ("recorder failed", "recording changed", "them being made")), text
 
 
 def assert_clean(report):

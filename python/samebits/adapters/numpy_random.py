@@ -103,6 +103,8 @@ class _NumpyRandom:
     def _draw(self, name: str, original: Function, instance: Any, /, *args: Any, **kwargs: Any) -> Any:
         if self._recorder.context.muted:
             return original(instance, *args, **kwargs)
+        if id(_bit_generator(instance)) not in self._by_id:
+            self._recorder.gap("the seeds of some NumPy generators", "the recorder did not see them being made")
         generator = self._generator(instance)
 
         def record(result: object, before: int, after: int) -> None:

@@ -13,7 +13,18 @@ from typing import Any
 Function = Callable[..., Any]
 
 _IMMUTABLE_TYPE = 1 << 8
-_FLAGS_WORD = 21  # of tp_flags in PyTypeObject
+_FLAGS_WORD, _MRO_WORD, _VECTORCALL_WORD = 21, 43, 50  # of tp_flags, tp_mro and tp_vectorcall in PyTypeObject
+
+
+def _word_of(cls: type, index: int) -> ctypes.c_void_p:
+    return ctypes.c_void_p.from_address(id(cls) + index * ctypes.sizeof(ctypes.c_void_p))
+
+
+def _construct_by_init(cls: type) -> None:
+    """An extension type may have a shortcut for making instances, which never looks up `__init__`. NumPy 2.5's do."""
+    if _word_of(cls, _MRO_WORD).value != id(cls.__mro__):
+        raise TypeError(f"this Python does not allow {cls.__name__}.__init__ to be wrapped")
+    _word_of(cls, _VECTORCALL_WORD).value = None
 
 
 def force_attribute(owner: Any, name: str, value: object) -> None:
@@ -69,6 +80,8 @@ def wrap(owner: Any, name: str, around: Function) -> None:
         if inspect.isfunction(original):  # getfullargspec, which Keras asks, does not look behind a wrapper
             stand_in.__dict__["__signature__"] = inspect.signature(original)
     force_attribute(owner, name, stand_in)
+    if name == "__init__" and isinstance(owner, type) and not inspect.isfunction(original):
+        _construct_by_init(owner)
 
 
 @contextmanager
