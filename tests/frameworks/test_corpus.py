@@ -16,7 +16,7 @@ QUICK = {
     "empty-parameter": "memory-fill",
     "forest-predict-threads": "rerun",
     "fork-copies-numpy-state": None,
-    "index-backward-race": "rerun",
+    "index-backward-race": "rerun,threads",
     "iterable-not-sharded": "none",
     "resume-without-rng-state": "none",
     "threads-share-global-rng": "rerun",
