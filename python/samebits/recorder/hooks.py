@@ -16,15 +16,15 @@ _IMMUTABLE_TYPE = 1 << 8
 _FLAGS_WORD, _MRO_WORD, _VECTORCALL_WORD = 21, 43, 50  # of tp_flags, tp_mro and tp_vectorcall in PyTypeObject
 
 
-def _word_of(cls: type, index: int) -> ctypes.c_void_p:
-    return ctypes.c_void_p.from_address(id(cls) + index * ctypes.sizeof(ctypes.c_void_p))
+def _address_of(cls: type, word: int) -> int:
+    return id(cls) + word * ctypes.sizeof(ctypes.c_void_p)
 
 
 def _construct_by_init(cls: type) -> None:
     """An extension type may have a shortcut for making instances, which never looks up `__init__`. NumPy 2.5's do."""
-    if _word_of(cls, _MRO_WORD).value != id(cls.__mro__):
+    if ctypes.c_void_p.from_address(_address_of(cls, _MRO_WORD)).value != id(cls.__mro__):
         raise TypeError(f"this Python does not allow {cls.__name__}.__init__ to be wrapped")
-    _word_of(cls, _VECTORCALL_WORD).value = None
+    ctypes.c_void_p.from_address(_address_of(cls, _VECTORCALL_WORD)).value = None
 
 
 def force_attribute(owner: Any, name: str, value: object) -> None:
@@ -32,7 +32,7 @@ def force_attribute(owner: Any, name: str, value: object) -> None:
     if not isinstance(owner, type) or not owner.__flags__ & _IMMUTABLE_TYPE:
         setattr(owner, name, value)
         return
-    flags = ctypes.c_ulong.from_address(id(owner) + _FLAGS_WORD * ctypes.sizeof(ctypes.c_void_p))
+    flags = ctypes.c_ulong.from_address(_address_of(owner, _FLAGS_WORD))
     if flags.value != owner.__flags__:
         raise TypeError(f"this Python does not allow {owner.__name__}.{name} to be wrapped")
     flags.value &= ~_IMMUTABLE_TYPE
