@@ -110,7 +110,7 @@ class _Loaders:
             self._record(batch, epoch)
 
     def _record(self, batch: object, epoch: _Epoch) -> None:
-        recorder = self._recorder
+        recorder, digest = self._recorder, values.digest(batch)
         recorder.trace.emit(
             "batch",
             site=recorder.sites.here("batch"),
@@ -119,8 +119,8 @@ class _Loaders:
             epoch=epoch.number,
             index=next(epoch.indices),
             worker=epoch.worker,
-            digest=values.digest(batch),
-            rows=values.rows(batch) if epoch.collated else [values.digest(batch)],
+            digest=digest,
+            rows=values.rows(batch) if epoch.collated else [digest],
             shuffled=epoch.shuffled,
             evaluation=recorder.evaluating(),
             replayed=epoch.replayed,
