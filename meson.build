@@ -29,12 +29,11 @@ share_dir = get_option('wheel') ? get_option('datadir') / 'share' : get_option('
 recorder_dir = (get_option('wheel') ? get_option('datadir') : import('fs').parent(get_option('bindir'))) / 'lib/samebits'
 
 # In dependency order: a folder can link only to those above it.
+subdir('base')
 subdir('rng')
 subdir('ops')
-subdir('audit/trace')
-subdir('audit/rules')
+subdir('audit')
 subdir('src/data')
-subdir('audit/report')
 subdir('src/capsule')
 subdir('src/engine')
 subdir('src/script')

@@ -98,7 +98,8 @@ struct Run::State {
                                 .generator = generator,
                                 .family = "philox",
                                 .source = trace::SeedSource::derived,
-                                .owner = "key"});
+                                .owner = "key",
+                                .kind = trace::GeneratorKind::key});
     }
     const std::uint64_t blocks = request.count == 0 ? 0 : rng::blocks_read(request);
     journal.write(trace::Draw{.site = at.site,

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "audit/rules/finding.h"
+#include "audit/findings/finding.h"
 
 namespace samebits::report {
 

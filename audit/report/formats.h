@@ -3,8 +3,8 @@
 
 #include <ostream>
 
+#include "audit/findings/analysis.h"
 #include "audit/report/report.h"
-#include "audit/rules/analysis.h"
 
 namespace samebits::report {
 

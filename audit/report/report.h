@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "audit/rules/finding.h"
+#include "audit/findings/finding.h"
 
 namespace samebits::report {
 
@@ -60,6 +60,7 @@ struct TargetReport {
   std::vector<audit::Finding> findings;
   std::vector<audit::NotChecked> not_checked;
   bool incomplete = false;
+  bool lacks_device = false;           // one that the user required
   std::optional<Failure> bad_input;    // the target itself is at fault
   std::vector<MetricHistory> metrics;  // only for a format with pictures
 };

@@ -5,8 +5,8 @@
 #include <sstream>
 
 #include "audit/report/comments.h"
-#include "src/data/files.h"
-#include "src/data/text.h"
+#include "base/files.h"
+#include "base/text.h"
 
 namespace samebits::report {
 namespace {
@@ -21,7 +21,7 @@ std::vector<std::string> lines_through(const audit::Location& location) {
   if (std::filesystem::file_size(location.file, error) > kLargestSource) return {};
   std::istringstream text;
   try {
-    text.str(data::decode_source(data::read_file(location.file)));
+    text.str(base::decode_source(base::read_file(location.file)));
   } catch (const std::runtime_error&) {
     return {};
   }

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "audit/rules/counted.h"
+#include "base/counted.h"
 
 namespace samebits::report {
 
@@ -29,7 +29,7 @@ struct Style {
 // One line that cannot steer a terminal: control characters and invalid UTF-8 appear as escapes.
 std::string printable(std::string_view text);
 
-using audit::counted;
+using base::counted;
 
 std::string joined(const std::vector<std::string>& parts, std::string_view separator = ", ");
 

@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
-#include "audit/rules/difference.h"
-#include "audit/rules/op_evidence.h"
-#include "audit/rules/wording.h"
+#include "audit/compare/difference.h"
+#include "audit/findings/op_evidence.h"
+#include "audit/findings/wording.h"
 
 namespace samebits::audit {
 namespace {
@@ -97,18 +97,18 @@ class AccuracyCheck : public Check {
     ledger_.add(fmt::format("kernel {} {}", place.op, probe->device), std::move(finding),
                 "the same kernel is wrong here too");
     ledger_.explain_kernel(place.op);
-    ledger_.disturb(run.index, cursor.step());
+    ledger_.taint(run.index, cursor.step());
   }
 };
 
-bool judge_devices(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
-  if (dispute.factor != "device") return false;
+bool judge_devices(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
+  if (comparison.factor != Factor::device) return false;
   if (difference.arithmetic()) {
-    report_other_bits(kDeviceDivergence.id, dispute, difference, ledger);
+    report_other_bits(kDeviceDivergence.id, comparison, difference, ledger);
     return true;
   }
-  Finding finding = start_finding(kDeviceDivergence.id, dispute, difference);
-  if (difference.kind == Difference::Kind::draw && !dispute.reproducible()) {
+  Finding finding = start_finding(kDeviceDivergence.id, comparison, difference);
+  if (difference.kind == Difference::Kind::draw && !comparison.reproducible()) {
     finding.severity = Severity::warning;
     finding.why = "The framework keeps its random state per device, so one seed gives each device other numbers.";
     finding.fix = "Use stateless draws, or draw on one device and copy the values.";

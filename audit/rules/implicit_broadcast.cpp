@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "audit/rules/rule.h"
-#include "audit/rules/wording.h"
+#include "audit/findings/rule.h"
+#include "audit/findings/wording.h"
 
 namespace samebits::audit {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "audit/rules/difference.h"
-#include "audit/rules/wording.h"
+#include "audit/compare/difference.h"
+#include "audit/findings/wording.h"
 
 namespace samebits::audit {
 namespace {
@@ -41,14 +41,14 @@ end
 };
 
 // Under stateless seeding a draw's stream is the same in every mode, unless its key was frozen.
-bool seeding_differs(const Dispute& dispute, const Difference& difference) {
+bool seeding_differs(const Comparison& comparison, const Difference& difference) {
   if (difference.op_kind == trace::OpKind::compiled) {
-    return std::any_of(dispute.differences.begin(), dispute.differences.end(), [&](const Difference& other) {
+    return std::any_of(comparison.differences.begin(), comparison.differences.end(), [&](const Difference& other) {
       return other.kind == Difference::Kind::draw && other.place == difference.place;
     });
   }
   if (difference.kind != Difference::Kind::draw || difference.arithmetic()) return false;
-  return dispute.python() || difference.sides[kReference].generator->owner.ends_with("kernel");
+  return comparison.python() || difference.sides[kReference].generator->is_kernel();
 }
 
 // A difference that comes out of unobserved code has no sample, and is known only by what it does to the metrics.
@@ -74,32 +74,32 @@ bool amplifies_rounding(const Difference& difference) {
 }
 
 // Where the draws inside a compiled function are recorded, the one that got another stream is the place to show.
-const Difference& reseeded_draw_behind(const Dispute& dispute, const Difference& difference) {
-  if (!dispute.python() || closeness(difference) != Closeness::beyond_rounding) return difference;
-  for (const Difference& other : dispute.differences) {
+const Difference& reseeded_draw_behind(const Comparison& comparison, const Difference& difference) {
+  if (!comparison.python() || closeness(difference) != Closeness::beyond_rounding) return difference;
+  for (const Difference& other : comparison.differences) {
     if (other.kind == Difference::Kind::draw && other.step <= difference.step && !other.arithmetic() &&
-        other.sides[kReference].generator->owner.ends_with("kernel")) {
+        other.sides[kReference].generator->is_kernel()) {
       return other;
     }
   }
   return difference;
 }
 
-bool judge_modes(const Dispute& dispute, const Difference& found, Ledger& ledger) {
-  if (dispute.factor != "mode") return false;
-  const Difference& difference = reseeded_draw_behind(dispute, found);
+bool judge_modes(const Comparison& comparison, const Difference& found, Ledger& ledger) {
+  if (comparison.factor != Factor::mode) return false;
+  const Difference& difference = reseeded_draw_behind(comparison, found);
   if (&difference != &found && ledger.explains(*difference.place)) return true;
   const bool opaque = !difference.inputs_compared || difference.op_kind == trace::OpKind::compiled;
   const bool other_work =
       (opaque || difference.kind == Difference::Kind::draw) && closeness(difference) == Closeness::beyond_rounding;
   if (difference.arithmetic() && !other_work) {
-    report_other_bits(kModeDivergence.id, dispute, difference, ledger);
+    report_other_bits(kModeDivergence.id, comparison, difference, ledger);
     return true;
   }
 
-  Finding finding = start_finding(kModeDivergence.id, dispute, difference);
+  Finding finding = start_finding(kModeDivergence.id, comparison, difference);
   std::string cause = cause_at(kModeDivergence.id, finding.location);
-  if (dispute.python() && only_rounds(difference)) {
+  if (comparison.python() && only_rounds(difference)) {
     finding.severity = Severity::note;
     finding.why =
         "It starts in compiled code, such as its backward pass, and moves the loss no further than rounding does.";
@@ -113,30 +113,31 @@ bool judge_modes(const Dispute& dispute, const Difference& found, Ledger& ledger
     cause = fmt::format("{} amplified rounding", kModeDivergence.id);
     ledger.not_checked(fmt::format("mode after step {}", difference.step),
                        "amplified rounding hides other differences");
-  } else if (seeding_differs(dispute, difference)) {
-    if (!dispute.reproducible()) finding.severity = Severity::warning;
+  } else if (seeding_differs(comparison, difference)) {
+    if (!comparison.reproducible()) finding.severity = Severity::warning;
     finding.why =
         "The framework gives traced and eager draws different streams, so the two modes train on other noise.";
-    finding.fix = dispute.python() && difference.kind == Difference::Kind::draw &&
+    finding.fix = comparison.python() && difference.kind == Difference::Kind::draw &&
                           difference.sides[kReference].generator->family == "tensorflow"
                       ? "Draw from a tf.random.Generator or a stateless op, which give the same numbers in both modes."
-                  : dispute.python()
+                  : comparison.python()
                       ? "Draw outside the compiled function or from a stateless op; or give torch.compile "
                         "options={\"fallback_random\": True}."
                       : "Draw with a key, as in { key = sb.key(0):fold(step) }, or use stateless seeding.";
     cause = "mode seeding";
-    if (!dispute.python()) {
+    if (!comparison.python()) {
       ledger.not_checked("Lua values frozen into graphs",
                          "the two modes draw other noise, which hides any later difference; draw with keys to check");
     }
-  } else if (dispute.python()) {
+  } else if (comparison.python()) {
     finding.why = "The compiled code draws from a generator of its own, or kept a Python value or branch from tracing.";
     finding.fix = "Make random numbers outside the compiled function, and pass in as tensors all values that change.";
   } else {
-    finding.message = difference.kind == Difference::Kind::op
-                          ? fmt::format("the result of {} differs between {} and {} {}", difference.subject,
-                                        dispute.label(kReference), dispute.label(kVaried), at_step(difference.step))
-                          : finding.message;
+    finding.message =
+        difference.kind == Difference::Kind::op
+            ? fmt::format("the result of {} differs between {} and {} {}", difference.subject,
+                          comparison.label(kReference), comparison.label(kVaried), at_step(difference.step))
+            : finding.message;
     finding.message += ": a Lua value or branch was frozen while tracing";
     finding.why =
         "A graph function's Lua runs once. Numbers that it read then are constants of the graph, and an if "

@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "audit/rules/difference.h"
-#include "audit/rules/op_evidence.h"
-#include "audit/rules/wording.h"
+#include "audit/compare/difference.h"
+#include "audit/findings/op_evidence.h"
+#include "audit/findings/wording.h"
 
 namespace samebits::audit {
 namespace {
@@ -91,7 +91,7 @@ class WitnessCheck : public Check {
     const auto* probe = std::get_if<trace::Probe>(&event);
     if (probe == nullptr || (probe->witness == 0 && !probe->unordered)) return;
     const Place& place = cursor.place(probe->site);
-    if (probe->witness != 0) ledger_.disturb(run.index, cursor.step());
+    if (probe->witness != 0) ledger_.taint(run.index, cursor.step());
     if (!seen_.emplace(&place, probe->witness != 0).second) return;
     (probe->witness != 0 ? witnesses_ : unordered_)
         .push_back({&place, probe->custom_kernel,
@@ -128,30 +128,30 @@ class WitnessCheck : public Check {
   std::vector<Observed> unordered_;
 };
 
-bool judge_reduction(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
-  const bool threads = dispute.factor == "threads";
+bool judge_reduction(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
+  const bool threads = comparison.factor == Factor::threads;
   // Under `threads`, unobserved arithmetic such as NumPy's first shows in the data that it made.
   if (!threads && (difference.kind != Difference::Kind::op || !difference.arithmetic())) return false;
-  if (difference.kind != Difference::Kind::op && ledger.suspects(Charge::racing_draws)) return false;
-  if (dispute.factor == "hash-seed" && difference.op_kind != trace::OpKind::kernel) return false;
-  Finding finding = start_finding(kNondeterministicReduction.id, dispute, difference);
+  if (difference.kind != Difference::Kind::op && ledger.suspects(Cause::racing_draws)) return false;
+  if (comparison.factor == Factor::hash_seed && difference.op_kind != trace::OpKind::kernel) return false;
+  Finding finding = start_finding(kNondeterministicReduction.id, comparison, difference);
   if (threads) {
-    if (!dispute.reproducible()) finding.severity = Severity::warning;
+    if (!comparison.reproducible()) finding.severity = Severity::warning;
     finding.why = fmt::format(
         "{} is split among the threads, and float addition is not associative, so the bits "
         "depend on the machine's core count.",
         difference.arithmetic() ? "The work" : "Some sum at or before this line");
     finding.fix =
-        dispute.python() ? "Pin the thread count in the program, or accumulate in float64." : kUseReproducible;
+        comparison.python() ? "Pin the thread count in the program, or accumulate in float64." : kUseReproducible;
   } else {
     finding.why = "It adds floats in whatever order its threads arrive, and float addition is not associative.";
-    finding.fix = !dispute.python() ? kUseReproducible
+    finding.fix = !comparison.python() ? kUseReproducible
                   : difference.op_kind == trace::OpKind::estimator
                       ? "Run this call with n_jobs=1."
                       : "Turn on deterministic kernels: torch.use_deterministic_algorithms(True), or "
                         "tf.config.experimental.enable_op_determinism().";
   }
-  if (dispute.reproducible()) {
+  if (comparison.reproducible()) {
     finding.fix = "Reproducible numerics promise the same bits here: report it, with this scenario.";
   }
   ledger.add(cause_at(kNondeterministicReduction.id, difference.place->location), std::move(finding));

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "audit/rules/rule.h"
-#include "audit/rules/wording.h"
+#include "audit/findings/rule.h"
+#include "audit/findings/wording.h"
 
 namespace samebits::audit {
 namespace {
@@ -94,7 +94,7 @@ class PlacementCheck : public Check {
                            : "Move this op out of the device scope",
                     run.python ? "the framework's soft device placement" : R"(sb.scenario { placement = "soft" })");
     ledger_.add(cause_at(kPlacementConflict.id, place.location), std::move(finding));
-    ledger_.disturb(run.index, cursor.step());
+    ledger_.taint(run.index, cursor.step());
     ledger_.explain_failure(run.index);
   }
 

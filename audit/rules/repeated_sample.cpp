@@ -3,10 +3,10 @@
 #include <map>
 #include <unordered_set>
 
-#include "audit/rules/batch_repeats.h"
-#include "audit/rules/overlap.h"
-#include "audit/rules/rule.h"
-#include "audit/rules/wording.h"
+#include "audit/draws/batch_repeats.h"
+#include "audit/draws/overlap.h"
+#include "audit/findings/rule.h"
+#include "audit/findings/wording.h"
 
 namespace samebits::audit {
 namespace {
@@ -90,20 +90,20 @@ void explain_one_process(const Overlap& overlap, Finding& finding) {
   if (source.value_bits > 0) {
     finding.why = "The values agree more often than chance allows, so the generator restarts or is not advanced.";
     finding.fix = "Seed once, before the loop, and give each stateless draw a seed that includes the step.";
-  } else if (source.caller->op == "vmap") {
+  } else if (source.caller->role == trace::SiteRole::lanes) {
     finding.message = fmt::format("{} draws the same random values in every lane of a vmap", source.place->op);
     finding.why = "The key is not among the mapped arguments, so all the examples share one draw.";
     finding.fix = "Split the key into one for each lane, and map over those too.";
-  } else if (source.caller->op.ends_with(" map") && source.generator->owner.ends_with("kernel")) {
+  } else if (source.caller->maps_a_dataset() && source.generator->is_kernel()) {
     finding.why =
         fmt::format("Each pass over a dataset makes its random ops anew, and they start from {} again.", seed);
     finding.fix = source.purpose == trace::Purpose::order
                       ? "Shuffle with Dataset.shuffle, and give fit that dataset in place of arrays."
                       : "Draw from a tf.random.Generator made outside the map, or make one pass over Dataset.repeat.";
-  } else if (python && source.generator->owner == "key" && source.generator->family == "tensorflow") {
+  } else if (python && source.generator->is_key() && source.generator->family == "tensorflow") {
     finding.why = "A stateless draw is a pure function of its seed, and this place was given the same seed again.";
     finding.fix = "Give it a seed that includes the step and the example, or in Keras a keras.random.SeedGenerator.";
-  } else if (source.generator->owner == "key" || (python && !source.sequential && source.generator->owner.empty())) {
+  } else if (source.generator->is_key() || (python && !source.sequential && source.generator->owner.empty())) {
     finding.why = "A draw is a pure function of its key, and this place was given the same key again.";
     finding.fix = python ? "Derive a new key for every draw, by splitting it or by folding in the step and the example."
                          : "Derive a new key for every draw, for instance key:fold(step).";
@@ -141,13 +141,13 @@ Finding describe_repeat(const Overlap& overlap) {
     explain_twin_kernels(overlap, finding);
     return finding;
   }
-  if (b.generator->owner != "key") relate(finding, overlap.seeded_at().location, "the generator is seeded here");
+  if (!b.generator->is_key()) relate(finding, overlap.seeded_at().location, "the generator is seeded here");
   if (overlap.reach == Reach::one_process) {
     explain_one_process(overlap, finding);
   } else {
     explain_processes(overlap, finding);
   }
-  if (b.generator->owner == "key" && b.process->python) {
+  if (b.generator->is_key() && b.process->python) {
     relate(finding, overlap.seeded_at().location, "the key is made here");
   }
   return finding;
@@ -243,7 +243,7 @@ class RepeatCheck : public Check {
   void see(const RunInfo& run, Cursor& cursor, const trace::Event& event) override {
     batches_.see(cursor, event);
     const auto* draw = std::get_if<trace::Draw>(&event);
-    if (draw != nullptr && (draw->host || draw->frozen) && !draw->evaluation && !draw->recomputation) {
+    if (draw != nullptr && (draw->host || draw->frozen) && !draw->evaluation && draw->redraw == trace::Redraw::none) {
       count_host_draw(run, cursor, *draw);
     }
   }
@@ -251,7 +251,8 @@ class RepeatCheck : public Check {
   void end_trace(const RunInfo& /*run*/, Cursor& /*cursor*/) override { batches_.end_trace(); }
 
   void end_run(const RunInfo& run, std::span<const Overlap> overlaps) override {
-    if (trace::setting(run.settings, "mode") == "eager" && run.factor != "resume") eager_runs_.push_back(run.index);
+    if (trace::setting(run.settings, "mode") == "eager" && run.factor != Factor::resume)
+      eager_runs_.push_back(run.index);
     bool shuffle_repeats = false;
     bool workers_repeat = false;
     for (const Overlap& overlap : overlaps) {
@@ -274,7 +275,7 @@ class RepeatCheck : public Check {
       ledger_.add(cause_at("frozen", draws.place->location), describe_repeat(draws));
       ledger_.explain(*draws.place);
       if (draws.python) ledger_.explain(*draws.caller);
-      ledger_.disturb(key.first, draws.first_step);
+      ledger_.taint(key.first, draws.first_step);
     }
   }
 

@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
-#include "audit/rules/difference.h"
-#include "audit/rules/overlap.h"
-#include "audit/rules/wording.h"
+#include "audit/compare/difference.h"
+#include "audit/draws/overlap.h"
+#include "audit/findings/wording.h"
 
 namespace samebits::audit {
 namespace {
@@ -107,17 +107,18 @@ class ReplayCheck : public Check {
   std::optional<trace::Checkpoint> saved_;
 };
 
-bool judge_resume(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
-  if (!dispute.resume || difference.independent()) return false;
-  const ResumePoint& point = *dispute.resume;
-  Finding finding = start_finding(kResumeDivergence.id, dispute, difference);
+bool judge_resume(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
+  if (!comparison.resume || difference.independent()) return false;
+  const ResumePoint& point = *comparison.resume;
+  Finding finding = start_finding(kResumeDivergence.id, comparison, difference);
   finding.evidence_lines.insert(finding.evidence_lines.begin(), finding.message);
   const std::string resuming = fmt::format("resuming after step {} changes the run", point.first_step[kReference] - 1);
   if (!point.left_out.empty()) {
     finding.message = fmt::format("{}: the checkpoint leaves out {}", resuming, quoted_list(point.left_out));
     finding.why = "What is not stored starts from its initial value again in the new process.";
-    finding.fix = dispute.python() ? "Save that state in the checkpoint, and restore it before the first step."
-                                   : "Add that state, or the optimizer or layer that owns it, to sb.checkpoint's list.";
+    finding.fix = comparison.python()
+                      ? "Save that state in the checkpoint, and restore it before the first step."
+                      : "Add that state, or the optimizer or layer that owns it, to sb.checkpoint's list.";
   } else if (!point.altered.empty()) {
     finding.message = fmt::format("{}: {} came back with other values", resuming, quoted_list(point.altered));
     finding.why =
@@ -128,9 +129,10 @@ bool judge_resume(const Dispute& dispute, const Difference& difference, Ledger& 
     finding.why = fmt::format(
         "Some state lives outside the checkpoint's reach, such as a counter or a loader's position "
         "in a {} variable.",
-        dispute.python() ? "Python" : "Lua");
-    finding.fix = dispute.python() ? "Store it in the checkpoint, or derive it from the step."
-                                   : "Keep it in an sb.variable that the checkpoint lists, or derive it from the step.";
+        comparison.python() ? "Python" : "Lua");
+    finding.fix = comparison.python()
+                      ? "Store it in the checkpoint, or derive it from the step."
+                      : "Keep it in an sb.variable that the checkpoint lists, or derive it from the step.";
   }
   if (!point.saved_at->location.file.empty() && !(point.left_out.empty() && point.altered.empty())) {
     finding.location = point.saved_at->location;

@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "audit/rules/overlap.h"
-#include "audit/rules/rule.h"
-#include "audit/rules/wording.h"
+#include "audit/draws/overlap.h"
+#include "audit/findings/rule.h"
+#include "audit/findings/wording.h"
 
 namespace samebits::audit {
 namespace {
@@ -79,7 +79,7 @@ void explain(const Overlap& overlap, Finding& finding) {
   const Generator& generator = *source.generator;
   const bool python = source.process->python;
   const std::string seed = generator.seed.empty() ? "one seed" : "the seed " + generator.seed;
-  if (generator.owner.ends_with("kernel")) {
+  if (generator.is_kernel()) {
     finding.why = fmt::format(
         "Each op has a kernel of its own, and both kernels start from {}. Equal op seeds do that, and so do automatic "
         "ones, which count from 0 again in every graph function, branch and loop body.",
@@ -89,7 +89,7 @@ void explain(const Overlap& overlap, Finding& finding) {
   } else if (overlap.reach != Reach::one_process) {
     finding.why = "Both processes start from the same generator state.";
     finding.fix = "Seed each process differently, from the base seed and its rank or worker number.";
-  } else if (source.sequential || source.value_bits > 0 || (!python && generator.owner != "key")) {
+  } else if (source.sequential || source.value_bits > 0 || (!python && !generator.is_key())) {
     finding.why = fmt::format("Both draws start from one generator state: {} was set or copied twice.", seed);
     finding.fix = "Seed once and let both places draw from that generator, or give each a seed of its own.";
   } else if (python && source.purpose == trace::Purpose::initialization) {
@@ -123,7 +123,7 @@ Finding describe_reuse(const Overlap& overlap) {
   relate(finding, one_line ? first.outermost : first.location, fmt::format("{} reads the stream first", first.op));
   if (one_line) relate(finding, second.outermost, "and this call reads it again");
   if (overlap.second.source->sequential) relate(finding, overlap.seeded_at().location, "the generator is seeded here");
-  if (overlap.second.source->generator->owner == "key" && overlap.second.source->process->python) {
+  if (overlap.second.source->generator->is_key() && overlap.second.source->process->python) {
     relate(finding, overlap.first.source->generator->seeded_at->location, "the key is made here");
     relate(finding, overlap.seeded_at().location, "the same key is made here again");
   }

@@ -5,8 +5,8 @@
 #include <unordered_set>
 #include <utility>
 
-#include "audit/rules/rule.h"
-#include "audit/rules/wording.h"
+#include "audit/findings/rule.h"
+#include "audit/findings/wording.h"
 
 namespace samebits::audit {
 namespace {
@@ -102,7 +102,7 @@ class CorruptionCheck : public Check {
       } else {
         cause_ = cause_at(kStateCorruption.id, writer.location);
         ledger_.add(cause_, describe(write, writer, declared, cursor.step()));
-        ledger_.disturb(run.index, cursor.step());
+        ledger_.taint(run.index, cursor.step());
       }
     }
     if (spoiled_.size() < kMostFollowed) spoiled_.insert(write.value.digest);

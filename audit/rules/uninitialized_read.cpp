@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "audit/rules/difference.h"
-#include "audit/rules/wording.h"
+#include "audit/compare/difference.h"
+#include "audit/findings/wording.h"
 
 namespace samebits::audit {
 namespace {
@@ -94,7 +94,7 @@ class AssignmentCheck : public Check {
     } else if (access->graph == 0) {
       report(cursor, *access);
       read_happened_ = true;
-      ledger_.disturb(run.index, cursor.step());
+      ledger_.taint(run.index, cursor.step());
     } else if (!surely_written(*access)) {
       report(cursor, *access);
     }
@@ -174,10 +174,10 @@ class AssignmentCheck : public Check {
   bool read_happened_ = false;
 };
 
-bool judge_read(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
+bool judge_read(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
   const bool allocation = difference.kind == Difference::Kind::op && difference.op_kind == trace::OpKind::allocation;
-  if (!allocation && dispute.factor != "memory-fill") return false;
-  Finding finding = start_finding(kUninitializedRead.id, dispute, difference);
+  if (!allocation && comparison.factor != Factor::memory_fill) return false;
+  Finding finding = start_finding(kUninitializedRead.id, comparison, difference);
   finding.message =
       allocation ? fmt::format("the memory from {} reaches the results without being written", difference.subject)
                  : finding.message + ", so something at or before this line reads unwritten memory";
@@ -187,13 +187,13 @@ bool judge_read(const Dispute& dispute, const Difference& difference, Ledger& le
     relate(finding, difference.first_reader->location, fmt::format("{} reads it", op_name(*difference.first_reader)));
   }
   // Partial writes and NumPy hide which allocation it was. The nearest are the likeliest.
-  for (const Difference* earlier = &difference; !allocation && earlier != dispute.differences.data();) {
+  for (const Difference* earlier = &difference; !allocation && earlier != comparison.differences.data();) {
     --earlier;
     if (earlier->op_kind == trace::OpKind::allocation && earlier->place->direct) {
       relate(finding, earlier->place->location, "this allocates memory without writing it");
     }
   }
-  const Difference* variable = std::find_if(dispute.differences.data(), &difference, [](const Difference& other) {
+  const Difference* variable = std::find_if(comparison.differences.data(), &difference, [](const Difference& other) {
     return other.op_kind == trace::OpKind::statement;
   });
   if (!allocation && variable != &difference) {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "audit/rules/difference.h"
-#include "audit/rules/wording.h"
+#include "audit/compare/difference.h"
+#include "audit/findings/wording.h"
 #include "audit/trace/digest.h"
 
 namespace samebits::audit {
@@ -96,8 +96,8 @@ class SeedCheck : public Check {
   }
 
   void end_run(const RunInfo& run, std::span<const Overlap> /*overlaps*/) override {
-    if (run.factor == "rerun" && run.reference) reruns_.emplace_back(*run.reference, run.index);
-    if (run.factor != "probe") runs_.push_back(run.index);
+    if (run.factor == Factor::rerun && run.reference) reruns_.emplace_back(*run.reference, run.index);
+    if (run.factor != Factor::probe) runs_.push_back(run.index);
   }
 
   void end_audit() override {
@@ -118,11 +118,11 @@ class SeedCheck : public Check {
       const bool needs_no_rerun = !use->python || (reruns_.empty() && !slight(use) && !librarys_own(use));
       if (needs_no_rerun) {
         ledger_.add(cause, finding, "this draw is unseeded too");
-        for (const std::size_t run : runs_) ledger_.disturb(run, use->python ? trace::kSetupStep : use->step);
+        for (const std::size_t run : runs_) ledger_.taint(run, use->python ? trace::kSetupStep : use->step);
         continue;
       }
       finding.factor = "rerun";
-      ledger_.suspect(Charge::unseeded, cause, finding);
+      ledger_.suspect(Cause::unseeded, cause, finding);
       if (!use->generator->unseeded() || librarys_own(use)) continue;
       finding.severity = Severity::note;
       finding.factor.reset();
@@ -180,11 +180,11 @@ class SeedCheck : public Check {
   std::vector<std::size_t> runs_;
 };
 
-bool judge_unseeded(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
+bool judge_unseeded(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
   const bool kernel = difference.independent() && difference.op_kind == trace::OpKind::kernel;
   const bool arrival = difference.op_kind == trace::OpKind::arrival;
-  return dispute.factor == "rerun" && !kernel && !arrival && !ledger.suspects(Charge::stale_file) &&
-         ledger.convict(Charge::unseeded);
+  return comparison.factor == Factor::rerun && !kernel && !arrival && !ledger.suspects(Cause::stale_file) &&
+         ledger.attribute(Cause::unseeded);
 }
 
 }  // namespace

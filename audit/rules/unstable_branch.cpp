@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
-#include "audit/rules/difference.h"
-#include "audit/rules/wording.h"
+#include "audit/compare/difference.h"
+#include "audit/findings/wording.h"
 
 namespace samebits::audit {
 namespace {
@@ -84,13 +84,14 @@ class MarginCheck : public Check {
   }
 };
 
-bool judge_branch(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
+bool judge_branch(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
   using Kind = Difference::Kind;
   // A branch in the host language has no event, and shows in what runs after it. Across modes, tracing is as likely.
-  const bool host_branch = dispute.factor != "mode" && (difference.kind == Kind::missing ||
-                                                        (difference.kind == Kind::draw && !difference.arithmetic()));
-  if (!dispute.after_rounding || (difference.kind != Kind::branch && !host_branch)) return false;
-  Finding finding = start_finding(kUnstableBranch.id, dispute, difference);
+  const bool host_branch =
+      comparison.factor != Factor::mode &&
+      (difference.kind == Kind::missing || (difference.kind == Kind::draw && !difference.arithmetic()));
+  if (!comparison.after_rounding || (difference.kind != Kind::branch && !host_branch)) return false;
+  Finding finding = start_finding(kUnstableBranch.id, comparison, difference);
   finding.severity = Severity::warning;
   finding.why = fmt::format("The runs differed only by rounding until {} turned that into another course of training.",
                             host_branch ? "a condition in the script" : "this predicate");
@@ -101,7 +102,7 @@ bool judge_branch(const Dispute& dispute, const Difference& difference, Ledger& 
   }
   const std::string cause = cause_at(kUnstableBranch.id, finding.location);
   if (Finding* foreseen = ledger.find(cause); foreseen != nullptr && !foreseen->factor) {
-    foreseen->factor = dispute.factor;
+    foreseen->factor = reported_factor(comparison.factor);
     foreseen->evidence_lines.push_back("it did flip: " + finding.message);
   }
   ledger.add(cause, std::move(finding));

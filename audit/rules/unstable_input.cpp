@@ -3,9 +3,9 @@
 #include <map>
 #include <unordered_map>
 
-#include "audit/rules/difference.h"
-#include "audit/rules/racing_draws.h"
-#include "audit/rules/wording.h"
+#include "audit/compare/difference.h"
+#include "audit/draws/racing_draws.h"
+#include "audit/findings/wording.h"
 
 namespace samebits::audit {
 namespace {
@@ -65,15 +65,15 @@ class SharingCheck : public Check {
 
   void end_run(const RunInfo& run, std::span<const Overlap> /*overlaps*/) override {
     for (const auto& [path, place] : stale_) {
-      if (run.factor == "resume") break;
+      if (run.factor == Factor::resume) break;
       ledger_.suspect(
-          Charge::stale_file, cause_at("stale file", place->location),
+          Cause::stale_file, cause_at("stale file", place->location),
           {.rule = std::string(kUnstableInput.id),
            .message = fmt::format("this run read {}, which an earlier run wrote", path),
            .why = "An audit runs the program several times, and each run finds what the others left behind.",
            .fix = "Keep outputs under {run_dir}, a placeholder in the command, or under $SAMEBITS_RUN_DIR.",
            .location = place->location,
-           .factor = run.factor,
+           .factor = reported_factor(run.factor),
            .evidence = {{"path", path}}});
     }
     stale_.clear();
@@ -101,7 +101,7 @@ class SharingCheck : public Check {
     turns.drawer = draw.thread;
     if (!interleaved && !seed_lost) return;
     const Place& place = cursor.place(draw.site);
-    if (seed_lost) ledger_.disturb(run.index, trace::kSetupStep);
+    if (seed_lost) ledger_.taint(run.index, trace::kSetupStep);
     if (!reported_.emplace(&place, seed_lost).second) return;
 
     const Generator& generator = cursor.generator(draw.generator);
@@ -114,13 +114,13 @@ class SharingCheck : public Check {
                     .location = place.location,
                     .step = reported_step(cursor.step())};
     relate(finding, generator.seeded_at->location, "the generator is seeded here");
-    const std::string cause = "shared " + generator.family.substr(0, generator.family.find(" at "));
+    const std::string cause = "shared " + generator.family;
     if (seed_lost) {
       ledger_.add(cause, std::move(finding), "this draw shares it too");
       ledger_.explain(place);
     } else {
       finding.factor = "rerun";
-      ledger_.suspect(Charge::shared_generator, cause, std::move(finding));
+      ledger_.suspect(Cause::shared_generator, cause, std::move(finding));
     }
   }
 
@@ -133,22 +133,23 @@ class SharingCheck : public Check {
 };
 
 // Data that differs often comes from a collection that was merely in another order.
-const Difference& source_of(const Dispute& dispute, const Difference& difference) {
-  for (const Difference& earlier : dispute.differences) {
+const Difference& source_of(const Comparison& comparison, const Difference& difference) {
+  for (const Difference& earlier : comparison.differences) {
     if (&earlier == &difference) break;
     if (earlier.reordered && !earlier.order_restored && earlier.kind != Difference::Kind::batch) return earlier;
   }
   return difference;
 }
 
-void relate_sources(const Dispute& dispute, const Difference& source, const Difference& difference, Finding& finding) {
+void relate_sources(const Comparison& comparison, const Difference& source, const Difference& difference,
+                    Finding& finding) {
   const Generator* generator = source.sides[kReference].generator;
   if (generator != nullptr && generator->seed != source.sides[kVaried].generator->seed) {
     relate(finding, generator->seeded_at->location, "the generator gets another seed here");
   }
   relate(finding, difference.place->location, "the data reaches the results here");
   const Difference* first_value = nullptr;
-  for (const Difference& other : dispute.differences) {
+  for (const Difference& other : comparison.differences) {
     if (other.reaches_results) break;
     if (other.order_restored) continue;
     if (other.reordered) {
@@ -162,22 +163,22 @@ void relate_sources(const Dispute& dispute, const Difference& source, const Diff
   }
 }
 
-bool judge_input(const Dispute& dispute, const Difference& difference, Ledger& ledger) {
-  if (ledger.convict(Charge::stale_file)) return true;
-  if (dispute.factor == "rerun" && ledger.convict(Charge::shared_generator)) return true;
-  const Difference& source = source_of(dispute, difference);
-  if (!source.reordered && ledger.convict(Charge::racing_draws)) return true;
-  Finding finding = start_finding(kUnstableInput.id, dispute, source);
+bool judge_input(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
+  if (ledger.attribute(Cause::stale_file)) return true;
+  if (comparison.factor == Factor::rerun && ledger.attribute(Cause::shared_generator)) return true;
+  const Difference& source = source_of(comparison, difference);
+  if (!source.reordered && ledger.attribute(Cause::racing_draws)) return true;
+  Finding finding = start_finding(kUnstableInput.id, comparison, source);
   if (source.reordered) finding.message += ": it has the same items in another order";
-  relate_sources(dispute, source, difference, finding);
-  if (!dispute.python()) {
+  relate_sources(comparison, source, difference, finding);
+  if (!comparison.python()) {
     finding.why =
         "A scenario is deterministic by construction, so the runs had different parameters, files or scripts.";
     finding.fix = "Give both runs the same inputs.";
-  } else if (dispute.factor == "hash-seed") {
+  } else if (comparison.factor == Factor::hash_seed) {
     finding.why = "It depends on the hash of strings, as the order of a set does, and that changes with every process.";
     finding.fix = "Iterate over sorted(...) or over a dict, and derive no seed or id from hash().";
-  } else if (dispute.factor == "listing-order") {
+  } else if (comparison.factor == Factor::listing_order) {
     finding.why =
         "A file system lists a folder in any order that it likes. The audit reversed it, and the results changed.";
     finding.fix = "Sort the listing: sorted(os.listdir(...)), sorted(glob(...)).";

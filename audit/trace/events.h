@@ -14,6 +14,8 @@
 namespace samebits::trace {
 
 constexpr std::uint32_t kFormatVersion = 1;
+// Counts the rounds of appended fields. The reader fills in those that a trace of an earlier revision lacks.
+constexpr std::uint32_t kRevision = 1;
 constexpr std::int64_t kSetupStep = -1;
 
 using Digest = std::uint64_t;  // XXH3 of a value's bytes; 0 when it was not observed
@@ -46,10 +48,13 @@ struct Header {
   std::string target;
   Settings settings;  // mode, device, threads, numerics, seed, seeding, hash-seed, library versions...
   std::int64_t rank = -1;
-  std::int64_t worker = -1;  // among a loader's workers
-  std::string process;       // aligns processes across runs, and is unique within one; empty for the main process
+  std::int64_t worker = -1;    // among a loader's workers
+  std::string process;         // aligns processes across runs, and is unique within one; empty for the main process
+  std::uint32_t revision = 0;  // the writer sets it
+  bool pooled = false;         // a pool's worker, whose tasks come by chance
   SAMEBITS_RECORD("header", SAMEBITS_FIELD(producer), SAMEBITS_FIELD(version), SAMEBITS_FIELD(target),
-                  SAMEBITS_FIELD(settings), SAMEBITS_FIELD(rank), SAMEBITS_FIELD(worker), SAMEBITS_FIELD(process))
+                  SAMEBITS_FIELD(settings), SAMEBITS_FIELD(rank), SAMEBITS_FIELD(worker), SAMEBITS_FIELD(process),
+                  SAMEBITS_FIELD(revision), SAMEBITS_FIELD(pooled))
 };
 
 struct Frame {
@@ -61,6 +66,16 @@ struct Frame {
                   SAMEBITS_FIELD(library))
 };
 
+enum class SiteRole : std::uint8_t {
+  general,
+  split,          // splits a key
+  lanes,          // maps a function over the lanes of an array
+  dataset_map,    // maps a function over a dataset, one element at a time
+  parallel_map,   // or several at a time
+  parallel_loop,  // a loop whose iterations may overlap
+  listing,        // lists a folder
+};
+
 // A place in the program, declared before its first use. A scenario's call paths end at the enclosing graph function.
 struct Site {
   SiteId id = 0;
@@ -68,8 +83,9 @@ struct Site {
   std::vector<Frame> frames;  // innermost first
   bool backward = false;      // `op` is part of the gradient of `forward_op`, which ran at `frames`
   std::string forward_op;
+  SiteRole role = SiteRole::general;
   SAMEBITS_RECORD("site", SAMEBITS_FIELD(id), SAMEBITS_FIELD(op), SAMEBITS_FIELD(frames), SAMEBITS_FIELD(backward),
-                  SAMEBITS_FIELD(forward_op))
+                  SAMEBITS_FIELD(forward_op), SAMEBITS_FIELD(role))
 };
 
 struct Step {
@@ -78,6 +94,13 @@ struct Step {
 };
 
 enum class SeedSource : std::uint8_t { given, entropy, time, derived };
+
+enum class GeneratorKind : std::uint8_t {
+  object,  // holds a state, and the program or a library holds it
+  global,  // a library's default one
+  key,     // holds no state: a draw is a function of the key
+  kernel,  // belongs to one op, and starts again when the global seed is set
+};
 
 // A generator was created or seeded. Comes before the generator's draws.
 struct Seed {
@@ -89,8 +112,16 @@ struct Seed {
   std::string variant;  // which copy of a traced function owns the kernel: "plain", "taped", "higher-order"
   std::string owner;    // a name for messages: "stream 'dropout'", "key", "graph kernel", "eager kernel"
   std::uint32_t thread = 0;
+  GeneratorKind kind = GeneratorKind::object;
+  std::string library;  // the package that made or seeded it, unless the user's own code did
+  bool copied = false;  // its state is a copy of another's, or was put back
+  // Names the entropy behind it, for a replay that changes only that. 0 when a replay cannot.
+  std::uint64_t entropy_source = 0;
+  std::uint64_t sweep_point = 0;  // only in traces of revision 0: streams compare within one point
   SAMEBITS_RECORD("seed", SAMEBITS_FIELD(site), SAMEBITS_FIELD(generator), SAMEBITS_FIELD(family), SAMEBITS_FIELD(seed),
-                  SAMEBITS_FIELD(source), SAMEBITS_FIELD(variant), SAMEBITS_FIELD(owner), SAMEBITS_FIELD(thread))
+                  SAMEBITS_FIELD(source), SAMEBITS_FIELD(variant), SAMEBITS_FIELD(owner), SAMEBITS_FIELD(thread),
+                  SAMEBITS_FIELD(kind), SAMEBITS_FIELD(library), SAMEBITS_FIELD(copied), SAMEBITS_FIELD(entropy_source),
+                  SAMEBITS_FIELD(sweep_point))
 };
 
 // Counter-based generators give their key and the blocks read. Sequential ones give a digest of the state before the
@@ -109,6 +140,15 @@ struct Address {
 // `synthesis` a sample of a dataset that stores none and makes each from its index.
 enum class Purpose : std::uint8_t { general, initialization, order, seeding, synthesis };
 
+// What the producer saw of a draw that reads a part of the stream again.
+enum class Redraw : std::uint8_t {
+  none,
+  backward,   // a backward pass computes its forward pass again
+  rewound,    // the program put a saved state back within the step, and the same line drew again
+  same_call,  // a transformation runs the code again within one call: for a second gradient, a branch or a lane
+  untrained,  // a dataset made the element for no training step
+};
+
 struct Draw {
   SiteId site = 0;  // its `op` is the distribution
   Identity identity = 0;
@@ -121,14 +161,17 @@ struct Draw {
   bool host = false;            // drawn by the host language, outside any graph
   bool frozen = false;          // drawn while tracing; recorded again at each execution of the graph
   bool evaluation = false;
-  bool recomputation = false;  // repeats a forward pass in order to differentiate it
+  bool recomputation = false;  // `redraw` is not none; for readers that lack that field
   std::uint32_t thread = 0;
   Purpose purpose = Purpose::general;
+  Redraw redraw = Redraw::none;
+  std::uint64_t handle = 0;   // names it for a replay that perturbs it; 0 when a replay cannot
+  bool no_gradients = false;  // the framework's gradients were turned off
   SAMEBITS_RECORD("draw", SAMEBITS_FIELD(site), SAMEBITS_FIELD(identity), SAMEBITS_FIELD(generator),
                   SAMEBITS_FIELD(address), SAMEBITS_FIELD(value), SAMEBITS_FIELD(collision_bits),
                   SAMEBITS_FIELD(preview), SAMEBITS_FIELD(caller), SAMEBITS_FIELD(host), SAMEBITS_FIELD(frozen),
                   SAMEBITS_FIELD(evaluation), SAMEBITS_FIELD(recomputation), SAMEBITS_FIELD(thread),
-                  SAMEBITS_FIELD(purpose))
+                  SAMEBITS_FIELD(purpose), SAMEBITS_FIELD(redraw), SAMEBITS_FIELD(handle), SAMEBITS_FIELD(no_gradients))
 };
 
 enum class OpKind : std::uint8_t {
@@ -178,16 +221,32 @@ struct Batch {
                   SAMEBITS_FIELD(shuffled), SAMEBITS_FIELD(evaluation), SAMEBITS_FIELD(replayed))
 };
 
-// A variable's declaration, or a value written to it. A declaration without a first value has digest 0.
+enum class ResultKind : std::uint8_t {
+  variable,  // a parameter, or other state that training updates
+  output,    // a fitted model, a prediction, or what a compiled function gave
+  buffer,    // a model's state beside its parameters, as the program left it
+  printed,   // a line on either stream, or of a text file
+  saved,     // what a program stored: by value where the recorder knows the format, and otherwise the file's bytes
+};
+
+// A variable's declaration, a value written to it, or another result. A declaration without a first value has digest 0.
 struct Write {
   SiteId site = 0;
   Identity identity = 0;
   std::string variable;
   Value value;
   bool declaration = false;
-  bool incidental = false;  // printed or saved by a program: its result only if it has no other
+  bool incidental = false;  // left out of the run's digest if the run has variables
+  ResultKind kind = ResultKind::variable;
+  std::string label;            // the user's name for it, if `variable` is not
+  std::uint32_t optimizer = 0;  // counts from 1: the one that updated it
+  std::string text;             // of a printed line, with names that differ in each run masked
+  std::vector<double> exact;    // the numbers that the line shows rounded, where they are known
+  bool by_library = false;      // a library printed it, or native code wrote the file
   SAMEBITS_RECORD("write", SAMEBITS_FIELD(site), SAMEBITS_FIELD(identity), SAMEBITS_FIELD(variable),
-                  SAMEBITS_FIELD(value), SAMEBITS_FIELD(declaration), SAMEBITS_FIELD(incidental))
+                  SAMEBITS_FIELD(value), SAMEBITS_FIELD(declaration), SAMEBITS_FIELD(incidental), SAMEBITS_FIELD(kind),
+                  SAMEBITS_FIELD(label), SAMEBITS_FIELD(optimizer), SAMEBITS_FIELD(text), SAMEBITS_FIELD(exact),
+                  SAMEBITS_FIELD(by_library))
 };
 
 // One arm of a conditional. Arms with one `predicate` test the same value.
@@ -328,11 +387,18 @@ struct Checkpoint {
                   SAMEBITS_FIELD(stored), SAMEBITS_FIELD(state))
 };
 
+enum class GapKind : std::uint8_t {
+  general,
+  compiled,  // the inside of compiled code
+  serious,   // so much is unseen that the audit is incomplete
+};
+
 // Something that the producer could not observe.
 struct Gap {
   std::string what;
   std::string why;
-  SAMEBITS_RECORD("gap", SAMEBITS_FIELD(what), SAMEBITS_FIELD(why))
+  GapKind kind = GapKind::general;
+  SAMEBITS_RECORD("gap", SAMEBITS_FIELD(what), SAMEBITS_FIELD(why), SAMEBITS_FIELD(kind))
 };
 
 enum class Outcome : std::uint8_t { completed, stopped, script_error, device_error };
@@ -361,7 +427,7 @@ struct Trial {
   SAMEBITS_RECORD("trial", SAMEBITS_FIELD(site))
 };
 
-// The first time that a process read a file, or wrote it.
+// The first time that a process read a file or wrote it, and each time that it read one after writing it.
 struct File {
   SiteId site = 0;
   std::string path;  // absolute
@@ -369,7 +435,35 @@ struct File {
   SAMEBITS_RECORD("file", SAMEBITS_FIELD(site), SAMEBITS_FIELD(path), SAMEBITS_FIELD(written))
 };
 
+// The first time that a place read the clock or another gauge, such as the memory in use.
+struct ClockRead {
+  SiteId site = 0;
+  SAMEBITS_RECORD("clock_read", SAMEBITS_FIELD(site))
+};
+
+// A few strings that the program holds in the order of a set. Another hash seed may well give the same order.
+struct SmallSet {
+  std::vector<std::string> items;
+  std::string interpreter;
+  SAMEBITS_RECORD("small_set", SAMEBITS_FIELD(items), SAMEBITS_FIELD(interpreter))
+};
+
+// The ops and draws that follow run in this module of the model, which has the user's name. Empty outside any.
+struct Scope {
+  std::string module;
+  SAMEBITS_RECORD("scope", SAMEBITS_FIELD(module))
+};
+
+// A thread or a child process died of an exception, while the program went on.
+struct Crash {
+  std::string who;
+  std::string message;
+  std::string file;
+  std::uint32_t line = 0;
+  SAMEBITS_RECORD("crash", SAMEBITS_FIELD(who), SAMEBITS_FIELD(message), SAMEBITS_FIELD(file), SAMEBITS_FIELD(line))
+};
+
 using Event = std::variant<Header, Site, Step, Seed, Draw, Op, Batch, Write, Access, Branch, Metric, Probe, Placement,
-                           Broadcast, Checkpoint, Gap, End, Influence, Trial, File>;
+                           Broadcast, Checkpoint, Gap, End, Influence, Trial, File, ClockRead, SmallSet, Scope, Crash>;
 
 }  // namespace samebits::trace

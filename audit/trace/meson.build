@@ -3,7 +3,7 @@ has_xxh_dispatch = (cpp.has_header('xxh_x86dispatch.h', dependencies: xxhash_dep
   and cpp.has_function('XXH3_64bits_dispatch', dependencies: xxhash_dep))
 xxh_args = has_xxh_dispatch ? ['-DSAMEBITS_XXH_DISPATCH'] : []
 
-trace_lib = static_library('trace', 'digest.cpp', 'reader.cpp', 'writer.cpp',
+trace_lib = static_library('trace', 'digest.cpp', 'reader.cpp', 'upgrade.cpp', 'writer.cpp',
   cpp_args: xxh_args,
   include_directories: root_include,
   dependencies: [fmt_dep, xxhash_dep],

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "audit/trace/codec.h"
+#include "audit/trace/upgrade.h"
 
 namespace samebits::trace {
 namespace {
@@ -91,6 +92,7 @@ struct Reader::State {
           continue;
         }
         std::visit([this](auto& record) { decode(records, record); }, slots[tag]);
+        if (header.revision == 0) upgrade(header, slots[tag]);
         return &slots[tag];
       }
     } catch (const codec::Malformed&) {

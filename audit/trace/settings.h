@@ -1,14 +1,9 @@
 // What the settings in a trace's header mean.
 #pragma once
 
-#include <array>
-
 #include "audit/trace/events.h"
 
 namespace samebits::trace {
-
-// The settings that an audit varies, each named like its factor, the likeliest cause of a difference first.
-inline constexpr std::array kVariedSettings{"device", "mode", "threads", "hash-seed", "memory-fill"};
 
 // Runs that differ in such a setting are meant to differ.
 inline bool defines_experiment(std::string_view name) {

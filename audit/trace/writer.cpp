@@ -60,7 +60,9 @@ Writer::Writer(const std::filesystem::path& file, const Header& header) : state_
   codec::kMagic.copy(preamble.data(), codec::kMagic.size());
   std::memcpy(preamble.data() + codec::kMagic.size(), &kFormatVersion, sizeof kFormatVersion);
   state_->append({preamble.data(), preamble.size()});
-  write(header);
+  Header stamped = header;
+  stamped.revision = kRevision;
+  write(stamped);
   flush();
 }
 

@@ -10,9 +10,9 @@
 
 #include "audit/report/json.h"
 #include "audit/report/terminal.h"
-#include "src/data/error.h"
-#include "src/data/files.h"
-#include "src/data/text.h"
+#include "base/error.h"
+#include "base/files.h"
+#include "base/text.h"
 
 namespace samebits::bench {
 namespace {
@@ -258,20 +258,20 @@ std::vector<std::string> parts_of(const std::string& name) {
 }
 
 Results read_results(const std::filesystem::path& file) {
-  const std::string text = data::read_file(file);
+  const std::string text = base::read_file(file);
   const auto refusal = [&](std::string_view why) {
-    return data::Error(
+    return base::Error(
         fmt::format("{}: cannot read it as Google Benchmark's JSON: {}\n"
                     "A benchmark program writes that with --benchmark_out=FILE --benchmark_out_format=json.",
                     file.string(), why));
   };
   try {
-    Results results = results_in(data::decode_source(text));
+    Results results = results_in(base::decode_source(text));
     results.file = file.string();
     return results;
   } catch (const Damage& damage) {
     throw refusal(damage.what());
-  } catch (const data::TextError& error) {
+  } catch (const base::TextError& error) {
     throw refusal(error.what());
   } catch (const Json::exception& error) {
     // The library's message starts with its own code, and may end with a token of any length.

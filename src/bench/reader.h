@@ -26,7 +26,7 @@ struct Results {
   std::vector<Benchmark> benchmarks;                         // at least one, in the order of their registration
 };
 
-// Throws data::Error.
+// Throws base::Error.
 Results read_results(const std::filesystem::path& file);
 
 // The parts between slashes.

@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include "audit/trace/codec.h"
+#include "base/error.h"
+#include "base/files.h"
 #include "ops/backend.h"
-#include "src/data/error.h"
-#include "src/data/files.h"
 
 namespace samebits::capsule {
 namespace {
@@ -161,12 +161,12 @@ std::filesystem::path captured_file(const std::filesystem::path& folder, std::ui
 }
 
 Capsule read(const std::filesystem::path& file) {
-  const auto refusal = [&](std::string_view why) { return data::Error(fmt::format("{}: {}", file.string(), why)); };
+  const auto refusal = [&](std::string_view why) { return base::Error(fmt::format("{}: {}", file.string(), why)); };
   std::error_code ignored;  // reading reports a file that is missing
   if (std::filesystem::exists(file, ignored) && !std::filesystem::is_regular_file(file, ignored)) {
     throw refusal("not a capsule: it is no regular file");
   }
-  const std::string bytes = data::read_file(file);
+  const std::string bytes = base::read_file(file);
   if (!bytes.starts_with(kMagic)) throw refusal("not a capsule; `samebits audit --capsules DIR` writes them");
   if (bytes.size() < kBodyAt) throw refusal("the capsule is damaged: it is cut short");
   const auto version = number_at<std::uint32_t>(bytes, kMagic.size());
@@ -197,7 +197,7 @@ void write(const std::filesystem::path& file, const Capsule& capsule) {
   whole.raw(kMagic.data(), kMagic.size());
   whole.raw(&kFormatVersion, sizeof kFormatVersion);
   whole.put(trace::digest_text(body.bytes()));
-  data::write_file_atomically(file, std::string(whole.bytes()).append(body.bytes()));
+  base::write_file_atomically(file, std::string(whole.bytes()).append(body.bytes()));
 }
 
 }  // namespace samebits::capsule

@@ -52,7 +52,7 @@ struct Capsule {
 // Where a replay leaves the op of this identity, as it found it.
 std::filesystem::path captured_file(const std::filesystem::path& folder, std::uint64_t identity);
 
-// Both throw data::Error. What `read` gives is a valid call, whatever the file held.
+// Both throw base::Error. What `read` gives is a valid call, whatever the file held.
 Capsule read(const std::filesystem::path& file);
 void write(const std::filesystem::path& file, const Capsule& capsule);
 

@@ -4,9 +4,9 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/error.h"
 #include "src/bench/formats.h"
 #include "src/cli/options.h"
-#include "src/data/error.h"
 
 namespace samebits::cli {
 namespace {
@@ -34,7 +34,7 @@ std::vector<bench::Results> read_benchmark_runs(const Arguments& files, const Ou
   for (const std::string& file : files) {
     try {
       runs.push_back(bench::read_results(file));
-    } catch (const data::Error& error) {
+    } catch (const base::Error& error) {
       throw runner::InputError(error.what());
     }
     if (output.has_file() && output.replaces(file)) {

@@ -5,13 +5,13 @@
 
 #include <nlohmann/json.hpp>
 
+#include "audit/findings/wording.h"
 #include "audit/report/json.h"
-#include "audit/rules/wording.h"
+#include "base/error.h"
+#include "base/files.h"
 #include "ops/oracle.h"
 #include "src/cli/capsule.h"
 #include "src/cli/options.h"
-#include "src/data/error.h"
-#include "src/data/files.h"
 #include "src/runner/program_run.h"
 #include "src/runner/workspace.h"
 
@@ -45,7 +45,7 @@ struct CapsuleRequest {
 Capsule read_capsule(const fs::path& file) {
   try {
     return capsule::read(file);
-  } catch (const data::Error& error) {
+  } catch (const base::Error& error) {
     throw runner::InputError(error.what());
   }
 }
@@ -121,7 +121,7 @@ Json replay_own_op(const CapsuleRequest& request) {
 // The script beside the .npz came with it and is never run: samebits has its own copy.
 Json replay_torch_op(const CapsuleRequest& request) {
   fs::path archive = request.file;
-  if (!data::has_extension(archive, ".npz")) archive.replace_extension(".npz");
+  if (!base::has_extension(archive, ".npz")) archive.replace_extension(".npz");
   if (std::error_code error; !fs::is_regular_file(archive, error)) {
     throw runner::InputError(
         fmt::format("{}: {}", archive.string(), error ? error.message() : "it is no regular file"));
@@ -134,7 +134,7 @@ Json replay_torch_op(const CapsuleRequest& request) {
       .timeout = request.timeout};
   if (request.device) command.arguments.push_back("--device=" + *request.device);
   const runner::Exit exit = runner::run_command(command);
-  if (fs::exists(outcome_file)) return Json::parse(data::read_file(outcome_file));
+  if (fs::exists(outcome_file)) return Json::parse(base::read_file(outcome_file));
   if (exit.kind == runner::Exit::Kind::exited && exit.code == kExitBadInput) throw runner::InputError(exit.last_output);
   throw std::runtime_error(failure_of(exit) + "\n--python PATH names an interpreter with PyTorch and NumPy");
 }
@@ -196,7 +196,7 @@ int capsule_command(const Arguments& arguments) {
                 [&](const std::string& value) { request.timeout = parse_integer(value, 1); });
   request.file = parser.parse_operands(arguments, 1, 1, "one capsule").front();
 
-  const bool torch = data::has_extension(request.file, ".npz") || data::has_extension(request.file, ".py");
+  const bool torch = base::has_extension(request.file, ".npz") || base::has_extension(request.file, ".py");
   const Json outcome = torch ? replay_torch_op(request) : replay_own_op(request);
   output.write([&](std::ostream& out, const report::Style& style) {
     if (output.format == Format::json) {

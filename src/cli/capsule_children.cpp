@@ -1,10 +1,10 @@
 // The child processes that run a capsule's op: one replays it, and one shrinks it.
 #include <fmt/core.h>
 
+#include "base/files.h"
 #include "src/capsule/shrink.h"
 #include "src/cli/capsule.h"
 #include "src/cli/options.h"
-#include "src/data/files.h"
 #include "src/runner/capsules.h"
 
 namespace samebits::cli {
@@ -19,7 +19,7 @@ void stage(const fs::path& folder, const Capsule& capsule) {
     if (!capsule.inputs.synthetic[i]) own.push_back(std::to_string(i));
   }
   capsule::write(folder / fmt::format("{}{}", runner::kStagedStem, capsule::kExtension), capsule);
-  data::write_file_atomically(folder / runner::kOwnValuesFile, report::joined(own));
+  base::write_file_atomically(folder / runner::kOwnValuesFile, report::joined(own));
 }
 
 }  // namespace
@@ -50,7 +50,7 @@ int shrink_command(const Arguments& arguments) {
     stage(folder, capsule::shrink(capsule, trial));
     return kExitSuccess;
   }
-  data::write_file_atomically(folder / runner::kRefusalFile, "the fault did not show when the op ran on its own");
+  base::write_file_atomically(folder / runner::kRefusalFile, "the fault did not show when the op ran on its own");
   return kExitSuccess;
 }
 

@@ -4,9 +4,9 @@
 #include <nlohmann/json.hpp>
 
 #include "audit/report/json.h"
+#include "base/files.h"
 #include "ops/device.h"
 #include "src/cli/options.h"
-#include "src/data/files.h"
 #include "src/runner/devices.h"
 #include "src/runner/workspace.h"
 
@@ -106,7 +106,7 @@ std::vector<Capabilities> examine_in_child(std::int64_t timeout) {
       runner::run_command({.arguments = {runner::own_executable(), kExamineDevicesCommand, file}, .timeout = timeout});
   if (!exit.succeeded() || !std::filesystem::exists(file)) throw std::runtime_error(runner::driver_failure(exit));
   std::vector<Capabilities> devices;
-  for (const Json& device : Json::parse(data::read_file(file))) devices.push_back(capabilities_from(device));
+  for (const Json& device : Json::parse(base::read_file(file))) devices.push_back(capabilities_from(device));
   return devices;
 }
 
@@ -141,7 +141,7 @@ int devices_command(const Arguments& arguments) {
 int examine_devices_command(const Arguments& arguments) {
   Json list = Json::array();
   for (const ops::DeviceInfo& info : ops::list_devices()) list.push_back(json_of(examine(info)));
-  data::write_file_atomically(arguments.at(0), report::json_line(list));
+  base::write_file_atomically(arguments.at(0), report::json_line(list));
   return kExitSuccess;
 }
 
@@ -150,7 +150,7 @@ int list_devices_command(const Arguments& arguments) {
   for (const ops::DeviceInfo& info : ops::list_devices()) {
     if (info.id != "cpu") ids += info.id + '\n';
   }
-  data::write_file_atomically(arguments.at(0), ids);
+  base::write_file_atomically(arguments.at(0), ids);
   return kExitSuccess;
 }
 

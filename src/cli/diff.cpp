@@ -3,10 +3,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include "audit/findings/analysis.h"
 #include "audit/report/json.h"
 #include "audit/report/source.h"
 #include "audit/report/text.h"
-#include "audit/rules/analysis.h"
 #include "src/cli/options.h"
 
 namespace samebits::cli {
@@ -20,12 +20,12 @@ constexpr const char* kDiffHelp = R"(Usage: samebits diff [OPTIONS] A B
 Shows where two runs part, and why. A and B are trace files, or folders from `samebits run --trace`.
 Exits 1 if they differ, and 3 if they agree as far as a trace that is cut short goes.)";
 
-std::string_view verdict(const audit::Comparison& comparison) {
+std::string_view verdict(const audit::RunDiff& comparison) {
   if (!comparison.same) return "different";
   return comparison.cut_short ? "incomplete" : "same";
 }
 
-void write_text(std::ostream& out, const audit::Comparison& comparison, const report::Style& style) {
+void write_text(std::ostream& out, const audit::RunDiff& comparison, const report::Style& style) {
   for (const std::string& setting : comparison.differing_settings) {
     out << style.paint(Colour::dim, "setting differs:") << ' ' << report::printable(setting) << '\n';
   }
@@ -49,7 +49,7 @@ void write_text(std::ostream& out, const audit::Comparison& comparison, const re
   }
 }
 
-void write_json(std::ostream& out, const audit::Comparison& comparison) {
+void write_json(std::ostream& out, const audit::RunDiff& comparison) {
   Json findings = Json::array();
   for (const audit::Finding& finding : comparison.findings) findings.push_back(report::json_of(finding));
   report::write_document(out, {{"verdict", verdict(comparison)},
@@ -69,7 +69,7 @@ int diff_command(const Arguments& arguments) {
   add_output_options(parser, output);
   const Arguments paths = parser.parse_operands(arguments, 2, 2, "two traces");
   const runner::Traces left = runner::traces_at(paths[0]);
-  audit::Comparison comparison = audit::compare_runs(left, runner::traces_at(paths[1]));
+  audit::RunDiff comparison = audit::compare_runs(left, runner::traces_at(paths[1]));
   report::apply_allow_comments(comparison.findings);
   output.write([&](std::ostream& out, const report::Style& style) {
     if (output.format == Format::json) {

@@ -18,6 +18,13 @@ constexpr auto names_of(trace::Purpose) {
 constexpr auto names_of(trace::OpKind) {
   return std::array{"kernel", "allocation", "host-data", "statement", "arrival", "estimator", "compiled", "collective"};
 }
+constexpr auto names_of(trace::SiteRole) {
+  return std::array{"general", "split", "lanes", "dataset-map", "parallel-map", "parallel-loop", "listing"};
+}
+constexpr auto names_of(trace::GeneratorKind) { return std::array{"object", "global", "key", "kernel"}; }
+constexpr auto names_of(trace::Redraw) { return std::array{"none", "backward", "rewound", "same-call", "untrained"}; }
+constexpr auto names_of(trace::ResultKind) { return std::array{"variable", "output", "buffer", "printed", "saved"}; }
+constexpr auto names_of(trace::GapKind) { return std::array{"general", "compiled", "serious"}; }
 
 template <class T>
 Json convert(const T& value) {

@@ -5,7 +5,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "src/data/text.h"
+#include "base/text.h"
 #include "src/runner/options.h"
 
 namespace samebits::cli {
@@ -19,7 +19,7 @@ std::size_t parse_size(const std::string& text) {
   constexpr std::string_view kUnits = "bkmgt";
   double amount = 0;
   const char* end = text.data() + text.size();
-  const std::string unit = data::ascii_lowercase(data::trimmed({std::from_chars(text.data(), end, amount).ptr, end}));
+  const std::string unit = base::ascii_lowercase(base::trimmed({std::from_chars(text.data(), end, amount).ptr, end}));
   const std::size_t power = unit.empty() ? std::string_view::npos : kUnits.find(unit.front());
   const bool known = power != std::string_view::npos &&
                      (unit.size() == 1 || (power > 0 && (unit.substr(1) == "b" || unit.substr(1) == "ib")));

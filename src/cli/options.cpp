@@ -37,10 +37,15 @@ void add_param(const std::string& text, runner::RunSettings& settings) {
 
 void add_factors(const std::string& list, runner::AuditOptions& options) {
   Names known{"none"};
-  for (const runner::Factor& factor : runner::kFactors) known.emplace_back(factor.name);
+  std::vector<trace::Factor> factors;
+  for (const trace::FactorRow& row : trace::kFactors) {
+    if (!trace::can_be_chosen(row)) continue;
+    known.emplace_back(row.name);
+    factors.push_back(row.factor);
+  }
   if (!options.vary) options.vary.emplace();
   for (const std::string& name : split_list(list)) {
-    if (parse_choice(name, known, "factor") != 0) options.vary->push_back(name);
+    if (const std::size_t choice = parse_choice(name, known, "factor")) options.vary->push_back(factors[choice - 1]);
   }
 }
 

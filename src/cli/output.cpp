@@ -7,8 +7,8 @@
 #include <fstream>
 #include <iostream>
 
-#include "src/data/error.h"
-#include "src/data/files.h"
+#include "base/error.h"
+#include "base/files.h"
 #include "src/runner/console.h"
 #include "src/runner/options.h"
 
@@ -37,8 +37,8 @@ void append_to(const fs::path& stream, const Render& render) {
 
 void replace_file(const fs::path& file, const Render& render) {
   try {
-    data::write_file_atomically(file, [&](std::ostream& out) { render(out, {}); });
-  } catch (const data::Error& error) {
+    base::write_file_atomically(file, [&](std::ostream& out) { render(out, {}); });
+  } catch (const base::Error& error) {
     throw runner::InputError(error.what());
   }
 }
@@ -52,8 +52,8 @@ void Output::choose_file(const fs::path& file) {
   if (fs::is_directory(file, error)) fail(file, EISDIR);
   if (!is_stream(file) && access((fs::absolute(file).parent_path() / ".").c_str(), W_OK) != 0) fail(file, errno);
   // `--output train.lua`, where the report's name was forgotten, must not cost the script.
-  if (fs::exists(file, error) && (data::has_extension(file, ".lua") || data::has_extension(file, ".py") ||
-                                  data::has_extension(file, ".sbtrace"))) {
+  if (fs::exists(file, error) && (base::has_extension(file, ".lua") || base::has_extension(file, ".py") ||
+                                  base::has_extension(file, ".sbtrace"))) {
     throw runner::InputError(file.string() + ": a report will not replace a script or a trace");
   }
   file_ = file;

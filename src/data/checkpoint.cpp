@@ -6,8 +6,8 @@
 #include <bit>
 #include <cstring>
 
+#include "base/files.h"
 #include "src/data/byte_size.h"
-#include "src/data/files.h"
 
 namespace samebits::data {
 namespace {
@@ -43,8 +43,8 @@ class Cursor {
 
   std::string_view text() { return take(static_cast<std::size_t>(number())); }
 
-  Error damaged(std::string_view cause) const {
-    return Error(
+  base::Error damaged(std::string_view cause) const {
+    return base::Error(
         fmt::format("{}: the checkpoint is damaged ({}); restore a copy, or delete it", path_.string(), cause));
   }
 
@@ -88,16 +88,17 @@ void write_checkpoint(const std::filesystem::path& path, const Checkpoint& check
     put_text(out, {reinterpret_cast<const char*>(values.data()), values.size()});
   }
   put_number(out, checksum(out));
-  write_file_atomically(path, out);
+  base::write_file_atomically(path, out);
 }
 
 Checkpoint read_checkpoint(const std::filesystem::path& path) {
-  const std::string contents = read_file(path);
+  const std::string contents = base::read_file(path);
   const std::string_view bytes = contents;
-  if (!bytes.starts_with(kMagic)) throw Error(fmt::format("{}: this is not a samebits checkpoint", path.string()));
+  if (!bytes.starts_with(kMagic))
+    throw base::Error(fmt::format("{}: this is not a samebits checkpoint", path.string()));
   Cursor cursor(bytes.substr(kMagic.size()), path);
   if (const std::int64_t version = cursor.number(); version > kVersion) {
-    throw Error(
+    throw base::Error(
         fmt::format("{}: the checkpoint has format version {}, and this samebits reads up to version {}; upgrade it",
                     path.string(), version, kVersion));
   }
@@ -112,7 +113,7 @@ Checkpoint read_checkpoint(const std::filesystem::path& path) {
     try {
       checkpoint.tensors[name] = read_tensor(cursor);
     } catch (const ops::Error& error) {
-      throw Error(fmt::format("{}: {}", path.string(), error.what()));
+      throw base::Error(fmt::format("{}: {}", path.string(), error.what()));
     }
   }
   return checkpoint;

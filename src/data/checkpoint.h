@@ -8,8 +8,8 @@
 #include <map>
 #include <string>
 
+#include "base/error.h"
 #include "ops/tensor.h"
-#include "src/data/error.h"
 
 namespace samebits::data {
 

@@ -6,8 +6,8 @@
 #include <map>
 #include <span>
 
+#include "base/text.h"
 #include "src/data/csv_number.h"
-#include "src/data/text.h"
 
 namespace samebits::data {
 namespace {
@@ -167,7 +167,7 @@ std::string_view leading_lines(std::string_view text) {
 std::vector<Row> rows_before_fault(std::string_view sample, char delimiter, std::size_t first_line) {
   try {
     return split_rows(sample, delimiter, first_line);
-  } catch (const TextError& error) {
+  } catch (const base::TextError& error) {
     std::string_view rest = sample;
     for (std::size_t line = first_line; line < error.line; ++line) take_line(rest);
     return split_rows(sample.substr(0, sample.size() - rest.size()), delimiter, first_line);
@@ -187,9 +187,9 @@ bool is_one_column(std::string_view sample, std::size_t first_line, char delimit
   const bool named = options.header == true ||
                      (options.columns.size() == 1 && std::holds_alternative<std::string>(options.columns.front()));
   if (named || !std::all_of(first, lines.end(), is_split)) return true;
-  throw TextError(first->line,
-                  fmt::format("{} may be one number or two cells; give header = true for one column, or delimiter",
-                              excerpt(first->cell(0))));
+  throw base::TextError(
+      first->line, fmt::format("{} may be one number or two cells; give header = true for one column, or delimiter",
+                               base::excerpt(first->cell(0))));
 }
 
 char detect_delimiter(std::string_view text, std::size_t first_line, const CsvOptions& options) {
@@ -210,8 +210,8 @@ char detect_delimiter(std::string_view text, std::size_t first_line, const CsvOp
 
 // Excel's own way to name the delimiter: a first line such as "sep=;".
 std::optional<char> declared_delimiter(std::string_view text) {
-  std::string line = ascii_lowercase(take_line(text));
-  replace_all(line, "\"", "");
+  std::string line = base::ascii_lowercase(take_line(text));
+  base::replace_all(line, "\"", "");
   return line.size() == 5 && line.starts_with("sep=") ? std::optional<char>(line.back()) : std::nullopt;
 }
 
@@ -230,9 +230,9 @@ void check_widths(Layout& layout, std::size_t usual_width) {
     if (&row == &layout.rows.front() && !layout.header) hint = "; give skip if it is a title";
     if (&row == &layout.rows.back() && count < layout.width) hint = "; give skip_footer if it is a footer";
     const std::string other = layout.header ? fmt::format("the header on line {}", layout.header->line) : "the table";
-    throw TextError(
-        row.line, fmt::format("the row that starts with {} has {} cell{}, but {} has {}{}", excerpt(row.cell(0)), count,
-                              count == 1 ? "" : "s", other, layout.width, hint));
+    throw base::TextError(
+        row.line, fmt::format("the row that starts with {} has {} cell{}, but {} has {}{}", base::excerpt(row.cell(0)),
+                              count, count == 1 ? "" : "s", other, layout.width, hint));
   }
 }
 
@@ -243,14 +243,15 @@ void reject_numbered_header(const Layout& layout) {
     if (layout.rows[0].cell(column) != std::to_string(column)) return;
     if (layout.rows[1].cell(column).find_first_of(".,") == std::string_view::npos) return;
   }
-  throw TextError(layout.rows[0].line, "0, 1, ... may be names or values; give header = true or header = false");
+  throw base::TextError(layout.rows[0].line, "0, 1, ... may be names or values; give header = true or header = false");
 }
 
 void reject_total(const Row& last) {
   for (const char* word : {"total", "totals", "sum", "grand total"}) {
-    if (ascii_lowercase(last.cell(0)) != word) continue;
-    throw TextError(last.line, fmt::format("the last row, {}, looks like a sum; give skip_footer = 1 to leave it out",
-                                           excerpt(last.cell(0))));
+    if (base::ascii_lowercase(last.cell(0)) != word) continue;
+    throw base::TextError(last.line,
+                          fmt::format("the last row, {}, looks like a sum; give skip_footer = 1 to leave it out",
+                                      base::excerpt(last.cell(0))));
   }
 }
 
@@ -259,10 +260,10 @@ void reject_total(const Row& last) {
 std::vector<std::size_t> columns_named(const Row& header, std::string_view name) {
   std::vector<std::size_t> exact;
   std::vector<std::size_t> loose;
-  const std::wstring key = name_key(name);
+  const std::wstring key = base::name_key(name);
   for (std::size_t column = 0; column < header.cells.size(); ++column) {
     if (header.cells[column] == name) exact.push_back(column);
-    if (!key.empty() && name_key(header.cells[column]) == key) loose.push_back(column);
+    if (!key.empty() && base::name_key(header.cells[column]) == key) loose.push_back(column);
   }
   return exact.empty() ? loose : exact;
 }
@@ -285,7 +286,7 @@ Layout find_layout(std::string_view text, const CsvOptions& options) {
     if (!rows[i].comment && !title && !header_again) layout.rows.push_back(std::move(rows[i]));
   }
   layout.rows.resize(layout.rows.size() - std::min(options.skip_footer, layout.rows.size()));
-  if (layout.rows.empty()) throw TextError(0, header ? "it has a header but no rows" : "it has no rows");
+  if (layout.rows.empty()) throw base::TextError(0, header ? "it has a header but no rows" : "it has no rows");
   check_widths(layout, survey.width());
   if (!header && !options.header) reject_numbered_header(layout);
   if (options.skip_footer == 0) reject_total(layout.rows.back());

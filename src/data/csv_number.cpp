@@ -4,7 +4,7 @@
 #include <array>
 #include <charconv>
 
-#include "src/data/text.h"
+#include "base/text.h"
 
 namespace samebits::data {
 namespace {
@@ -30,14 +30,14 @@ void ungroup(std::string& text, char decimal) {
 bool is_missing(std::string_view cell) {
   static constexpr std::array<std::string_view, 12> kWords{"",     "?",    "na",   "n/a",  "nan", "-nan",
                                                            "null", "none", "#n/a", "<na>", "-",   "."};
-  return cell.size() <= 4 && std::ranges::find(kWords, ascii_lowercase(cell)) != kWords.end();
+  return cell.size() <= 4 && std::ranges::find(kWords, base::ascii_lowercase(cell)) != kWords.end();
 }
 
 std::optional<std::string> plain_number(std::string_view cell, char decimal) {
-  std::string text = ascii_lowercase(cell);
+  std::string text = base::ascii_lowercase(cell);
   if (text == "true" || text == "false") return text == "true" ? "1" : "0";
-  replace_all(text, "\u2212", "-");
-  replace_all(text, "\u2019", "'");
+  base::replace_all(text, "\u2212", "-");
+  base::replace_all(text, "\u2019", "'");
   const bool negative = text.starts_with('-');
   if (negative || text.starts_with('+')) text.erase(0, 1);
   if (text.empty() || text.starts_with('-') || text.starts_with("nan") || text.ends_with(',')) return std::nullopt;

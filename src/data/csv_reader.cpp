@@ -6,10 +6,10 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/files.h"
+#include "base/text.h"
 #include "src/data/csv_layout.h"
 #include "src/data/csv_number.h"
-#include "src/data/files.h"
-#include "src/data/text.h"
 
 namespace samebits::data {
 namespace {
@@ -19,7 +19,7 @@ using ops::DType;
 std::string list_of(std::span<const std::string> words) {
   constexpr std::size_t kMost = 20;
   std::string text;
-  for (std::size_t i = 0; i < std::min(words.size(), kMost); ++i) text += (i > 0 ? ", " : "") + excerpt(words[i]);
+  for (std::size_t i = 0; i < std::min(words.size(), kMost); ++i) text += (i > 0 ? ", " : "") + base::excerpt(words[i]);
   return words.size() > kMost ? text + ", ..." : text;
 }
 
@@ -28,18 +28,19 @@ std::size_t locate(const Layout& layout, const Column& column) {
   if (const auto* position = std::get_if<std::int64_t>(&column)) {
     const auto width = static_cast<std::int64_t>(layout.width);
     if (*position >= -width && *position < width) return (*position + width) % width;
-    throw TextError(line, fmt::format("there is no column {}: they count from 0 to {}", *position, width - 1));
+    throw base::TextError(line, fmt::format("there is no column {}: they count from 0 to {}", *position, width - 1));
   }
   const auto& name = std::get<std::string>(column);
-  if (!layout.header) throw TextError(line, fmt::format("there is no header to find column {} in", excerpt(name)));
+  if (!layout.header)
+    throw base::TextError(line, fmt::format("there is no header to find column {} in", base::excerpt(name)));
   const std::vector<std::size_t> found = columns_named(*layout.header, name);
   if (found.empty()) {
-    throw TextError(
-        line, fmt::format("there is no column {}; the header has {}", excerpt(name), list_of(layout.header->cells)));
+    throw base::TextError(line, fmt::format("there is no column {}; the header has {}", base::excerpt(name),
+                                            list_of(layout.header->cells)));
   }
   if (found.size() > 1) {
-    throw TextError(line, fmt::format("columns {} and {} are both named {}; choose by position", found[0], found[1],
-                                      excerpt(name)));
+    throw base::TextError(line, fmt::format("columns {} and {} are both named {}; choose by position", found[0],
+                                            found[1], base::excerpt(name)));
   }
   return found.front();
 }
@@ -122,7 +123,7 @@ class TableReader {
       for (const std::size_t column : columns_) add_cell(row, column, values);
       ++count;
     }
-    if (count == 0) throw TextError(0, "every row has a missing value, so none is left");
+    if (count == 0) throw base::TextError(0, "every row has a missing value, so none is left");
     CsvTable table{values.tensor(count, static_cast<std::int64_t>(columns_.size())), {}};
     for (const std::size_t column : columns_) {
       if (layout_.header) table.names.emplace_back(layout_.header->cell(column));
@@ -131,10 +132,10 @@ class TableReader {
   }
 
  private:
-  TextError fault(const Row& row, std::size_t column, std::string_view cause) const {
+  base::TextError fault(const Row& row, std::size_t column, std::string_view cause) const {
     const bool named = layout_.header && !layout_.header->cell(column).empty();
-    const std::string name = named ? excerpt(layout_.header->cell(column)) : std::to_string(column);
-    const std::string value = row.cell(column).empty() ? "the empty cell" : excerpt(row.cell(column));
+    const std::string name = named ? base::excerpt(layout_.header->cell(column)) : std::to_string(column);
+    const std::string value = row.cell(column).empty() ? "the empty cell" : base::excerpt(row.cell(column));
     return {row.line, fmt::format("{} in column {} {}", value, name, cause)};
   }
 
@@ -185,7 +186,8 @@ class TableReader {
     if (words == categories_.end()) return std::nullopt;
     const std::vector<std::string>& cells = words->second;
     auto found = std::ranges::find(cells, row.cell(column));
-    if (found == cells.end()) found = std::ranges::find(cells, ascii_lowercase(row.cell(column)), ascii_lowercase);
+    if (found == cells.end())
+      found = std::ranges::find(cells, base::ascii_lowercase(row.cell(column)), base::ascii_lowercase);
     return found == cells.end() ? std::nullopt : std::optional<std::size_t>(found - cells.begin());
   }
 
@@ -238,10 +240,10 @@ class TableReader {
 
 CsvTable read_csv(const std::filesystem::path& path, const CsvOptions& options) {
   try {
-    return TableReader(find_layout(decode_text(read_file(path)), options), options).read();
-  } catch (const TextError& error) {
+    return TableReader(find_layout(base::decode_text(base::read_file(path)), options), options).read();
+  } catch (const base::TextError& error) {
     const std::string line = error.line > 0 ? fmt::format(":{}", error.line) : "";
-    throw Error(fmt::format("{}{}: {}", path.string(), line, error.what()));
+    throw base::Error(fmt::format("{}{}: {}", path.string(), line, error.what()));
   }
 }
 

@@ -10,8 +10,8 @@
 #include <variant>
 #include <vector>
 
+#include "base/error.h"
 #include "ops/tensor.h"
-#include "src/data/error.h"
 
 namespace samebits::data {
 

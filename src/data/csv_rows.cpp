@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "src/data/text.h"
+#include "base/text.h"
 
 namespace samebits::data {
 namespace {
@@ -33,13 +33,13 @@ class Splitter {
   void add_line(std::string_view text, std::size_t number) {
     // A stray quote is harmless within a line. Across lines it would swallow rows.
     csv_set_opts(&parser_, within_row_ ? kStrict : kLenient);
-    if (!within_row_) row_ = {number, {}, is_comment(trimmed(text))};
+    if (!within_row_) row_ = {number, {}, is_comment(base::trimmed(text))};
     std::string line(text);
     if (!within_row_ && row_.comment) {
       line.erase(0, line.find('#') + 1);
-      replace_all(line, "\"", "");
+      base::replace_all(line, "\"", "");
     }
-    if (delimiter_ == kWideGap) replace_all(line, "  ", "\t");
+    if (delimiter_ == kWideGap) base::replace_all(line, "  ", "\t");
     if (merges_runs()) std::ranges::replace(line, '\t', delimiter_);
     line += '\n';
     within_row_ = true;
@@ -53,12 +53,12 @@ class Splitter {
 
  private:
   bool merges_runs() const { return delimiter_ == kBlanks || delimiter_ == kWideGap; }
-  TextError unclosed_quote() const { return {row_.line, "a quote that opens here is not closed"}; }
+  base::TextError unclosed_quote() const { return {row_.line, "a quote that opens here is not closed"}; }
 
   static void end_cell(void* text, std::size_t size, void* context) {
     auto& self = *static_cast<Splitter*>(context);
     if (text != nullptr) {
-      self.row_.cells.emplace_back(trimmed({static_cast<const char*>(text), size}));
+      self.row_.cells.emplace_back(base::trimmed({static_cast<const char*>(text), size}));
     } else if (!self.merges_runs()) {
       self.row_.cells.emplace_back();
     }

@@ -7,8 +7,8 @@
 #include <charconv>
 #include <cstring>
 
+#include "base/files.h"
 #include "src/data/byte_size.h"
-#include "src/data/files.h"
 
 namespace samebits::data {
 namespace {
@@ -46,7 +46,9 @@ struct Header {
   ops::Shape shape;
 };
 
-Error bad_header(std::string_view key) { return Error(fmt::format("the header has no readable '{}'", key)); }
+base::Error bad_header(std::string_view key) {
+  return base::Error(fmt::format("the header has no readable '{}'", key));
+}
 
 void skip_any(std::string_view& text, std::string_view characters) {
   text.remove_prefix(std::min(text.find_first_not_of(characters), text.size()));
@@ -62,16 +64,18 @@ std::string_view value_of(std::string_view header, std::string_view key) {
 }
 
 void parse_element(std::string_view text, Header& header) {
-  if (text.starts_with('[')) throw Error("it holds records; save each field as an array of its own");
+  if (text.starts_with('[')) throw base::Error("it holds records; save each field as an array of its own");
   if (!text.starts_with('\'') && !text.starts_with('"')) throw bad_header("descr");
   std::string_view code = text.substr(1, text.find(text.front(), 1) - 1);
   header.big_endian = code.starts_with('>');
   skip_any(code, "<>|=");
-  if (code.starts_with('O')) throw Error("it holds pickled objects, which are never loaded; save an array of numbers");
+  if (code.starts_with('O'))
+    throw base::Error("it holds pickled objects, which are never loaded; save an array of numbers");
   const auto* found = std::ranges::find(kElements, code, &Element::code);
   if (found == kElements.end()) {
-    throw Error(fmt::format("its dtype '{}' is not bool, an integer, or a float of 16, 32 or 64 bits; use astype first",
-                            code.substr(0, 16)));
+    throw base::Error(
+        fmt::format("its dtype '{}' is not bool, an integer, or a float of 16, 32 or 64 bits; use astype first",
+                    code.substr(0, 16)));
   }
   header.element = *found;
 }
@@ -88,18 +92,18 @@ ops::Shape parse_shape(std::string_view text) {
 }
 
 std::string_view take(std::string_view& bytes, std::size_t count) {
-  if (count > bytes.size()) throw Error("it is cut short within its header");
+  if (count > bytes.size()) throw base::Error("it is cut short within its header");
   const std::string_view taken = bytes.substr(0, count);
   bytes.remove_prefix(count);
   return taken;
 }
 
 Header take_header(std::string_view& bytes) {
-  if (bytes.starts_with("PK")) throw Error("it is a .npz archive; unzip it, and read the .npy files inside");
-  if (!bytes.starts_with(kNpyMagic)) throw Error("it is not a .npy file");
+  if (bytes.starts_with("PK")) throw base::Error("it is a .npz archive; unzip it, and read the .npy files inside");
+  if (!bytes.starts_with(kNpyMagic)) throw base::Error("it is not a .npy file");
   const int version = static_cast<unsigned char>(take(bytes, kNpyMagic.size() + 2)[kNpyMagic.size()]);
   if (version < 1 || version > kNewestVersion) {
-    throw Error(fmt::format("it has .npy version {}, and this samebits reads 1 to {}", version, kNewestVersion));
+    throw base::Error(fmt::format("it has .npy version {}, and this samebits reads 1 to {}", version, kNewestVersion));
   }
   std::uint32_t length = 0;
   const std::string_view length_bytes = take(bytes, version == 1 ? 2 : 4);
@@ -131,7 +135,7 @@ void convert_element(const char* from, const Header& header, std::span<char> to)
   std::copy_n(from, element.size, to.data());
   if (header.big_endian) std::reverse(to.data(), to.data() + element.size);
   const bool top_bit = (to[element.size - 1] & 0x80) != 0;
-  if (element.code == "u8" && top_bit) throw Error("it holds an unsigned value too large for int64");
+  if (element.code == "u8" && top_bit) throw base::Error("it holds an unsigned value too large for int64");
   if (element.code.front() == 'i' && top_bit) std::ranges::fill(to.subspan(element.size), '\xff');
   if (element.dtype == DType::boolean) to[0] = static_cast<char>(to[0] != 0);
 }
@@ -141,9 +145,9 @@ ops::Tensor parse_npy(std::string_view bytes) {
   const std::optional<std::size_t> needed = byte_size(header.shape, header.element.size);
   if (!needed) throw bad_header("shape");
   if (*needed != bytes.size()) {
-    throw Error(fmt::format("shape {} needs {} bytes of values, but there are {}: {}", ops::to_string(header.shape),
-                            *needed, bytes.size(),
-                            *needed > bytes.size() ? "it is cut short" : "was more than one array saved into it?"));
+    throw base::Error(fmt::format(
+        "shape {} needs {} bytes of values, but there are {}: {}", ops::to_string(header.shape), *needed, bytes.size(),
+        *needed > bytes.size() ? "it is cut short" : "was more than one array saved into it?"));
   }
   const std::int64_t count = ops::element_count(header.shape);
   const std::size_t size = ops::size_of(header.element.dtype);
@@ -158,11 +162,11 @@ ops::Tensor parse_npy(std::string_view bytes) {
 }  // namespace
 
 ops::Tensor read_npy(const std::filesystem::path& path) {
-  const std::string bytes = read_file(path);
+  const std::string bytes = base::read_file(path);
   try {
     return parse_npy(bytes);
   } catch (const std::runtime_error& error) {  // ours, or that of a shape which no tensor can have
-    throw Error(fmt::format("{}: {}", path.string(), error.what()));
+    throw base::Error(fmt::format("{}: {}", path.string(), error.what()));
   }
 }
 

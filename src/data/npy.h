@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
+#include "base/error.h"
 #include "ops/tensor.h"
-#include "src/data/error.h"
 
 namespace samebits::data {
 

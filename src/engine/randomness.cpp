@@ -86,6 +86,7 @@ std::uint64_t Randomness::address(const Node& node, std::span<const Value> input
     if (!is_new(seed.generator)) return seed.generator;
     seed.source = trace::SeedSource::derived;
     seed.owner = "key";
+    seed.kind = trace::GeneratorKind::key;
   }
   journal_.write(seed);
   return seed.generator;
@@ -113,7 +114,8 @@ std::uint64_t Randomness::address_kernel(const Node& node, const ops::Device& de
                                .seed = to_string(seeds),
                                .source = sample.seeds ? trace::SeedSource::given : trace::SeedSource::entropy,
                                .variant = eager ? "" : std::string(context.variant),
-                               .owner = eager ? "eager kernel" : "graph kernel"});
+                               .owner = eager ? "eager kernel" : "graph kernel",
+                               .kind = trace::GeneratorKind::kernel});
   }
   return kernel;
 }

@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "audit/rules/finding.h"
+#include "audit/findings/finding.h"
 #include "audit/trace/events.h"
 
 namespace samebits::gate {

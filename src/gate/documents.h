@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 
 #include "audit/report/json.h"
-#include "src/data/error.h"
-#include "src/data/files.h"
-#include "src/data/text.h"
+#include "base/error.h"
+#include "base/files.h"
+#include "base/text.h"
 #include "src/runner/options.h"
 
 namespace samebits::gate {
@@ -58,13 +58,13 @@ inline void read_document(const std::filesystem::path& file, const DocumentKind&
   };
   std::int64_t version = 0;
   try {
-    const Json json = Json::parse(data::decode_source(data::read_file(file)), shallow);
+    const Json json = Json::parse(base::decode_source(base::read_file(file)), shallow);
     const Json& member = json.at(kind.version_member);
     require(member.is_number_integer() && member > 0,
             fmt::format("its {} is no positive integer", kind.version_member));
     version = member.get<std::int64_t>();
     if (version <= kind.version) return read(json);
-  } catch (const data::Error& error) {
+  } catch (const base::Error& error) {
     throw runner::InputError(error.what());
   } catch (const std::exception& error) {
     throw runner::InputError(

@@ -45,11 +45,9 @@ bool ran_its_course(const report::RunRecord& run) {
 
 // Such an error is accepted with its finding.
 void excuse_explained_failures(TargetReport& report) {
-  const auto missing_device = [](const audit::NotChecked& gap) { return gap.why.starts_with("--require"); };
   const auto succeeded = [](const report::RunRecord& run) { return run.succeeded(); };
   if (std::all_of(report.runs.begin(), report.runs.end(), ran_its_course) &&
-      !std::all_of(report.runs.begin(), report.runs.end(), succeeded) &&
-      std::none_of(report.not_checked.begin(), report.not_checked.end(), missing_device)) {
+      !std::all_of(report.runs.begin(), report.runs.end(), succeeded) && !report.lacks_device) {
     report.incomplete = false;
   }
 }
@@ -224,7 +222,8 @@ TargetReport check(const Target& target, const Options& options, const Lock& loc
 
 TargetReport relock(const Target& target, const Options& options, Lock& changes) {
   runner::AuditOptions with_rerun = options.audit;
-  if (options.digests != Coverage::none && !with_rerun.varies("rerun")) with_rerun.vary->emplace_back("rerun");
+  if (options.digests != Coverage::none && !with_rerun.varies(trace::Factor::rerun))
+    with_rerun.vary->emplace_back(trace::Factor::rerun);
   Audited audited = audit_with_results(target, with_rerun);
   TargetReport& report = audited.report;
   if (report.bad_input) return report;

@@ -4,8 +4,8 @@
 #include <sys/file.h>
 
 #include "audit/report/terminal.h"
-#include "src/data/error.h"
-#include "src/data/files.h"
+#include "base/error.h"
+#include "base/files.h"
 #include "src/gate/documents.h"
 #include "src/runner/descriptor.h"
 
@@ -100,7 +100,7 @@ bool has_gone(const fs::path& file, const std::string& target, const std::string
   const std::string prefix = path_in_lock(file, folder);
   const bool inside = prefix == "." ? !target.starts_with("../") : target.starts_with(prefix + "/");
   // A command may end like a scenario's name, and a name with escapes is no path.
-  return inside && data::has_extension(target, ".lua") && target.find_first_of(" \\") == std::string::npos &&
+  return inside && base::has_extension(target, ".lua") && target.find_first_of(" \\") == std::string::npos &&
          !fs::exists(folder_of(file) / target);
 }
 
@@ -136,8 +136,8 @@ void update_lock(const fs::path& file, const Lock& changes, const std::vector<st
   for (const auto& [key, entry] : lock) targets.push_back(json_of(key, entry));
   const Json document{{"version", kLockVersion}, {"targets", targets}};
   try {
-    data::write_file_atomically(fs::weakly_canonical(fs::absolute(file)), document.dump(2) + "\n");
-  } catch (const data::Error& error) {
+    base::write_file_atomically(fs::weakly_canonical(fs::absolute(file)), document.dump(2) + "\n");
+  } catch (const base::Error& error) {
     throw runner::InputError(error.what());
   }
 }

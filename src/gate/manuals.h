@@ -1,7 +1,7 @@
 // The findings that the gate makes itself, explained as the rules are.
 #pragma once
 
-#include "audit/rules/analysis.h"
+#include "audit/findings/analysis.h"
 
 namespace samebits::gate {
 

@@ -31,7 +31,7 @@ void check_required_devices(const AuditOptions& options, report::TargetReport& r
     if (std::any_of(ids.begin(), ids.end(), [&](const std::string& id) { return is_device(id, wanted); })) continue;
     report.not_checked.push_back(
         {"device " + wanted, "--require asks for it, and it is missing; see `samebits devices`"});
-    report.incomplete = true;
+    report.incomplete = report.lacks_device = true;
   }
 }
 

@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
-#include "audit/rules/op_evidence.h"
+#include "audit/findings/op_evidence.h"
 #include "audit/trace/digest.h"
+#include "base/error.h"
+#include "base/files.h"
 #include "src/capsule/capsule.h"
-#include "src/data/error.h"
-#include "src/data/files.h"
 #include "src/runner/console.h"
 #include "src/runner/program_run.h"
 #include "src/runner/scenario_run.h"
@@ -112,9 +112,9 @@ void publish(const fs::path& folder, const fs::path& stem, audit::Finding& findi
     const fs::path staged = folder / fmt::format("{}{}", kStagedStem, extension);
     if (!fs::exists(staged)) continue;
     files.push_back(fmt::format("{}{}", stem.string(), extension));
-    data::write_file_atomically(files.back(), data::read_file(staged));
+    base::write_file_atomically(files.back(), base::read_file(staged));
   }
-  const std::string own = data::read_file(folder / kOwnValuesFile);
+  const std::string own = base::read_file(folder / kOwnValuesFile);
   finding.evidence_lines.push_back("capsule: " + audit::listed(files));
   finding.evidence_lines.push_back(
       own.empty() ? "its inputs are synthetic: it holds none of your values"
@@ -135,7 +135,7 @@ void write_capsule(const Target& target, const AuditOptions& options, const Subj
   }
   if (!is_staged(folder)) {
     const fs::path refusal = folder / kRefusalFile;
-    throw NoCapsule(fs::exists(refusal) ? data::read_file(refusal) : std::string(kNotReached));
+    throw NoCapsule(fs::exists(refusal) ? base::read_file(refusal) : std::string(kNotReached));
   }
   publish(folder, fs::path(*options.capsule_dir) / stem_of(target, finding, subject), finding);
 }
@@ -157,7 +157,7 @@ void add_capsules(const Target& target, const AuditOptions& options, report::Tar
       write_capsule(target, options, *subject, finding);
     } catch (const NoCapsule& reason) {
       report.not_checked.push_back({what, reason.what()});
-    } catch (const data::Error& error) {
+    } catch (const base::Error& error) {
       report.not_checked.push_back({what, error.what()});
       report.incomplete = true;
     }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -13,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "audit/trace/factors.h"
 #include "src/script/run_limits.h"
 
 namespace samebits::runner {
@@ -22,16 +22,7 @@ struct InputError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-struct Factor {
-  std::string_view name;
-  bool for_scenarios = false;
-  bool for_programs = false;
-};
-
-inline constexpr std::array kFactors{
-    Factor{"rerun", true, true},      Factor{"threads", true, true},    Factor{"mode", true, true},
-    Factor{"device", true, true},     Factor{"hash-seed", false, true}, Factor{"memory-fill", false, true},
-    Factor{"recording", false, true}, Factor{"resume", true, true},     Factor{"listing-order", false, true}};
+using trace::Factor;
 
 // Holds for every run of a target.
 struct RunSettings {
@@ -54,8 +45,8 @@ struct Cell {
 
 struct AuditOptions {
   RunSettings settings;
-  bool pictures = false;                         // gather the metrics for them
-  std::optional<std::vector<std::string>> vary;  // without it, all that apply
+  bool pictures = false;                    // gather the metrics for them
+  std::optional<std::vector<Factor>> vary;  // without it, all that apply
   std::vector<std::string> required_devices;
   std::optional<std::int64_t> resume_at;  // a program is stopped after this many steps
   std::optional<std::string> resume_command;
@@ -63,10 +54,8 @@ struct AuditOptions {
   std::function<void(const std::vector<std::filesystem::path>&)> on_plain_run;
   std::optional<std::string> capsule_dir;
 
-  bool names(std::string_view factor) const {
-    return vary && std::find(vary->begin(), vary->end(), factor) != vary->end();
-  }
-  bool varies(std::string_view factor) const { return !vary || names(factor); }
+  bool names(Factor factor) const { return vary && std::find(vary->begin(), vary->end(), factor) != vary->end(); }
+  bool varies(Factor factor) const { return !vary || names(trace::row_of(factor).chosen_by); }
 };
 
 }  // namespace samebits::runner

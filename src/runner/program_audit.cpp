@@ -33,18 +33,18 @@ class ProgramAudit {
                       "output: {{run_dir}} in the command, or $SAMEBITS_RUN_DIR.",
                       target_.name));
     }
-    log_.note_unvaried(options_, &Factor::for_programs);
+    log_.note_unvaried(options_, &trace::FactorRow::for_programs);
 
     const auto started = std::chrono::steady_clock::now();
-    ProgramRun first = new_run("baseline", {});
+    ProgramRun first = new_run(Factor::baseline, {});
     first.echo = Echo::to_stderr;
-    baseline_ = execute("baseline", first);
+    baseline_ = execute(Factor::baseline, first);
     if (!baseline_.record.succeeded()) {
       log_.leave_out("the other runs", "the baseline did not finish");
       return log_.finish();
     }
-    if (options_.varies("rerun")) std::this_thread::sleep_until(started + kClockTick);
-    vary("rerun", {});
+    if (options_.varies(Factor::rerun)) std::this_thread::sleep_until(started + kClockTick);
+    vary(Factor::rerun, {});
     if (rerun_differs()) {
       vary_memory_fill();
       log_.leave_out("threads, hash-seed, listing-order, mode, recording, resume",
@@ -58,7 +58,7 @@ class ProgramAudit {
  private:
   void check_usage() const {
     check_program_settings(options_.settings);
-    if (options_.names("resume") && !options_.resume_at) {
+    if (options_.names(Factor::resume) && !options_.resume_at) {
       throw InputError("--vary resume needs --resume-at STEP for a Python program");
     }
     if (options_.resume_at && options_.settings.max_steps && *options_.resume_at >= *options_.settings.max_steps) {
@@ -66,21 +66,21 @@ class ProgramAudit {
     }
   }
 
-  ProgramRun new_run(std::string_view factor, Environment changes) {
-    return {workspace_.new_folder(factor), workspace_.new_folder("run"), std::move(changes)};
+  ProgramRun new_run(Factor factor, Environment changes) {
+    return {workspace_.new_folder(trace::name_of(factor)), workspace_.new_folder("run"), std::move(changes)};
   }
 
-  RunSummary execute(const std::string& factor, const ProgramRun& run) {
-    show_progress(fmt::format("{}: run {} ({})", target_.name, log_.rows().size(), factor));
+  RunSummary execute(Factor factor, const ProgramRun& run) {
+    show_progress(fmt::format("{}: run {} ({})", target_.name, log_.rows().size(), trace::name_of(factor)));
     RunSummary summary = run_program(target_, options_.settings, run);
     log_.add(factor, log_.rows().empty() ? std::nullopt : std::optional(kFirstRun), summary.record,
              trace::trace_files(run.trace_dir));
-    const bool plain = factor == "baseline" || factor == "rerun";
+    const bool plain = factor == Factor::baseline || factor == Factor::rerun;
     if (plain && options_.on_plain_run) options_.on_plain_run(trace::trace_files(run.trace_dir));
     return summary;
   }
 
-  void vary(const std::string& factor, Environment changes) {
+  void vary(Factor factor, Environment changes) {
     if (options_.varies(factor)) execute(factor, new_run(factor, std::move(changes)));
   }
 
@@ -92,14 +92,15 @@ class ProgramAudit {
     return !findings.empty() && findings.front().severity == audit::Severity::error;
   }
 
-  void vary_memory_fill() { vary("memory-fill", {{"MALLOC_PERTURB_", "165"}, {"SAMEBITS_FILL", "1"}}); }
+  void vary_memory_fill() { vary(Factor::memory_fill, {{"MALLOC_PERTURB_", "165"}, {"SAMEBITS_FILL", "1"}}); }
 
   // A set of two items keeps its order under every second seed, so go on until each small set has had another.
   void vary_hash_seed() {
     auto unmoved = baseline_.small_sets;
     for (std::uint32_t offset = 1; offset <= kMostHashSeeds; ++offset) {
       const RunSummary run =
-          execute("hash-seed", new_run("hash-seed", {{"PYTHONHASHSEED", std::to_string(fixed_hash_seed() + offset)}}));
+          execute(Factor::hash_seed,
+                  new_run(Factor::hash_seed, {{"PYTHONHASHSEED", std::to_string(fixed_hash_seed() + offset)}}));
       std::erase_if(unmoved, [&](const auto& entry) {
         const auto twin = run.small_sets.find(entry.first);
         return twin == run.small_sets.end() || twin->second != entry.second;
@@ -109,23 +110,23 @@ class ProgramAudit {
   }
 
   void vary_other_factors() {
-    vary("threads", cell_environment({.threads = baseline_.record.threads == 1 ? 2 : 1}));
-    if (options_.varies("hash-seed")) vary_hash_seed();
-    if (baseline_.listed) vary("listing-order", {{"SAMEBITS_REVERSE_LISTINGS", "1"}});
+    vary(Factor::threads, cell_environment({.threads = baseline_.record.threads == 1 ? 2 : 1}));
+    if (options_.varies(Factor::hash_seed)) vary_hash_seed();
+    if (baseline_.listed) vary(Factor::listing_order, {{"SAMEBITS_REVERSE_LISTINGS", "1"}});
     vary_memory_fill();
     if (baseline_.compiled) {
-      vary("mode", cell_environment({.mode = "eager"}));
-    } else if (options_.names("mode")) {
+      vary(Factor::mode, cell_environment({.mode = "eager"}));
+    } else if (options_.names(Factor::mode)) {
       log_.leave_out("mode", "the program compiles and traces nothing");
     }
     // Only TensorFlow names devices so. A PyTorch program that asks for a GPU would fail without one.
     if (baseline_.record.device.starts_with("/device:")) {
-      vary("device", cell_environment({.device = "cpu"}));
-    } else if (options_.names("device")) {
+      vary(Factor::device, cell_environment({.device = "cpu"}));
+    } else if (options_.names(Factor::device)) {
       log_.leave_out("device", "the program has no TensorFlow device beside the CPU");
     }
-    if (options_.settings.record != "results") vary("recording", {{"SAMEBITS_RECORD", "results"}});
-    if (options_.varies("resume")) audit_resume();
+    if (options_.settings.record != "results") vary(Factor::recording, {{"SAMEBITS_RECORD", "results"}});
+    if (options_.varies(Factor::resume)) audit_resume();
   }
 
   void audit_resume() {
@@ -135,14 +136,14 @@ class ProgramAudit {
     }
     const std::int64_t steps = *options_.resume_at;
     show_progress(fmt::format("{}: stopping before step {}", target_.name, steps));
-    const ProgramRun first_part = new_run("stop", {{"SAMEBITS_MAX_STEPS", std::to_string(steps)}});
+    const ProgramRun first_part = new_run(Factor::resume, {{"SAMEBITS_MAX_STEPS", std::to_string(steps)}});
     const report::RunRecord stopped = run_program(target_, options_.settings, first_part).record;
     if (!stopped.succeeded()) {
-      log_.add("resume", kFirstRun, stopped, {});
+      log_.add(Factor::resume, kFirstRun, stopped, {});
     } else if (stopped.ending == report::Ending::completed) {
       log_.leave_out("resume", fmt::format("the program ends before step {}", steps));
     } else {
-      execute("resume", {workspace_.new_folder("resume"), first_part.run_dir, {}, options_.resume_command});
+      execute(Factor::resume, {workspace_.new_folder("resume"), first_part.run_dir, {}, options_.resume_command});
     }
   }
 

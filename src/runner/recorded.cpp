@@ -62,10 +62,12 @@ bool repeats(const Traces& run, const trace::Header& other) {
   });
 }
 
-std::vector<std::string> differing_factors(const trace::Header& a, const trace::Header& b) {
-  std::vector<std::string> factors;
-  for (const char* name : trace::kVariedSettings) {
-    if (trace::setting(a.settings, name) != trace::setting(b.settings, name)) factors.emplace_back(name);
+std::vector<Factor> differing_factors(const trace::Header& a, const trace::Header& b) {
+  std::vector<Factor> factors;
+  for (const trace::FactorRow& row : trace::kFactors) {
+    const std::string name(row.name);
+    if (row.in_header && trace::setting(a.settings, name) != trace::setting(b.settings, name))
+      factors.push_back(row.factor);
   }
   return factors;
 }
@@ -100,10 +102,11 @@ report::TargetReport audit_recorded(const Target& target, const AuditOptions& op
       return differing_factors(a, leader).size() < differing_factors(b, leader).size();
     });
     if (nearest == leaders.end()) {
-      log.add("baseline", std::nullopt, summarize(traces).record, traces);
+      log.add(Factor::baseline, std::nullopt, summarize(traces).record, traces);
     } else {
-      const std::vector<std::string> factors = differing_factors(*nearest, leader);
-      log.add(factors.empty() ? "rerun" : factors.front(), nearest - leaders.begin(), summarize(traces).record, traces);
+      const std::vector<Factor> factors = differing_factors(*nearest, leader);
+      log.add(factors.empty() ? Factor::rerun : factors.front(), nearest - leaders.begin(), summarize(traces).record,
+              traces);
     }
     leaders.push_back(leader);
   }

@@ -4,9 +4,9 @@
 
 #include <map>
 
+#include "audit/findings/op_evidence.h"
 #include "audit/report/source.h"
 #include "audit/report/terminal.h"
-#include "audit/rules/op_evidence.h"
 #include "src/runner/console.h"
 #include "src/runner/metric_history.h"
 
@@ -19,7 +19,7 @@ void record_abnormal_exit(const Exit& exit, report::RunRecord& record) {
   record.digest.clear();
 }
 
-std::size_t RunLog::add(std::string factor, std::optional<std::size_t> reference, report::RunRecord record,
+std::size_t RunLog::add(Factor factor, std::optional<std::size_t> reference, report::RunRecord record,
                         std::vector<std::filesystem::path> traces) {
   const std::size_t row = report_.runs.size();
   if (!traces.empty()) {
@@ -27,14 +27,14 @@ std::size_t RunLog::add(std::string factor, std::optional<std::size_t> reference
     row_of_run_.push_back(row);
     analysis_.reset();
   }
-  record.factor = std::move(factor);
+  record.factor = trace::name_of(factor);
   record.reference = reference;
   report_.runs.push_back(std::move(record));
   return row;
 }
 
 void RunLog::add_probes(std::size_t row, std::filesystem::path trace) {
-  runs_.push_back({"probe", run_of(row), {std::move(trace)}});
+  runs_.push_back({Factor::probe, run_of(row), {std::move(trace)}});
   row_of_run_.push_back(row);
   analysis_.reset();
 }
@@ -43,11 +43,12 @@ void RunLog::leave_out(std::string what, std::string why) {
   report_.not_checked.push_back({std::move(what), std::move(why)});
 }
 
-void RunLog::note_unvaried(const AuditOptions& options, bool Factor::*applies) {
+void RunLog::note_unvaried(const AuditOptions& options, bool trace::FactorRow::*applies) {
   std::vector<std::string> omitted;
-  for (const Factor& factor : kFactors) {
-    if (factor.*applies && !options.varies(factor.name)) omitted.emplace_back(factor.name);
-    if (!(factor.*applies) && options.names(factor.name)) {
+  for (const trace::FactorRow& factor : trace::kFactors) {
+    if (!trace::can_be_chosen(factor)) continue;
+    if (factor.*applies && !options.varies(factor.factor)) omitted.emplace_back(factor.name);
+    if (!(factor.*applies) && options.names(factor.factor)) {
       leave_out(std::string(factor.name),
                 fmt::format("this factor applies only to {}", factor.for_programs ? "Python programs" : "scenarios"));
     }

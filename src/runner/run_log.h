@@ -3,8 +3,8 @@
 
 #include <filesystem>
 
+#include "audit/findings/analysis.h"
 #include "audit/report/report.h"
-#include "audit/rules/analysis.h"
 #include "src/runner/options.h"
 #include "src/runner/process.h"
 
@@ -20,14 +20,14 @@ class RunLog {
   }
 
   // Gives the run's row. A run that failed makes the audit incomplete.
-  std::size_t add(std::string factor, std::optional<std::size_t> reference, report::RunRecord record,
+  std::size_t add(Factor factor, std::optional<std::size_t> reference, report::RunRecord record,
                   std::vector<std::filesystem::path> traces);
   // A replay of `row` that only answers probe requests, and has no row of its own.
   void add_probes(std::size_t row, std::filesystem::path trace);
 
   void leave_out(std::string what, std::string why);
   // Notes the factors that --vary leaves out, and those that it names although `applies` is false for them.
-  void note_unvaried(const AuditOptions& options, bool Factor::*applies);
+  void note_unvaried(const AuditOptions& options, bool trace::FactorRow::*applies);
   void reject(report::Failure cause);
 
   const std::vector<report::RunRecord>& rows() const { return report_.runs; }

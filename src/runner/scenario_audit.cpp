@@ -25,7 +25,7 @@ bool can_build_on(const report::RunRecord& record) {
 }
 
 struct Planned {
-  std::string factor;
+  Factor factor = Factor::baseline;
   std::optional<std::size_t> reference;  // in the plan
   ScenarioRun run;
   std::optional<fs::path> restore_from;
@@ -40,16 +40,16 @@ class ScenarioAudit {
       : file_(target.name), options_(options), log_(target.name, options) {}
 
   report::TargetReport perform() {
-    plan_.push_back({"baseline", std::nullopt, {.echo = Echo::to_stderr}});
-    if (options_.varies("threads")) vary(kBaseline, "threads").threads = 1;
+    plan_.push_back({Factor::baseline, std::nullopt, {.echo = Echo::to_stderr}});
+    if (options_.varies(Factor::threads)) vary(kBaseline, Factor::threads).threads = 1;
     plan_reruns_and_eager(kBaseline);
     execute_pending();
     if (reject_script_errors()) return log_.finish();
 
-    log_.note_unvaried(options_, &Factor::for_scenarios);
+    log_.note_unvaried(options_, &trace::FactorRow::for_scenarios);
     if (can_build_on(*plan_[kBaseline].record)) {
       audit_devices();
-      if (options_.varies("resume")) audit_resume();
+      if (options_.varies(Factor::resume)) audit_resume();
       answer_probe_requests();
       reject_script_errors();
     } else {
@@ -60,17 +60,17 @@ class ScenarioAudit {
 
  private:
   // Plans a copy of `reference`, for the caller to change in one factor.
-  ScenarioRun& vary(std::size_t reference, std::string factor) {
+  ScenarioRun& vary(std::size_t reference, Factor factor) {
     const ScenarioRun& base = plan_[reference].run;
-    Planned planned{std::move(factor), reference, {base.mode, base.device, base.threads}};
+    Planned planned{factor, reference, {base.mode, base.device, base.threads}};
     return plan_.emplace_back(std::move(planned)).run;
   }
 
   void plan_reruns_and_eager(std::size_t graph) {
-    if (options_.varies("rerun")) vary(graph, "rerun");
-    if (!options_.varies("mode")) return;
-    vary(graph, "mode").mode = "eager";
-    if (options_.varies("rerun")) vary(plan_.size() - 1, "rerun");
+    if (options_.varies(Factor::rerun)) vary(graph, Factor::rerun);
+    if (!options_.varies(Factor::mode)) return;
+    vary(graph, Factor::mode).mode = "eager";
+    if (options_.varies(Factor::rerun)) vary(plan_.size() - 1, Factor::rerun);
   }
 
   // Gives the run files of its own.
@@ -93,7 +93,7 @@ class ScenarioAudit {
       planned.skipped = reference.skipped || (reference.record && !can_build_on(*reference.record));
     }
     if (planned.skipped) return std::nullopt;
-    return prepare(planned.run, planned.restore_from, planned.factor);
+    return prepare(planned.run, planned.restore_from, trace::name_of(planned.factor));
   }
 
   void enter(Planned& planned) {
@@ -102,7 +102,7 @@ class ScenarioAudit {
     if (planned.reference && (!reference || !can_build_on(log_.rows()[*reference]))) return;
     std::vector<fs::path> traces;
     if (fs::exists(*planned.run.trace_file)) traces.push_back(*planned.run.trace_file);
-    const bool plain = !reference || (planned.factor == "rerun" && reference == kBaseline);
+    const bool plain = !reference || (planned.factor == Factor::rerun && reference == kBaseline);
     if (plain && options_.on_plain_run) options_.on_plain_run(traces);
     planned.row = log_.add(planned.factor, reference, *planned.record, std::move(traces));
   }
@@ -144,18 +144,18 @@ class ScenarioAudit {
   }
 
   void audit_devices() {
-    if (!options_.varies("device") && options_.required_devices.empty()) return;
+    if (!options_.varies(Factor::device) && options_.required_devices.empty()) return;
     const OpenClDevices& devices = opencl_devices(options_.settings.timeout);
     if (!devices.failure.empty()) {
-      log_.add("device", kBaseline,
+      log_.add(Factor::device, kBaseline,
                {.mode = "graph", .device = "opencl", .ending = Ending::device_error, .failure = {devices.failure}}, {});
     } else if (devices.ids.empty()) {
       log_.leave_out("device opencl", std::string(kNoOpenCl));
     }
     for (const std::string& id : devices.ids) {
-      if (!options_.varies("device") && !is_required(id)) continue;
+      if (!options_.varies(Factor::device) && !is_required(id)) continue;
       // Alone, because a race shows only while the device's threads really run side by side.
-      vary(kBaseline, "device").device = id;
+      vary(kBaseline, Factor::device).device = id;
       const std::size_t graph = plan_.size() - 1;
       execute_pending();
       plan_reruns_and_eager(graph);
@@ -167,7 +167,7 @@ class ScenarioAudit {
   std::optional<std::int64_t> step_to_stop_after() {
     RunSummary baseline = summarize({&*plan_[kBaseline].run.trace_file, 1});
     if (baseline.saves.empty()) {
-      if (options_.names("resume")) log_.leave_out("resume", "the script saves no checkpoint");
+      if (options_.names(Factor::resume)) log_.leave_out("resume", "the script saves no checkpoint");
       return std::nullopt;
     }
     std::erase_if(baseline.saves, [&](std::int64_t step) { return step < 0 || step >= baseline.last_step; });
@@ -187,11 +187,11 @@ class ScenarioAudit {
     const report::RunRecord stopped =
         scenario_result(first_part, run_command(scenario_command(file_, options_.settings, first_part))).record;
     if (!stopped.succeeded()) {
-      log_.add("resume", kBaseline, stopped, {});
+      log_.add(Factor::resume, kBaseline, stopped, {});
       return;
     }
 
-    Planned& resumed = plan_.emplace_back(Planned{"resume", kBaseline, {}, first_part.checkpoint_dir});
+    Planned& resumed = plan_.emplace_back(Planned{Factor::resume, kBaseline, {}, first_part.checkpoint_dir});
     const Exit exit = run_command(prepare(resumed.run, resumed.restore_from, "resume"));
     resumed.record = scenario_result(resumed.run, exit).record;
     executed_ = plan_.size();

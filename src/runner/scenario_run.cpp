@@ -4,7 +4,7 @@
 
 #include <fstream>
 
-#include "src/data/files.h"
+#include "base/files.h"
 #include "src/runner/run_log.h"
 
 namespace samebits::runner {
@@ -54,7 +54,7 @@ void check_trust(const Target& target, const RunSettings& settings) {
 }
 
 void refuse_links(const std::filesystem::path& path) {
-  if (const std::filesystem::path link = data::first_link(path); !link.empty()) {
+  if (const std::filesystem::path link = base::first_link(path); !link.empty()) {
     throw InputError(link.string() + ": --untrusted follows no link in a path that you name");
   }
 }

@@ -40,12 +40,12 @@ std::optional<trace::End> scan(trace::Reader& reader, RunSummary& summary, Metri
   while (const trace::Event* event = reader.next()) {
     if (const auto* op = std::get_if<trace::Op>(event)) {
       summary.compiled |= op->kind == trace::OpKind::compiled;
-      summary.listed |= op->kind == trace::OpKind::arrival && reader.site(op->site).op.starts_with("listing");
+      summary.listed |= op->kind == trace::OpKind::arrival && reader.site(op->site).role == trace::SiteRole::listing;
       if (op->kind == trace::OpKind::statement && reader.site(op->site).op.starts_with("set-order ")) {
         summary.small_sets.try_emplace(op->identity, op->output.digest);
       }
     } else if (const auto* gap = std::get_if<trace::Gap>(event)) {
-      summary.compiled |= gap->what.starts_with("compiled");
+      summary.compiled |= gap->kind == trace::GapKind::compiled;
     } else if (const auto* step = std::get_if<trace::Step>(event)) {
       summary.last_step = std::max(summary.last_step, step->step);
     } else if (const auto* checkpoint = std::get_if<trace::Checkpoint>(event)) {

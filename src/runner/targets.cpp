@@ -8,7 +8,7 @@
 
 #include "audit/report/terminal.h"
 #include "audit/trace/reader.h"
-#include "src/data/files.h"
+#include "base/files.h"
 #include "src/runner/options.h"
 #include "src/runner/recorded.h"
 
@@ -27,7 +27,7 @@ std::vector<fs::path> files_below(const fs::path& folder, std::string_view exten
   for (fs::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
     if (entry->path().filename().string().starts_with('.')) {
       entry.disable_recursion_pending();
-    } else if (data::has_extension(entry->path(), extension) && !entry->is_directory()) {
+    } else if (base::has_extension(entry->path(), extension) && !entry->is_directory()) {
       files.push_back(entry->path());
     }
   }
@@ -61,11 +61,11 @@ class TargetFinder {
 
   void add_file(const std::string& path) {
     if (!fs::is_regular_file(path)) throw InputError(path + ": not a regular file, and a target is read several times");
-    if (data::has_extension(path, ".lua")) {
+    if (base::has_extension(path, ".lua")) {
       targets_.push_back({Target::Kind::scenario, path});
-    } else if (data::has_extension(path, ".py")) {
+    } else if (base::has_extension(path, ".py")) {
       targets_.push_back({Target::Kind::program, path});
-    } else if (data::has_extension(path, trace::kExtension) || is_trace(path)) {
+    } else if (base::has_extension(path, trace::kExtension) || is_trace(path)) {
       add_recording(targets_, path, {path});
     } else {
       throw InputError(path + ": not a .lua scenario, a .py script or a trace; a command goes after `--`");

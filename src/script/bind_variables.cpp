@@ -1,7 +1,7 @@
 // Variables, and the checkpoints that store them.
 #include <fmt/core.h>
 
-#include "src/data/error.h"
+#include "base/error.h"
 #include "src/script/binding.h"
 
 namespace samebits::script {
@@ -62,7 +62,7 @@ int save_checkpoint(lua_State* lua, Host& host) {
   }
   try {
     host.loop().save(to_string(lua, 1), variables, host.here(lua, "save"));
-  } catch (const data::Error& error) {
+  } catch (const base::Error& error) {
     throw trace::Error(error.what());  // a full disk is no fault of the script
   }
   return 0;

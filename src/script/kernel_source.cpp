@@ -7,7 +7,7 @@
 #include <set>
 #include <sstream>
 
-#include "src/data/text.h"
+#include "base/text.h"
 #include "src/script/host.h"
 #include "src/script/readable_path.h"
 
@@ -21,7 +21,7 @@ constexpr std::string_view kIncludeError = "error a kernel can include only file
 // The name in a line `#include "NAME"`; empty for any other line.
 std::string included_name(std::string_view line) {
   for (const std::string_view token : {"#", "include", "\""}) {
-    line = data::trimmed(line);
+    line = base::trimmed(line);
     if (!line.starts_with(token)) return "";
     line.remove_prefix(token.size());
   }

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "src/data/files.h"
+#include "base/files.h"
 #include "src/script/host.h"
 
 namespace samebits::script {
@@ -32,7 +32,7 @@ bool may_read_inside(const RunOptions& options, const fs::path& path, const fs::
 
 // A path that the user named may lie in the stranger's checkout, where a link could lead anywhere.
 void check_named_path(const RunOptions& options, const fs::path& path) {
-  if (const fs::path link = data::first_link(path); options.limits.untrusted && !link.empty()) {
+  if (const fs::path link = base::first_link(path); options.limits.untrusted && !link.empty()) {
     throw ScriptError(link.string() + ": --untrusted follows no link in a path that you name");
   }
 }

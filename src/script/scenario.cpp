@@ -1,6 +1,6 @@
 #include "src/script/scenario.h"
 
-#include "src/data/text.h"
+#include "base/text.h"
 #include "src/script/binding.h"
 #include "src/script/library.h"
 #include "src/script/watchdog.h"
@@ -48,7 +48,7 @@ void load_and_run(lua_State* lua, Host& host) {
   open_standard_libraries(lua);
   open_sb(lua, host);
   const std::string script = read_script(host.options.file);
-  if (data::trimmed(script).empty()) throw ScriptError("the file is empty");
+  if (base::trimmed(script).empty()) throw ScriptError("the file is empty");
   if (!host.sources.load(lua, script, host.options.file, "", false)) lua_error(lua);
   lua_call(lua, 0, 0);
   host.loop().end_step();

@@ -6,9 +6,9 @@
 #include <charconv>
 
 #include "audit/trace/digest.h"
-#include "src/data/error.h"
-#include "src/data/files.h"
-#include "src/data/text.h"
+#include "base/error.h"
+#include "base/files.h"
+#include "base/text.h"
 
 namespace samebits::script {
 namespace {
@@ -139,9 +139,9 @@ Position Sources::running_position(lua_State* lua) const {
 
 std::string read_source(const std::filesystem::path& file) {
   try {
-    return data::decode_source(data::read_file(file));
-  } catch (const data::TextError& error) {
-    throw data::Error(fmt::format("{}: {}", file.string(), error.what()));
+    return base::decode_source(base::read_file(file));
+  } catch (const base::TextError& error) {
+    throw base::Error(fmt::format("{}: {}", file.string(), error.what()));
   }
 }
 

@@ -62,7 +62,7 @@ class Sources {
   std::unordered_map<const char*, const Chunk*> by_source_;
 };
 
-// A source file's text, however it was saved; for a script, without its #! line. Both throw data::Error.
+// A source file's text, however it was saved; for a script, without its #! line. Both throw base::Error.
 std::string read_source(const std::filesystem::path& file);
 std::string read_script(const std::filesystem::path& file);
 

@@ -22,7 +22,7 @@ class Checkpoints : public Scratch {
 
   std::string sample_bytes() const {
     write_checkpoint(folder_ / "sample", sample());
-    return read_file(folder_ / "sample");
+    return base::read_file(folder_ / "sample");
   }
 
   std::string refusal(const std::string& bytes) const {

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
+#include "base/files.h"
 #include "ops/tensor.h"
-#include "src/data/error.h"
-#include "src/data/files.h"
 
 namespace samebits::data {
 
@@ -23,7 +23,7 @@ class Scratch : public testing::Test {
   }
 
   std::filesystem::path file(const std::string& name, std::string_view contents) const {
-    write_file_atomically(folder_ / name, contents);
+    base::write_file_atomically(folder_ / name, contents);
     return folder_ / name;
   }
 
@@ -40,7 +40,7 @@ template <class Action>
 std::string error_of(Action action) {
   try {
     action();
-  } catch (const Error& error) {
+  } catch (const base::Error& error) {
     return error.what();
   }
   return "no error";

@@ -5,7 +5,7 @@
 #include <map>
 #include <random>
 
-#include "src/data/files.h"
+#include "base/files.h"
 #include "tests/fuzz/readers.h"
 
 namespace samebits::fuzz {
@@ -15,7 +15,7 @@ std::map<std::string, std::string> corpus(const Reader& reader, std::string_view
   std::map<std::string, std::string> files;
   for (const auto& entry : std::filesystem::directory_iterator(std::filesystem::path(SAMEBITS_CORPUS) / reader.name)) {
     const std::string name = entry.path().filename();
-    if (name.starts_with(prefix)) files[name] = data::read_file(entry.path());
+    if (name.starts_with(prefix)) files[name] = base::read_file(entry.path());
   }
   return files;
 }

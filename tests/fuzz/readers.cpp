@@ -6,10 +6,10 @@
 #include <fstream>
 #include <sstream>
 
+#include "audit/findings/analysis.h"
 #include "audit/report/formats.h"
 #include "audit/report/json.h"
 #include "audit/report/text.h"
-#include "audit/rules/analysis.h"
 #include "audit/trace/codec.h"
 #include "audit/trace/reader.h"
 #include "src/capsule/trial.h"
@@ -119,7 +119,7 @@ bool accepts_capsule(std::string bytes) {
   capsule::Capsule read;
   try {
     read = capsule::read(saved("op.sbcapsule", bytes));
-  } catch (const data::Error&) {
+  } catch (const base::Error&) {
     return false;
   }
   read.device = "cpu";
@@ -134,7 +134,7 @@ bool accepts_data(Read read) {
   try {
     read();
     return true;
-  } catch (const data::Error&) {
+  } catch (const base::Error&) {
     return false;
   }
 }

@@ -59,7 +59,7 @@ TEST_F(Draws, DeliberateRepeatsAreSilent) {
     for (int step = 0; step < 3; ++step) {
       trace::Draw draw = run.draw(4, state(1));
       draw.evaluation = kind == 0;
-      draw.recomputation = kind == 1 && step > 0;
+      if (kind == 1 && step > 0) draw.redraw = trace::Redraw::backward;
       if (kind == 2) draw.purpose = Purpose::initialization;
       run.step(step);
       if (kind == 3) run.add(trace::Trial{});
@@ -75,6 +75,7 @@ TEST_F(Draws, AKeyThatIsSplitAndDrawnFromIsAWarningOnlyIfThatRecurs) {
     for (int step = 0; step < steps; ++step) {
       run.step(step);
       for (const std::uint32_t line : {2, 3}) {
+        run.site("split", line, trace::SiteRole::split);
         trace::Draw split = run.draw(line, blocks(step + 1), "split");
         split.purpose = Purpose::seeding;
         run.add(split);
@@ -292,18 +293,18 @@ TEST_F(State, BroadcastsAreJudgedByTheirBatchAxes) {
 }
 
 TEST_F(State, ParallelDrawsWarnInALoopAndNeedAWitnessInAMap) {
-  const auto run = [](const std::string& caller, trace::Digest loss) {
+  const auto run = [](trace::SiteRole caller, trace::Digest loss) {
     Synthetic made = Synthetic::python();
     trace::Draw draw = made.draw(3, {1, 0, 0, 4});
-    draw.caller = made.site(caller, 7);
+    draw.caller = made.site("call", 7, caller);
     return made.step(0).add(draw).metric(loss);
   };
-  EXPECT_THAT(alone({run("call", 1)}), IsEmpty());
-  EXPECT_THAT(alone({run("parallel loop", 1)}), ElementsAre("warning unstable-input:3"));
-  const Synthetic map = run("parallel map", 1);
-  EXPECT_THAT(against(map, "rerun", map), ElementsAre("note unstable-input:3"));
-  for (const char* factor : {"rerun", "threads"}) {
-    EXPECT_THAT(against(map, factor, run("parallel map", 2)), ElementsAre("error unstable-input:3"));
+  EXPECT_THAT(alone({run(trace::SiteRole::general, 1)}), IsEmpty());
+  EXPECT_THAT(alone({run(trace::SiteRole::parallel_loop, 1)}), ElementsAre("warning unstable-input:3"));
+  const Synthetic map = run(trace::SiteRole::parallel_map, 1);
+  EXPECT_THAT(against(map, Factor::rerun, map), ElementsAre("note unstable-input:3"));
+  for (const Factor factor : {Factor::rerun, Factor::threads}) {
+    EXPECT_THAT(against(map, factor, run(trace::SiteRole::parallel_map, 2)), ElementsAre("error unstable-input:3"));
   }
 }
 

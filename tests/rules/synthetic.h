@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "audit/rules/analysis.h"
+#include "audit/findings/analysis.h"
 #include "audit/trace/writer.h"
 
 namespace samebits::audit {
@@ -33,9 +33,10 @@ class Synthetic {
     return made;
   }
 
-  trace::SiteId site(const std::string& op, std::uint32_t line) {
+  trace::SiteId site(const std::string& op, std::uint32_t line, trace::SiteRole role = trace::SiteRole::general) {
     const auto [entry, added] = sites_.try_emplace({op, line}, static_cast<trace::SiteId>(sites_.size() + 1));
-    if (added) add(trace::Site{.id = entry->second, .op = op, .frames = {{.file = "train", .line = line}}});
+    if (added)
+      add(trace::Site{.id = entry->second, .op = op, .frames = {{.file = "train", .line = line}}, .role = role});
     return entry->second;
   }
 
@@ -88,7 +89,7 @@ class Synthetic {
 };
 
 struct SyntheticRun {
-  std::string factor;
+  Factor factor = Factor::baseline;
   std::vector<Synthetic> processes;
   std::size_t reference = 0;
 };
@@ -124,9 +125,11 @@ class RulesTest : public testing::Test {
     }
     return found;
   }
-  std::vector<std::string> alone(const std::vector<Synthetic>& processes) { return audit({{"baseline", processes}}); }
-  std::vector<std::string> against(const Synthetic& baseline, const std::string& factor, const Synthetic& varied) {
-    return audit({{"baseline", {baseline}}, {factor, {varied}}});
+  std::vector<std::string> alone(const std::vector<Synthetic>& processes) {
+    return audit({{Factor::baseline, processes}});
+  }
+  std::vector<std::string> against(const Synthetic& baseline, Factor factor, const Synthetic& varied) {
+    return audit({{Factor::baseline, {baseline}}, {factor, {varied}}});
   }
 
   Analysis analysis_;

@@ -9,7 +9,7 @@ from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.generators import RESTORED, Generator, Origin, sequential
 from samebits.recorder.hooks import Function, wrap
-from samebits.recorder.native import Purpose, SeedSource
+from samebits.recorder.native import GeneratorKind, Purpose, SeedSource
 
 _WHAT = "draws of NumPy"
 _NOT_DRAWS = ("seed", "get_state", "set_state", "spawn")
@@ -41,7 +41,11 @@ class _NumpyRandom:
         self._recorder, self._generators = recorder, recorder.generators
         self._module = sys.modules["numpy.random"]
         self._global = self._module.mtrand._rand
-        self._by_id = {id(_bit_generator(self._global)): Generator("numpy", "NumPy's global generator", Origin())}
+        self._by_id = {
+            id(_bit_generator(self._global)): Generator(
+                "numpy", "NumPy's global generator", Origin(), kind=GeneratorKind.GLOBAL
+            )
+        }
         self._entropies: dict[int, Origin] = {}
 
     def install(self) -> None:

@@ -9,7 +9,7 @@ from samebits.recorder import sites
 from samebits.recorder.core import Recorder
 from samebits.recorder.generators import RESTORED, Generator, Origin, sequential
 from samebits.recorder.hooks import Function, wrap
-from samebits.recorder.native import MASK, Address, Purpose
+from samebits.recorder.native import MASK, Address, GeneratorKind, Purpose
 
 _WHAT = "draws of the random module"
 _NOT_DRAWS = ("seed", "getstate", "setstate")
@@ -31,7 +31,7 @@ def _is_the_programs(name: str, system: bool) -> bool:
 class _Random:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder, self._generators = recorder, recorder.generators
-        self._global = Generator("random", "the random module's global generator", Origin())
+        self._global = Generator("random", "the random module's global generator", Origin(), kind=GeneratorKind.GLOBAL)
         self._by_id = {id(_GLOBAL): self._global}
         self._system = Generator("random", "a SystemRandom", Origin())
 

@@ -5,14 +5,13 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from samebits.recorder import intent, values
-from samebits.recorder.native import Address, Purpose, SeedSource, Value
+from samebits.recorder.journal import Journal
+from samebits.recorder.native import Address, GeneratorKind, Purpose, Redraw, SeedSource, Value
 from samebits.recorder.sites import Site
-
-if TYPE_CHECKING:
-    from samebits.recorder.core import Recorder
+from samebits.recorder.steps import Steps
 
 T = TypeVar("T")
 
@@ -43,7 +42,10 @@ RESTORED = Origin(seed="a saved state", source=SeedSource.GIVEN)
 class Generator:
     _numbers = itertools.count(1)
 
-    def __init__(self, family: str, owner: str, origin: Origin, variant: str = "") -> None:
+    def __init__(
+        self, family: str, owner: str, origin: Origin, variant: str = "", kind: GeneratorKind = GeneratorKind.OBJECT
+    ) -> None:
+        self.kind = kind
         self.id = next(self._numbers)
         self.family, self.owner, self.origin, self.variant = family, owner, origin, variant
         self.announced_in: object = None
@@ -66,8 +68,8 @@ def _is_clock_reading(seed: object) -> bool:
 
 
 class Generators:
-    def __init__(self, recorder: "Recorder") -> None:
-        self._recorder = recorder
+    def __init__(self, journal: Journal, steps: Steps) -> None:
+        self._journal = journal
         self._saved: dict[int, Origin] = {}
         # What was drawn in this step since the program took a copy of a state, and whether it has put one back.
         self._replayable: set[tuple[object, ...]] | None = None
@@ -77,8 +79,8 @@ class Generators:
         self._prepared: set[tuple[object, ...]] = set()  # what jobs have drawn before loading their checkpoint
         self.unseeded_sites: set[Site] = set()  # in the user's own code
         self.backward_passes: set[Site] = set()
-        recorder.on_finish.append(self._note_validation)
-        recorder.steps.on_step.append(self._on_step)
+        journal.on_finish.append(self._note_validation)
+        steps.on_step.append(self._on_step)
         self._last_parent: Origin | None = None
         self.latest_steps: dict[Site, int] = {}  # at which each site drew
         # Digests of the global generators' states, by name, for checkpoints.
@@ -97,7 +99,7 @@ class Generators:
         return again
 
     def _prepares_again(self, site: Site, address: Address) -> bool:
-        if self._recorder.steps.current >= 0 or not intent.prepares_job(site):
+        if self._journal.step >= 0 or not intent.prepares_job(site):
             return False
         key = address, site.op, site.line
         again = key in self._prepared
@@ -105,17 +107,17 @@ class Generators:
         return again
 
     def _note_validation(self) -> None:
-        recorder = self._recorder
-        if recorder.trace.worker < 0 and _STAGED.isdisjoint(recorder.details):
+        journal = self._journal
+        if journal.trace.worker < 0 and _STAGED.isdisjoint(journal.details):
             training = [frame for site in self.backward_passes for frame in site.frames if not frame.library]
             for site in list(self.latest_steps):
                 if intent.only_reported(site, training):
-                    recorder.trace.emit("influence", site=site, loss=False)
+                    journal.trace.emit("influence", site=site, loss=False)
 
     def origin(self, seed: object, derived: bool = False) -> Origin:
         """Of a generator that is being seeded here; None asks the system for entropy."""
-        context = self._recorder.context
-        site: Site | None = self._recorder.sites.here("seed")
+        context = self._journal.context
+        site: Site | None = self._journal.sites.here("seed")
         if seed is None:
             return Origin(site, "", SeedSource.ENTROPY, context.thread)
         source = SeedSource.TIME if _is_clock_reading(seed) else SeedSource.GIVEN
@@ -129,30 +131,30 @@ class Generators:
 
     def _setting(self) -> str:
         """Only for programs without an optimizer, since there a new model shows where a sweep goes on."""
-        details = self._recorder.details
-        if self._recorder.steps.current >= 0 or not _STAGED.isdisjoint(details):
+        details = self._journal.details
+        if self._journal.step >= 0 or not _STAGED.isdisjoint(details):
             return ""
         return self._sweeps.point(with_floats="torch" not in details)
 
     def seeded(self, generator: Generator, origin: Origin) -> None:
-        if self._recorder.context.muted:
+        if self._journal.context.muted:
             return
         generator.origin, generator.draws = origin, 0
-        if generator.announced_in is self._recorder.trace:
+        if generator.announced_in is self._journal.trace:
             self._announce(generator)
 
     def saved(self, generator: Generator, state: int) -> None:
         """The program took a copy of the state. If it puts that back, the seed behind it is known again."""
         self._saved[state] = generator.origin
-        if self._replayable is None and self._recorder.steps.current >= 0 and self._recorder.trace.role != "helper":
+        if self._replayable is None and self._journal.step >= 0 and self._journal.trace.role != "helper":
             self._replayable = set()
         if len(self._saved) > _REMEMBERED_STATES:
             self._saved.pop(next(iter(self._saved)), None)
 
     def restored(self, generator: Generator, state: int) -> None:
         self._rewound = True
-        origin = self._saved.get(state) or RESTORED._replace(site=self._recorder.sites.here("seed"))
-        self.seeded(generator, origin._replace(thread=self._recorder.context.thread))
+        origin = self._saved.get(state) or RESTORED._replace(site=self._journal.sites.here("seed"))
+        self.seeded(generator, origin._replace(thread=self._journal.context.thread))
 
     def observe(
         self,
@@ -162,9 +164,9 @@ class Generators:
         record: Callable[[T, Any, Any], object],
     ) -> T:
         """Makes a draw by `call`, then has it recorded with the generator's state before and after."""
-        recorder = self._recorder
-        context = recorder.context
-        if generator.announced_in is not recorder.trace:
+        journal = self._journal
+        context = journal.context
+        if generator.announced_in is not journal.trace:
             generator.lock, generator.draws = threading.RLock(), 0  # a fork may have copied it locked
         context.muted += 1
         try:
@@ -173,7 +175,7 @@ class Generators:
             with generator.lock:  # or another thread's draw could get the same address
                 before = state()
                 result = call()
-                with recorder.guard(f"draws of {generator.family}"):
+                with journal.guard(f"draws of {generator.family}"):
                     record(result, before, state())
                 return result
         finally:
@@ -182,7 +184,7 @@ class Generators:
     def host_draw(
         self, generator: Generator, op: str, address: Address | None, result: object, purpose: Purpose
     ) -> None:
-        site = self._recorder.sites.here(op)
+        site = self._journal.sites.here(op)
         if address and site.in_program:
             self.draw(generator, site, address, result, purpose, host=True)
 
@@ -190,15 +192,15 @@ class Generators:
         self, generator: Generator, site: Site, address: Address, result: object, purpose: Purpose, **fields: Any
     ) -> None:
         """`result` may be just its Value, where a preview costs too much. `fields` go into the Draw event."""
-        recorder = self._recorder
-        context = recorder.context
-        if generator.announced_in is not recorder.trace:
+        journal = self._journal
+        context = journal.context
+        if generator.announced_in is not journal.trace:
             self._announce(generator)
         if purpose is Purpose.SEEDING:
             self._last_parent = generator.origin
         elif context.synthesis is not None and generator.origin.synthesis is context.synthesis:
             purpose = Purpose.SYNTHESIS
-        elif purpose is Purpose.GENERAL and recorder.trace.rank >= 0 and intent.split_by_rank(site):
+        elif purpose is Purpose.GENERAL and journal.trace.rank >= 0 and intent.split_by_rank(site):
             purpose = Purpose.ORDER
         if generator.origin.source in (SeedSource.ENTROPY, SeedSource.TIME) and not site.frames[0].library:
             self.unseeded_sites.add(site)
@@ -215,25 +217,26 @@ class Generators:
             **fields,
         }
         if self._replays(site, address) or self._prepares_again(site, address):
-            fields["recomputation"] = True
+            fields["redraw"] = Redraw.REWOUND
         if context.frozen_draws is not None and fields.get("host") and context.is_tracing():
             context.frozen_draws.append(fields)
         else:
             self.emit(fields)
 
     def emit(self, fields: dict[str, Any], **more: Any) -> None:
-        recorder = self._recorder
-        self.latest_steps[fields["site"]] = recorder.steps.current
-        usual = {"identity": recorder.identity(fields["site"]), "evaluation": recorder.evaluating()}
-        recorder.trace.emit("draw", **{**usual, **fields, **more})
+        journal = self._journal
+        self.latest_steps[fields["site"]] = journal.step
+        usual = {"identity": journal.identity(fields["site"]), "evaluation": journal.evaluating()}
+        event = {**usual, **fields, **more}
+        journal.trace.emit("draw", recomputation=bool(event.get("redraw")), **event)
 
     def _thinned(self, generator: Generator) -> bool:
-        step = self._recorder.steps.current
+        step = self._journal.step
         if generator.step != step:
             generator.step, generator.draws = step, 0
         generator.draws += 1
         if generator.draws == _DENSE_DRAWS + 1:
-            self._recorder.gap(
+            self._journal.gap(
                 f"some draws of {generator.owner}",
                 f"after {_DENSE_DRAWS} draws in one step without a new seed, one in {_SPARSE_INTERVAL} is recorded",
             )
@@ -241,17 +244,19 @@ class Generators:
 
     def _announce(self, generator: Generator) -> None:
         origin = generator.origin
-        generator.announced_in, self.any_drew = self._recorder.trace, True
-        self._recorder.trace.emit(
+        generator.announced_in, self.any_drew = self._journal.trace, True
+        self._journal.trace.emit(
             "seed",
             site=origin.site or 0,
             generator=generator.id,
-            family=f"{generator.family} at {origin.setting}" if origin.setting else generator.family,
+            family=generator.family,
             seed=origin.seed,
             source=origin.source,
             variant=generator.variant,
             owner=generator.owner,
             thread=origin.thread,
+            kind=generator.kind,
+            sweep_point=values.digest(origin.setting) if origin.setting else 0,
         )
 
 

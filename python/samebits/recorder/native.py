@@ -38,6 +38,45 @@ class OpKind(IntEnum):
     COLLECTIVE = 7
 
 
+class SiteRole(IntEnum):
+    GENERAL = 0
+    SPLIT = 1
+    LANES = 2
+    DATASET_MAP = 3
+    PARALLEL_MAP = 4
+    PARALLEL_LOOP = 5
+    LISTING = 6
+
+
+class GeneratorKind(IntEnum):
+    OBJECT = 0
+    GLOBAL = 1
+    KEY = 2
+    KERNEL = 3
+
+
+class Redraw(IntEnum):
+    NONE = 0
+    BACKWARD = 1
+    REWOUND = 2
+    SAME_CALL = 3
+    UNTRAINED = 4
+
+
+class ResultKind(IntEnum):
+    VARIABLE = 0
+    OUTPUT = 1
+    BUFFER = 2
+    PRINTED = 3
+    SAVED = 4
+
+
+class GapKind(IntEnum):
+    GENERAL = 0
+    COMPILED = 1
+    SERIOUS = 2
+
+
 class Outcome(IntEnum):
     COMPLETED = 0
     STOPPED = 1

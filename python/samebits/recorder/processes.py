@@ -147,7 +147,7 @@ class _Follower:
     def _run_process(self, original: Function, process: Any, *args: Any, **kwargs: Any) -> Any:
         recorder = self._recorder
         if hasattr(process, "_samebits"):
-            name, rank, recorder.steps.current, evaluating, frames = process._samebits
+            name, rank, recorder.step, evaluating, frames = process._samebits
             # A spawned child has run the main module again, and so repeated its parent's first draws: drop those.
             recorder.restart_in_child(name)
             recorder.trace.rank, recorder.context.evaluating = rank, int(evaluating)

@@ -1,18 +1,14 @@
 """What a run produces: variables, metrics, and the digest over them."""
 
-from typing import TYPE_CHECKING
-
 from samebits.recorder import values
-from samebits.recorder.native import MASK, Value, combine, digest_text
+from samebits.recorder.journal import Journal
+from samebits.recorder.native import MASK, ResultKind, Value, combine, digest_text
 from samebits.recorder.sites import Site
-
-if TYPE_CHECKING:
-    from samebits.recorder.core import Recorder
 
 
 class Results:
-    def __init__(self, recorder: "Recorder") -> None:
-        self._recorder = recorder
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
         self.clear()
 
     def clear(self) -> None:
@@ -21,30 +17,31 @@ class Results:
         self._incidental = 0
         self._history_of_threads = self._incidental_of_threads = 0  # sums, since threads take turns by chance
 
-    def variable(self, site: Site, name: str, value: Value) -> None:
+    def variable(self, site: Site, name: str, value: Value, label: str = "", optimizer: int = 0) -> None:
+        """`name` pairs it across runs and locks, so it never changes. Reports show `label`."""
         self._final[name] = value.digest
-        self._write(site, name, value, incidental=False)
+        self._write(site, name, value, label=label, optimizer=optimizer)
 
     def output(self, site: Site, name: str, digest: int) -> None:
         """A result that no later one replaces, such as a prediction."""
         self._extend_history(digest)
-        self._write(site, self._in_thread(name), Value(digest), incidental=False)
+        self._write(site, self._in_thread(name), Value(digest), kind=ResultKind.OUTPUT)
 
     def incidental(self, site: Site, name: str, digest: int) -> None:
         """Something printed or saved, which is all that a program without an optimizer may have to show."""
-        if strand := self._recorder.context.strand:
+        if strand := self._journal.context.strand:
             self._incidental_of_threads += combine(strand, digest)
         else:
             self._incidental = combine(self._incidental, digest)
-        self._write(site, self._in_thread(name), Value(digest), incidental=True)
+        self._write(site, self._in_thread(name), Value(digest), kind=ResultKind.OUTPUT, incidental=True)
 
     def metric(self, name: str, metric: object) -> None:
-        recorder = self._recorder
-        with recorder.guard("metrics"):
+        journal = self._journal
+        with journal.guard("metrics"):
             value = values.value_of(metric)
             self._extend_history(digest_text(name), value.digest)
-            site = recorder.sites.here("metric")
-            recorder.trace.emit("metric", site=site, name=name, value=value, values=values.numbers(metric))
+            site = journal.sites.here("metric")
+            journal.trace.emit("metric", site=site, name=name, value=value, values=values.numbers(metric))
 
     def any(self) -> bool:
         return bool(self._final or any(self._totals()))
@@ -58,11 +55,11 @@ class Results:
 
     def _in_thread(self, name: str) -> str:
         """Runs are aligned by name."""
-        strand = self._recorder.context.strand
+        strand = self._journal.context.strand
         return f"{name} in thread {strand & 0xFFFFFFFF:08x}" if strand else name
 
     def _extend_history(self, *digests: int) -> None:
-        if strand := self._recorder.context.strand:
+        if strand := self._journal.context.strand:
             self._history_of_threads += combine(strand, *digests)
         else:
             self._history = combine(self._history, *digests)
@@ -72,8 +69,6 @@ class Results:
             self._incidental + self._incidental_of_threads
         ) & MASK
 
-    def _write(self, site: Site, name: str, value: Value, incidental: bool) -> None:
-        identity = self._recorder.identity(site)
-        self._recorder.trace.emit(
-            "write", site=site, identity=identity, variable=name, value=value, incidental=incidental
-        )
+    def _write(self, site: Site, name: str, value: Value, **fields: object) -> None:
+        identity = self._journal.identity(site)
+        self._journal.trace.emit("write", site=site, identity=identity, variable=name, value=value, **fields)

@@ -9,7 +9,7 @@ from enum import Enum
 from types import CodeType, FrameType
 from typing import NamedTuple
 
-from samebits.recorder.native import digest_text
+from samebits.recorder.native import SiteRole, digest_text
 
 _MOST_USER_FRAMES = 12
 _RECORDER = os.path.abspath(os.path.join(__file__, "..", "..", ".."))
@@ -115,17 +115,23 @@ def describe(code: CodeType, line: int | None) -> Frame:
 
 
 class Site:
-    __slots__ = ("declared_in", "forward_op", "frames", "id", "in_program", "key", "line", "op")
+    __slots__ = ("declared_in", "forward_op", "frames", "id", "in_program", "key", "line", "op", "role")
 
     def __init__(self, number: int, op: str, frames: tuple[Frame, ...], forward_op: str) -> None:
         self.id, self.op, self.frames, self.forward_op = number, op, frames, forward_op
         self.declared_in: object = None
+        self.role = SiteRole.GENERAL
         user_frames = [frame for frame in frames if not frame.library]
         self.line = user_frames[0] if user_frames else None  # the innermost of the user's own
         # The same in every run, even if the program runs from another folder.
         self.key = digest_text(repr((op, forward_op, [(os.path.basename(f.file), f.line) for f in user_frames])))
         # False for a library's own business: its threads, and what it does while being imported.
         self.in_program = bool(user_frames)
+
+    def with_role(self, role: SiteRole) -> "Site":
+        """Before the first event that names the site."""
+        self.role = role
+        return self
 
 
 class Sites:

@@ -1,5 +1,6 @@
-"""For frameworks that trace a function once and run it often: its calls, and what taps inside it report.
+"""Functions that a framework traces once and runs often. They are observed alike when they run eagerly.
 
+A `Region` is seen only from outside. `Staging` is for frameworks that also allow taps inside a traced function.
 A tap runs on the framework's threads, in any order, and only leaves a report. Reports become events when the outermost
 call returns, which is also where a step ends, in eager and in compiled execution alike.
 """
@@ -11,19 +12,23 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, NamedTuple, TypeVar
 
 from samebits.recorder import flow, sites, values
 from samebits.recorder.core import Recorder
-from samebits.recorder.native import OpKind, Value, combine
+from samebits.recorder.hooks import untraced
+from samebits.recorder.native import GapKind, OpKind, Value, combine
 from samebits.recorder.sites import Frame, Site
 
+T = TypeVar("T")
 Frames = tuple[Frame, ...]
 
 _SAMPLED_STEPS = 4
 _SAMPLED_PER_ARRAY = 64
 _SAMPLE_SIZE = 2048
+_SAMPLED_PER_STEP = 3
+_REGION_SAMPLE_SIZE = 256
 
 
 def user_frames(frames: Sequence[Frame]) -> Frames:
@@ -32,6 +37,66 @@ def user_frames(frames: Sequence[Frame]) -> Frames:
 
 def is_float(value: Value) -> bool:
     return "float" in value.dtype
+
+
+@contextmanager
+def _freezing(recorder: Recorder, is_tracing: Callable[[], bool]) -> Iterator[list[dict[str, Any]]]:
+    """Collects the host draws that become constants."""
+    context = recorder.context
+    outer = context.frozen_draws, context.is_tracing
+    frozen: list[dict[str, Any]] = []
+    context.frozen_draws, context.is_tracing = frozen, is_tracing
+    try:
+        yield frozen
+    finally:
+        context.frozen_draws, context.is_tracing = outer
+
+
+class Region:
+    """A function that is seen only at its boundary. Make it where the program asks for the compilation."""
+
+    def __init__(self, recorder: Recorder, compiler: str) -> None:
+        self._recorder, self._compiler = recorder, compiler
+        self.site = recorder.sites.here(compiler)
+        self._executions: collections.Counter[int] = collections.Counter()  # by step
+        self._frozen_draws: list[dict[str, Any]] = []
+
+    @contextmanager
+    def tracing(self) -> Iterator[None]:
+        """Host draws made inside become constants, so every later execution repeats them."""
+        with _freezing(self._recorder, lambda: True) as self._frozen_draws:
+            yield
+
+    def run(self, call: Callable[[], T], arguments: object) -> T:
+        recorder = self._recorder
+        recorder.gap(
+            f"compiled code ({self._compiler})", "only what enters and leaves it is compared", GapKind.COMPILED
+        )
+        inputs: list[int] = []
+        with recorder.guard(self._compiler):
+            inputs = [values.digest(array) for array in values.arrays_in(arguments)]
+        recorder.context.muted += 1
+        try:
+            with untraced():  # a compiler would take the tracer for part of the program
+                result = call()
+        finally:
+            recorder.context.muted -= 1
+        with recorder.guard(self._compiler):
+            self._record(inputs, result)
+        return result
+
+    def _record(self, inputs: list[int], result: object) -> None:
+        recorder = self._recorder
+        step = min(recorder.steps.current, _SAMPLED_STEPS)
+        self._executions[step] += 1
+        for fields in () if recorder.settings.eager else self._frozen_draws:
+            recorder.generators.emit(fields, frozen=True, caller=self.site)
+        for array in values.arrays_in(result):
+            identity, output = recorder.identity(self.site), values.value_of(array)
+            recorder.trace.op(self.site, identity, inputs, output, OpKind.COMPILED)
+            if step < _SAMPLED_STEPS and self._executions[step] <= _SAMPLED_PER_STEP:
+                sample = values.numbers(array, _REGION_SAMPLE_SIZE)
+                recorder.trace.emit("probe", site=self.site, identity=identity, output=output, sample=sample)
 
 
 class Staged:
@@ -156,17 +221,8 @@ class Staging:
             sys.settrace(line_tracer)
             self.thread.call = outer
 
-    @contextmanager
-    def freezing(self) -> Iterator[list[dict[str, Any]]]:
-        """Collects the host draws that become constants."""
-        context = self._recorder.context
-        outer = context.frozen_draws, context.is_tracing
-        frozen: list[dict[str, Any]] = []
-        context.frozen_draws, context.is_tracing = frozen, self._is_tracing
-        try:
-            yield frozen
-        finally:
-            context.frozen_draws, context.is_tracing = outer
+    def freezing(self) -> AbstractContextManager[list[dict[str, Any]]]:
+        return _freezing(self._recorder, self._is_tracing)
 
     @contextmanager
     def running(self, staged: Staged, compiled: bool) -> Iterator[None]:

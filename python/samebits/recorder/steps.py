@@ -5,29 +5,29 @@ import os
 import signal
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
-from samebits.recorder.native import Outcome
-
-if TYPE_CHECKING:
-    from samebits.recorder.core import Recorder
+from samebits.recorder.journal import Journal
 
 
 class Steps:
     """An adapter calls `begin_training` when an optimizer is made, and `before_update` and `after_update` around it."""
 
-    def __init__(self, recorder: "Recorder") -> None:
-        self._recorder = recorder
-        self.current = -1
+    def __init__(self, journal: Journal, finish: Callable[[], None]) -> None:
+        self._journal, self._finish = journal, finish
         self._marked = False
         self.on_step: list[Callable[[], None]] = []
         self.on_training: list[Callable[[], None]] = []
         self.before_stop: list[Callable[[], None]] = []
 
+    @property
+    def current(self) -> int:
+        return self._journal.step
+
     def begin_training(self) -> None:
-        trace = self._recorder.trace
+        trace = self._journal.trace
         if trace.pooled:
-            self._recorder.details["trains"] = "yes"
+            self._journal.details["trains"] = "yes"
         elif trace.role == "helper" and trace.worker < 0:
             trace.role = "main"
         if self.current < 0:
@@ -35,7 +35,7 @@ class Steps:
 
     def training(self) -> None:
         """What the program has loaded since its last update is being trained on."""
-        with self._recorder.guard("steps"):
+        with self._journal.guard("steps"):
             for callback in self.on_training:
                 callback()
 
@@ -60,25 +60,25 @@ class Steps:
         self._stop_at_limit()
 
     def _advance(self) -> None:
-        self.current += 1
-        with self._recorder.guard("steps"):
+        self._journal.step += 1
+        with self._journal.guard("steps"):
             if self.current > 0:
-                self._recorder.trace.open()
-            self._recorder.trace.emit("step", step=self.current)
+                self._journal.trace.open()
+            self._journal.trace.emit("step", step=self.current)
             for callback in self.on_step:
                 callback()
 
     def _stop_at_limit(self) -> None:
-        limit = self._recorder.settings.max_steps
-        if limit is not None and self.current >= limit and self._recorder.trace.role != "helper":
+        limit = self._journal.settings.max_steps
+        if limit is not None and self.current >= limit and self._journal.trace.role != "helper":
             self._stop()
 
     def _stop(self) -> NoReturn:
         """Leaves as a preempted job would: an exception could be caught, and handlers could save checkpoints."""
         for callback in self.before_stop:
-            with self._recorder.guard("the end of the run"):
+            with self._journal.guard("the end of the run"):
                 callback()
-        self._recorder.finish(Outcome.STOPPED)
+        self._finish()
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
                 stream.flush()

@@ -132,7 +132,7 @@ class Trace:
         if site.declared_in is not self:
             fields = {"id": site.id, "op": site.op, "frames": site.frames, "forward_op": site.forward_op}
             if self._accepts(1):
-                self._writer.write("site", {**fields, "backward": bool(site.forward_op)})
+                self._writer.write("site", {**fields, "backward": bool(site.forward_op), "role": site.role})
             site.declared_in = self
         return site.id
 
@@ -158,4 +158,5 @@ class Trace:
             "rank": self.rank,
             "worker": self.worker,
             "process": self.name,
+            "pooled": self.pooled,
         }

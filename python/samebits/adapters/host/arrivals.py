@@ -9,7 +9,7 @@ from typing import Any
 from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import Function, wrap
-from samebits.recorder.native import OpKind, Value, combine, digest_text
+from samebits.recorder.native import OpKind, SiteRole, Value, combine, digest_text
 from samebits.recorder.sites import Site
 
 _WHAT = "listing and completion order"
@@ -64,6 +64,7 @@ class _Arrivals:
             wrap(owner, name, functools.partial(self._listing, name))
 
     def _listed(self, site: Site, entries: list[Any]) -> None:
+        site.with_role(SiteRole.LISTING)
         if self._recorder.settings.reverse_listings:
             entries.reverse()
         if len(entries) > 1:

@@ -12,7 +12,7 @@ from samebits.adapters.jax.broadcasts import Broadcasts
 from samebits.recorder import values
 from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import Function, wrap, wrapped
-from samebits.recorder.native import Value
+from samebits.recorder.native import GapKind, Value
 from samebits.recorder.staging import Call, Staged, Staging, is_float
 
 _WHAT = "JAX's transformations"
@@ -184,7 +184,11 @@ class Calls:
         outputs = [(leaf, values.value_of(leaf)) for leaf in arrays.leaves(result)]
         jax.effects_barrier()
         if compiled:
-            recorder.gap("compiled code (XLA)", "its draws are recorded, but its ops are compared only at its boundary")
+            recorder.gap(
+                "compiled code (XLA)",
+                "its draws are recorded, but its ops are compared only at its boundary",
+                GapKind.COMPILED,
+            )
         fresh = staged.trains and self._models.is_fresh(staged, inputs, [value for _, value in outputs])
         if fresh and recorder.steps.current > 0:
             recorder.trace.emit("trial", site=recorder.sites.here("step"))

@@ -15,7 +15,17 @@ from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.generators import Generator, Origin
 from samebits.recorder.hooks import Function, wrap
-from samebits.recorder.native import Address, Purpose, SeedSource, Value, combine, digest_bytes
+from samebits.recorder.native import (
+    Address,
+    GeneratorKind,
+    Purpose,
+    Redraw,
+    SeedSource,
+    SiteRole,
+    Value,
+    combine,
+    digest_bytes,
+)
 from samebits.recorder.sites import Site
 from samebits.recorder.staging import Call, Place, Staging
 
@@ -133,7 +143,9 @@ class Draws:
     def _maker_of(self, stream: int) -> Generator:
         site = self._made_at.get(stream)
         if site not in self._makers:
-            self._makers[site] = Generator("jax", "key", Origin(site, source=SeedSource.DERIVED))
+            self._makers[site] = Generator(
+                "jax", "key", Origin(site, source=SeedSource.DERIVED), kind=GeneratorKind.KEY
+            )
         return self._makers[site]
 
     def _record_derivation(self, place: Place, keys: Any, _: Site | None, call: Call) -> None:
@@ -142,7 +154,9 @@ class Draws:
             parent, *children = _streams(family)
             if place.op == "split":  # it reads the blocks that a sampler would, whereas fold_in leaves the key unspent
                 address, value = Address(parent, 0, 0, 1), Value(0, "key", (len(children),))
-                self._recorder.generators.draw(self._maker_of(parent), site, address, value, Purpose.SEEDING)
+                self._recorder.generators.draw(
+                    self._maker_of(parent), site.with_role(SiteRole.SPLIT), address, value, Purpose.SEEDING
+                )
             self._made_at.update(dict.fromkeys(children, site))
         if len(self._made_at) > 2 * _MOST_REMEMBERED:
             self._made_at = dict(list(self._made_at.items())[-_MOST_REMEMBERED:])
@@ -159,7 +173,7 @@ class Draws:
         # Two lanes show what all do.
         for stream in [*streams, *streams[: 1 if caller else 0]]:
             value = sampler.value._replace(digest=combine(stream, sampler.value.digest))
-            fields = {"caller": caller or 0, "recomputation": stream in harmless}
+            fields = {"caller": caller or 0, "redraw": Redraw.SAME_CALL if stream in harmless else Redraw.NONE}
             address = Address(stream, 0, 0, 1)
             recorder.generators.draw(self._maker_of(stream), site, address, value, sampler.purpose, **fields)
             self._staging.drew(site, call, value.digest)

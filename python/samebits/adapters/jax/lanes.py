@@ -10,6 +10,7 @@ from jax._src.lax.control_flow import loops
 from samebits.adapters.jax import arrays
 from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import Function, wrap, wrapped
+from samebits.recorder.native import SiteRole
 from samebits.recorder.sites import Site
 
 
@@ -56,7 +57,7 @@ def marking(recorder: Recorder, function: Function) -> Function:
             ]
             if any(leaf.ndim or "float" not in str(leaf.dtype) for leaf in mapped):
                 axis = id(trace.axis_data)
-                _open.maps[axis] = recorder.sites.here("vmap")
+                _open.maps[axis] = recorder.sites.here("vmap").with_role(SiteRole.LANES)
         try:
             return original(*args, **kwargs)
         finally:

@@ -21,7 +21,7 @@ from samebits.adapters.tensorflow.graphs import Graphs
 from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import Function, wrap
-from samebits.recorder.native import OpKind, Value
+from samebits.recorder.native import GapKind, OpKind, SiteRole, Value
 from samebits.recorder.sites import Site
 from samebits.recorder.staging import Call, Staging
 
@@ -132,9 +132,11 @@ class Datasets:
         return mapped
 
     def _stage(self) -> Stage:
-        op = "parallel map" if self.thread.parallel else "dataset map"
+        op, role = (
+            ("parallel map", SiteRole.PARALLEL_MAP) if self.thread.parallel else ("dataset map", SiteRole.DATASET_MAP)
+        )
         frames = self._staging.stack()
-        return Stage(Call(frames), self._recorder.sites.at(op, frames))
+        return Stage(Call(frames), self._recorder.sites.at(op, frames).with_role(role))
 
     def _within(self, stage: Stage, function: Function, /, *args: Any, **kwargs: Any) -> Any:
         outer, self.thread.stage = self.thread.stage, stage
@@ -155,7 +157,9 @@ class Datasets:
         return run
 
     def _trace_stage(self, original: Function, /, *args: Any, **kwargs: Any) -> None:
-        self._recorder.gap("compiled code (tf.data)", "its draws and batches are recorded, but not its other ops")
+        self._recorder.gap(
+            "compiled code (tf.data)", "its draws and batches are recorded, but not its other ops", GapKind.COMPILED
+        )
         with self._staging.freezing():
             self._within(self._stage(), original, *args, **kwargs)
 

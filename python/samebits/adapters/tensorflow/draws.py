@@ -23,7 +23,7 @@ from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.generators import RESTORED, Generator, Origin
 from samebits.recorder.hooks import Function, wrap
-from samebits.recorder.native import MASK, Address, Purpose, SeedSource, Value, combine
+from samebits.recorder.native import MASK, Address, GeneratorKind, Purpose, Redraw, SeedSource, SiteRole, Value, combine
 from samebits.recorder.sites import Site
 from samebits.recorder.staging import Call, Place, Staging
 
@@ -70,7 +70,7 @@ class Draws:
         self._loops = Loops(recorder, graphs)
         self._streams = Streams()
         self._global = Origin()
-        self._keys = Generator(_FAMILY, "key", Origin(source=SeedSource.DERIVED))
+        self._keys = Generator(_FAMILY, "key", Origin(source=SeedSource.DERIVED), kind=GeneratorKind.KEY)
         self._generators: dict[int, Generator] = {}
         self._eager_kernels: dict[object, Kernel] = {}
         self._kernels: weakref.WeakSet[Kernel] = weakref.WeakSet()
@@ -124,7 +124,7 @@ class Draws:
         if isinstance(seed, int):
             origin = self._recorder.generators.origin(seed)
         generator, site = (
-            Generator(_FAMILY, "TensorFlow's global generator", origin),
+            Generator(_FAMILY, "TensorFlow's global generator", origin, kind=GeneratorKind.GLOBAL),
             self._recorder.sites.here("shuffle"),
         )
         self._recorder.generators.draw(generator, site, Address(), Value(0, "int64", (2,)), Purpose.SEEDING)
@@ -198,7 +198,8 @@ class Draws:
     def _kernel(self, op: Op, owner: str, variant: str = "") -> Kernel:
         seeds = op.attribute("seed") or 0, op.attribute("seed2") or 0
         owner = owner if any(seeds) else "TensorFlow's global generator"
-        kernel = Kernel(Generator(_FAMILY, owner, self._origin(any(seeds), str(seeds)), variant), seeds)
+        kind = GeneratorKind.KERNEL if any(seeds) else GeneratorKind.GLOBAL
+        kernel = Kernel(Generator(_FAMILY, owner, self._origin(any(seeds), str(seeds)), variant, kind), seeds)
         self._kernels.add(kernel)
         return kernel
 
@@ -237,6 +238,10 @@ class Draws:
         else:
             report(tensors.on_host(op.outputs[0]))
 
+    def _site(self, drawer: _Drawer, call: Call) -> Site:
+        site = self._staging.site(drawer.place, call)
+        return site.with_role(SiteRole.SPLIT) if drawer.place.op == "split" else site
+
     def _report(
         self, drawer: _Drawer, locate: Callable[[Call], tuple[Generator, Address, object]], loop: Site | None = None
     ) -> None:
@@ -244,19 +249,24 @@ class Draws:
 
         def in_call(call: Call) -> None:
             generator, address, drawn = locate(call)
-            site = staging.site(drawer.place, call)
+            site = self._site(drawer, call)
             caller = loop or (recorder.sites.at("call", call.frames) if call.frames else 0)
             recorder.generators.draw(generator, site, address, drawn, drawer.purpose, caller=caller)
             staging.drew(site, call, drawn.digest if isinstance(drawn, Value) else values.digest(drawn))
 
         def in_dataset(stage: Stage, trained_on: bool) -> None:
             generator, address, drawn = locate(stage.call)
-            site = staging.site(drawer.place, stage.call)
+            site = self._site(drawer, stage.call)
             # A dataset runs ahead of the steps, and its calls may overlap.
             self._counts[site] += 1
             identity = combine(site.key, self._counts[site] if drawer.has_state else values.digest(drawn))
             caller = loop or (stage.site if drawer.has_state else 0)
-            fields = {"identity": identity, "caller": caller, "recomputation": not trained_on, "evaluation": False}
+            fields = {
+                "identity": identity,
+                "caller": caller,
+                "redraw": Redraw.NONE if trained_on else Redraw.UNTRAINED,
+                "evaluation": False,
+            }
             recorder.generators.draw(generator, site, address, drawn, drawer.purpose, **fields)
 
         if stage:

@@ -16,6 +16,7 @@ from samebits.adapters.tensorflow.training import Training
 from samebits.recorder import values
 from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import Function, wrap
+from samebits.recorder.native import GapKind
 from samebits.recorder.staging import Call, Staged, Staging
 
 _WHAT = "tf.function"
@@ -63,7 +64,11 @@ class Functions:
     def _is_xla(self, function: Any) -> bool:
         xla = bool(getattr(function, "_jit_compile", False)) and not tf.config.functions_run_eagerly()
         if xla:
-            self._recorder.gap("compiled code (XLA)", "its draws and ops are unseen, and only its boundary is compared")
+            self._recorder.gap(
+                "compiled code (XLA)",
+                "its draws and ops are unseen, and only its boundary is compared",
+                GapKind.COMPILED,
+            )
         return xla
 
     def _trace(self, original: Function, function: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -12,6 +12,7 @@ from tensorflow.python.ops import while_v2
 from samebits.adapters.tensorflow.graphs import Graphs
 from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import Function, wrap
+from samebits.recorder.native import SiteRole
 from samebits.recorder.sites import Site
 
 # An op with an effect makes each iteration wait for the one before.
@@ -74,7 +75,7 @@ class Loops:
     def _trace(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         if kwargs.get("parallel_iterations", _DEFAULT_PARALLEL_ITERATIONS) == 1:
             return original(*args, **kwargs)
-        loop = _Loop(self._recorder.sites.here("parallel loop"))
+        loop = _Loop(self._recorder.sites.here("parallel loop").with_role(SiteRole.PARALLEL_LOOP))
         self._open.loops.append(loop)
         try:
             result = original(*args, **kwargs)

@@ -16,7 +16,7 @@ from samebits.adapters.torch.tensors import has_memory, storage_of
 from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import Function, wrap, wrapped
-from samebits.recorder.regions import Region
+from samebits.recorder.staging import Region
 
 _WHAT = "compiled PyTorch code"
 

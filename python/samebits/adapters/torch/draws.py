@@ -16,7 +16,7 @@ from samebits.adapters.torch.tensors import block_of, dtype_names
 from samebits.recorder import sites
 from samebits.recorder.core import Recorder
 from samebits.recorder.generators import Generator, Origin, sequential
-from samebits.recorder.native import MASK, Address, Purpose, SeedSource, Value, digest_memory
+from samebits.recorder.native import MASK, Address, GeneratorKind, Purpose, Redraw, SeedSource, Value, digest_memory
 from samebits.recorder.sites import Site
 
 T = TypeVar("T")
@@ -115,7 +115,7 @@ class Draws:
             generator = known[0]
         elif is_default:
             owner = "PyTorch's global generator" + ("" if native.device.type == "cpu" else f" on {native.device}")
-            generator = Generator("torch " + native.device.type, owner, Origin())
+            generator = Generator("torch " + native.device.type, owner, Origin(), kind=GeneratorKind.GLOBAL)
         else:  # a new one has a fixed seed
             origin = Origin(seed=str(seed), source=SeedSource.GIVEN)
             generator = Generator("torch " + native.device.type, "a torch.Generator", origin)
@@ -177,8 +177,8 @@ class Draws:
             block = block_of(drawn) if isinstance(drawn, torch.Tensor) else None
             if block and block[2] > _MOST_PREVIEWED_BYTES:
                 drawn = Value(digest_memory(*block[1:]), dtype_names[drawn.dtype], tuple(drawn.shape))
-            recomputation = torch._C._current_graph_task_id() != -1
-            self._generators.draw(generator, site, drawn_at, drawn, purpose, recomputation=recomputation)
+            redraw = Redraw.BACKWARD if torch._C._current_graph_task_id() != -1 else Redraw.NONE
+            self._generators.draw(generator, site, drawn_at, drawn, purpose, redraw=redraw)
             marks = self._lineage.mark_of(site) if purpose is Purpose.GENERAL else 0
             self._lineage.drawn.latest = Drawn(marks, drawn_at.stream + drawn_at.begin)
 

@@ -24,8 +24,8 @@ _COLLECTIVES = ("all_reduce", "reduce", "reduce_scatter_tensor")
 
 
 class _Optimizer:
-    def __init__(self, name: str, site: Site) -> None:
-        self.name, self.made_at = name, site
+    def __init__(self, number: int, site: Site) -> None:
+        self.number, self.made_at = number, site
         # Digests of its last parameter, before its first step and after its latest.
         self.first_weights: int | None = None
         self.latest_weights: int | None = None
@@ -115,12 +115,9 @@ class _Training:
         self._recorder.steps.begin_training()
         self._known(optimizer)
 
-    def _new_name(self, optimizer: Any) -> str:
-        return f"optimizer {next(self._numbers)} ({type(optimizer).__name__})"
-
     def _known(self, optimizer: Any) -> _Optimizer:
         if optimizer not in self._optimizers:
-            self._optimizers[optimizer] = _Optimizer(self._new_name(optimizer), self._recorder.sites.here("optimizer"))
+            self._optimizers[optimizer] = _Optimizer(next(self._numbers), self._recorder.sites.here("optimizer"))
         return self._optimizers[optimizer]
 
     def _is_nested(self) -> bool:
@@ -152,7 +149,7 @@ class _Training:
             known.first_weights, fresh = weights, weights not in self._trained
             self._trained.discard(weights)  # a second start from the same weights is a sweep over fine-tunings
         elif fresh := weights == known.first_weights != known.latest_weights:
-            known.name = self._new_name(optimizer)
+            known.number = next(self._numbers)
         if fresh and recorder.steps.current > 0:
             recorder.trace.emit("trial", site=recorder.sites.here("step"))
 
@@ -165,7 +162,8 @@ class _Training:
             written = values_of(parameters_of(optimizer))
             self._ops.end_update(recorder.sites.here("update"), written)
             for index, value in enumerate(written):
-                recorder.results.variable(site, f"parameter {index} of {known.name}", value)
+                name = f"parameter {index} of optimizer {known.number} ({type(optimizer).__name__})"
+                recorder.results.variable(site, name, value, optimizer=known.number)
             known.latest_weights = written[-1].digest
             self._trained.add(known.latest_weights)
             if not all(value.digest for value in written):

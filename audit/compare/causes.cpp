@@ -1,0 +1,147 @@
+#include "audit/compare/causes.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "audit/findings/wording.h"
+
+namespace samebits::audit {
+namespace {
+
+using Kind = Difference::Kind;
+using trace::OpKind;
+
+// Beyond the first few origins, a probe would only add another line to the same finding.
+constexpr int kMostProbed = 8;
+
+bool names_its_cause(const Difference& difference) {
+  return difference.kind == Kind::op || difference.kind == Kind::draw || difference.kind == Kind::batch;
+}
+
+// NumPy's arithmetic shows only in the variables that take its results.
+bool holds_a_sum(const Comparison& comparison, const Difference& statement) {
+  const std::string& type = statement.sides[kReference].value.dtype;
+  return comparison.factor == Factor::threads && (type == "ndarray" || type.starts_with("float"));
+}
+
+// The chain from a result back to its origin breaks at views and in unobserved code. The first likely origin stands in.
+const Difference* likely_origin(const Comparison& comparison, const Difference& result) {
+  const Difference* likely = nullptr;
+  for (const Difference& earlier : comparison.differences) {
+    if (&earlier == &result) break;
+    if (earlier.kind == Kind::op && earlier.op_kind == OpKind::allocation) {
+      if (comparison.factor == Factor::memory_fill && earlier.first_reader != nullptr) return &earlier;
+    } else if (likely == nullptr && names_its_cause(earlier) &&
+               (earlier.op_kind != OpKind::statement || earlier.reordered || holds_a_sum(comparison, earlier)) &&
+               !earlier.order_restored) {
+      likely = &earlier;
+    }
+  }
+  return likely != nullptr && comparison.factor != Factor::memory_fill ? likely : &result;
+}
+
+void request_probes(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
+  const auto accurate = [](const Outcome& side) {
+    return side.probe && side.probe->accuracy == trace::Accuracy::rounding;
+  };
+  // A note needs only the verdicts. Anything graver shows the two values.
+  const bool only_a_note = comparison.factor != Factor::threads && !comparison.reproducible() &&
+                           difference.inputs_compared && accurate(difference.sides[0]) && accurate(difference.sides[1]);
+  if (only_a_note || comparison.python() || comparison.factor == Factor::rerun || comparison.resume) return;
+  for (const std::size_t side : {kReference, kVaried}) {
+    if (!difference.sides[side].values.empty()) continue;
+    ledger.request_probe({comparison.runs[side]->index, difference.step, difference.identities.front()});
+  }
+}
+
+bool explained(const Difference& difference, const Ledger& ledger) {
+  const auto wrong = [](const Outcome& side) { return side.probe && side.probe->accuracy == trace::Accuracy::wrong; };
+  return ledger.explains(*difference.place) || wrong(difference.sides[0]) || wrong(difference.sides[1]);
+}
+
+// Printed numbers differ, and nothing speaks for another cause.
+bool may_be_a_timing(const Comparison& comparison, const Difference& difference, const Ledger& ledger) {
+  const auto allocation = [](const Difference& other) { return other.op_kind == OpKind::allocation; };
+  const bool junk = comparison.factor == Factor::memory_fill &&
+                    std::any_of(comparison.differences.begin(), comparison.differences.end(), allocation);
+  return difference.incidental && !names_its_cause(difference) && !junk && !ledger.rerun_is_steady() &&
+         !ledger.suspects(Cause::unseeded) && !ledger.suspects(Cause::shared_generator) &&
+         !ledger.suspects(Cause::stale_file);
+}
+
+// Rounding also travels through the host language, where it cannot be followed. Only tracing can add a fault to it.
+bool follows_rounding(const Comparison& comparison, const Difference& difference) {
+  if (!comparison.after_rounding) return false;
+  if (difference.kind == Kind::ending || difference.kind == Kind::batch) return true;
+  if (difference.kind != Kind::input && difference.kind != Kind::result) return false;
+  return comparison.factor != Factor::mode || !parts_the_metrics(difference);
+}
+
+}  // namespace
+
+std::vector<const Difference*> relevant_differences(const Comparison& comparison) {
+  std::vector<const Difference*> relevant;
+  const std::vector<Difference>& all = comparison.differences;
+  const auto first = std::find_if(all.begin(), all.end(), [](const Difference& one) { return one.reaches_results; });
+  if (first == all.end() && (comparison.python() || comparison.resume)) return relevant;
+  const Difference* origin = !comparison.python()      ? nullptr
+                             : names_its_cause(*first) ? &*first
+                                                       : likely_origin(comparison, *first);
+  for (const Difference& difference : all) {
+    const bool compiled = difference.op_kind == OpKind::compiled && comparison.factor == Factor::mode;
+    if (!comparison.python() || &difference == origin || difference.reaches_results || compiled) {
+      relevant.push_back(&difference);
+    }
+  }
+  return relevant;
+}
+
+void assign_causes(Comparison& comparison, Ledger& ledger) {
+  const auto tainted = [&](std::int64_t step) {
+    return ledger.tainted(comparison.runs[kReference]->index, step) ||
+           ledger.tainted(comparison.runs[kVaried]->index, step);
+  };
+  bool has_cause = false;  // what differs from here on is a consequence, unless it proves itself
+  int probed = 0;
+  const std::vector<const Difference*> relevant = relevant_differences(comparison);
+  if (comparison.factor == Factor::rerun && relevant.empty()) ledger.note_steady_rerun();
+  for (const Difference* difference : relevant) {
+    if (difference->failure) continue;  // the runner reports it
+    const bool known = explained(*difference, ledger);
+    const bool hidden = !known && !has_cause && !difference->independent() && tainted(difference->step);
+    if ((hidden || (known && !has_cause)) && comparison.factor != Factor::rerun &&
+        (comparison.python() || comparison.resume)) {
+      ledger.not_checked(reported_factor(comparison.factor),
+                         "another finding already makes the runs differ; repair it and audit again");
+    }
+    if (known || hidden) {
+      has_cause = true;
+    } else if (comparison.factor == Factor::recording) {
+      ledger.not_checked("the recorded results", "recording changed the results; try --record draws");
+      return;
+    } else if (may_be_a_timing(comparison, *difference, ledger)) {
+      if (!has_cause) {
+        ledger.not_checked(fmt::format("the program's output under {}", reported_factor(comparison.factor)),
+                           statement(comparison, *difference) + ", but nothing recorded says why: it may be a timing");
+      }
+      continue;
+    } else if (difference->independent() || (!has_cause && !follows_rounding(comparison, *difference))) {
+      if (difference->kind == Kind::op && probed++ < kMostProbed) request_probes(comparison, *difference, ledger);
+      for (const Rule& rule : rules()) {
+        if (rule.judge != nullptr && rule.judge(comparison, *difference, ledger)) break;
+      }
+      const bool rounding = comparison.factor != Factor::rerun && !comparison.resume && !comparison.reproducible() &&
+                            closeness(*difference) != Closeness::beyond_rounding;
+      (rounding ? comparison.after_rounding : has_cause) = true;
+      if (comparison.factor == Factor::rerun) ledger.explain(*difference->place);
+    }
+    // Junk that reaches the results may differ in any run.
+    if (comparison.factor == Factor::rerun || (comparison.factor == Factor::memory_fill && has_cause)) {
+      for (const RunInfo* run : comparison.runs)
+        ledger.taint(run->index, comparison.python() ? trace::kSetupStep : difference->step);
+    }
+  }
+}
+
+}  // namespace samebits::audit

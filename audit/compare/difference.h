@@ -1,0 +1,103 @@
+// The places at which a difference between two runs starts, as opposed to those that only pass it on.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "audit/compare/alignment.h"
+#include "audit/findings/rule.h"
+
+namespace samebits::audit {
+
+// One run's side of a difference.
+struct Outcome {
+  trace::Value value;
+  std::vector<double> values;  // the leading elements, where the trace has them
+  std::optional<trace::Probe> probe;
+  trace::Address address;
+  const Generator* generator = nullptr;
+  std::optional<trace::Branch> branch;
+};
+
+struct Difference {
+  enum class Kind : std::uint8_t {
+    op,       // same inputs, other bits
+    input,    // an op whose inputs differ, although no earlier difference led to them
+    draw,     // another part of the stream, or other values from it
+    batch,    // a loader yielded other data
+    branch,   // a predicate took the other value
+    result,   // a write or a metric differs, although no earlier difference led to it
+    missing,  // only one run has this step, write, metric or process
+    ending,   // only the final digests differ, or one run failed
+  };
+  Kind kind = Kind::op;
+  std::int64_t step = 0;
+  const Place* place = nullptr;
+  std::string subject;  // "sum", "the metric 'loss'"
+  Both<Outcome> sides;
+  std::size_t present = kReference;  // the side that has what is `missing`
+
+  std::vector<trace::Identity> identities;  // of an op, and then of those fused into it
+  trace::OpKind op_kind = trace::OpKind::kernel;
+  bool accumulates = false;
+  bool inputs_compared = true;  // false when only one side is fused, and the inputs merely seem to agree
+  bool reordered = false;       // the same items in another order
+  bool order_restored = false;  // and later in the same order again
+  trace::Digest elements = 0;
+  const Place* first_reader = nullptr;
+  const Place* comparison = nullptr;  // that a branch tests
+
+  bool reaches_results = false;
+  bool incidental = false;  // the result that differs was only printed or saved
+  bool failure = false;     // one run failed
+  // How far apart the metrics are, relative to their size: before this difference, and right after it.
+  double distance_before = 0;
+  std::optional<double> distance_after;
+
+  // Whether it proves a fault of its own, whatever went wrong before it.
+  bool independent() const;
+  // Whether both runs computed the same thing here: an op on equal inputs, or a draw from one part of a stream.
+  bool arithmetic() const;
+};
+
+// The state of a resumed run, and that of the unbroken run at the same point.
+struct ResumePoint {
+  Both<std::int64_t> first_step = {0, 0};
+  const Place* saved_at = nullptr;
+  const Place* restored_at = nullptr;
+  std::vector<std::string> left_out;  // differs, and was not stored
+  std::vector<std::string> altered;   // differs although it was stored
+};
+
+// Two runs that should agree.
+struct Comparison {
+  Both<const RunInfo*> runs;
+  Factor factor = Factor::rerun;
+  std::optional<ResumePoint> resume;
+  std::vector<Difference> differences;
+  bool after_rounding = false;  // the difference at hand follows one that was only rounding
+
+  bool python() const { return runs[kVaried]->python; }
+  bool reproducible() const { return runs[kReference]->reproducible() && runs[kVaried]->reproducible(); }
+  // "graph mode", "opencl:0", "2 threads", "the rerun"
+  std::string label(std::size_t side) const;
+};
+
+enum class Closeness : std::uint8_t { rounding, beyond_rounding, unclassified };
+
+// The largest difference over the largest magnitude.
+double relative_distance(const std::vector<double>& left, const std::vector<double>& right);
+Closeness closeness(const Difference& difference);
+// Whether the metrics, which agreed up to rounding before it, part right after it.
+bool parts_the_metrics(const Difference& difference);
+
+// "the metric 'loss' differs between graph mode and eager mode at step 3"
+std::string statement(const Comparison& comparison, const Difference& difference);
+// An error at the difference, with both outcomes as its evidence.
+Finding start_finding(std::string_view rule, const Comparison& comparison, const Difference& difference);
+// Reports the same op giving other bits in two modes or on two devices.
+void report_other_bits(std::string_view rule, const Comparison& comparison, const Difference& difference,
+                       Ledger& ledger);
+
+}  // namespace samebits::audit

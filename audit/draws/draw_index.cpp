@@ -1,0 +1,334 @@
+#include "audit/draws/draw_index.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <map>
+#include <utility>
+
+#include "audit/trace/digest.h"
+
+namespace samebits::audit {
+namespace {
+
+constexpr double kSmallDraw = 4;
+constexpr std::size_t kMostOpenRanges = 16;
+constexpr std::size_t kMostReaderSlots = 1U << 20U;
+constexpr std::uint32_t kHelperOrder = 1U << 31U;
+
+constexpr double kBitsToMatchAlone = 20;
+constexpr double kWindowBits = 128;
+constexpr std::size_t kLongestWindow = 1024;
+constexpr std::uint64_t kWindowBase = 0x9e3779b97f4a7c15ULL;
+// The chance of one false match in an audit, shared among its runs.
+constexpr double kFalseAlarmsPerRun = 1e-6 / 16;
+
+constexpr std::uint64_t inverse(std::uint64_t odd) {
+  std::uint64_t guess = odd;
+  for (int round = 0; round < 5; ++round) guess *= 2 - odd * guess;
+  return guess;
+}
+
+double element_count(const trace::Shape& shape) {
+  double count = 1;
+  for (const std::int64_t size : shape) count *= static_cast<double>(size);
+  return count;
+}
+
+bool is_result(const trace::Event& event) {
+  if (const auto* op = std::get_if<trace::Op>(&event)) return op->kind == trace::OpKind::collective;
+  return std::holds_alternative<trace::Write>(event) || std::holds_alternative<trace::Metric>(event);
+}
+
+// Chernoff's bound on the chance of so many matches among so many pairs.
+bool beyond_chance(std::int64_t matches, double pairs, int bits, double tests) {
+  const auto count = static_cast<double>(matches);
+  const double log_expected = std::log(pairs) - bits * std::log(2.0);
+  return count * (1 + log_expected - std::log(count)) < std::log(kFalseAlarmsPerRun / tests);
+}
+
+}  // namespace
+
+void DrawIndex::begin_trace(const Process& process) {
+  restarts_.end_trace();
+  processes_.push_back(process);
+}
+
+void DrawIndex::see(Cursor& cursor, const trace::Event& event) {
+  if (const auto* draw = std::get_if<trace::Draw>(&event)) {
+    add(cursor, *draw);
+  } else if (const auto* influence = std::get_if<trace::Influence>(&event)) {
+    reaches_loss_[&cursor.place(influence->site)] |= influence->loss;
+  } else if (const auto* step = std::get_if<trace::Step>(&event)) {
+    steps_ = std::max(steps_, step->step + 1);
+  } else {
+    results_ += is_result(event) ? 1 : 0;
+    restarts_.see(cursor, processes_.back(), event);
+  }
+}
+
+void DrawIndex::add(Cursor& cursor, const trace::Draw& draw) {
+  // A frozen draw needs no index: its producer says that it is a repeat.
+  if (draw.redraw != trace::Redraw::none || draw.frozen || draw.purpose == trace::Purpose::synthesis) return;
+  if (draw.purpose == trace::Purpose::seeding && cursor.place(draw.site).role != trace::SiteRole::split) return;
+  DrawSource source{.place = &cursor.place(draw.site),
+                    .caller = &cursor.place(draw.caller),
+                    .global_seed = &cursor.global_seed(),
+                    .generator = &cursor.generator(draw.generator),
+                    .process = &processes_.back(),
+                    .purpose = draw.purpose,
+                    .evaluation = draw.evaluation,
+                    .sequential = draw.address.sequential,
+                    .small = element_count(draw.value.shape) <= kSmallDraw,
+                    .single = element_count(draw.value.shape) <= 1,
+                    .blocks = draw.address.end - draw.address.begin};
+  Record record{.stream = draw.address.stream ^ source.generator->family_key,
+                .stream_high = draw.address.stream_high,
+                .begin = draw.address.begin,
+                .short_digest = static_cast<std::uint32_t>(draw.value.digest),
+                .step = static_cast<std::int32_t>(cursor.step()),
+                .source = 0,
+                .order = record_count_++ | (source.process->helper ? kHelperOrder : 0),
+                .first_value = draw.preview.empty() ? std::numeric_limits<float>::quiet_NaN()
+                                                    : static_cast<float>(draw.preview.front())};
+  Activity& activity = activity_[source.place];
+  ++activity.draws;
+  activity.in_set_up |= cursor.step() < 0;
+  activity.between_results |= activity.latest_process == source.process && activity.results_before_latest != results_;
+  activity.latest_process = source.process;
+  activity.results_before_latest = results_;
+  if (draw.address.begin >= draw.address.end && !address_by_value(draw, source, record)) return;
+  record.source = intern(source);
+  parts_[mix(record.stream, record.stream_high) % parts_.size()].push_back(record);
+}
+
+// Makes the value stand in for the address. False when it says too little.
+bool DrawIndex::address_by_value(const trace::Draw& draw, DrawSource& source, Record& record) {
+  if (draw.value.digest == 0 || !(draw.collision_bits > 0)) return false;
+  record.stream = draw.value.digest;
+  record.stream_high = trace::digest_text(draw.value.dtype);
+  record.begin = 0;
+  source.blocks = 1;
+  source.sequential = false;
+  source.value_bits = static_cast<int>(std::min(draw.collision_bits, kWindowBits));
+  if (draw.collision_bits >= kBitsToMatchAlone) return true;
+
+  Window& window = windows_[hash_of(source.place->id, processes_.size(), draw.evaluation)];
+  if (!window.draws.empty()) window.oldest_weight *= kWindowBase;
+  window.draws.emplace_back(draw.value.digest, draw.collision_bits);
+  window.hash = window.hash * kWindowBase + draw.value.digest;
+  window.bits += draw.collision_bits;
+  while (window.bits - window.draws.front().second >= kWindowBits || window.draws.size() > kLongestWindow) {
+    window.hash -= window.draws.front().first * window.oldest_weight;
+    window.oldest_weight *= inverse(kWindowBase);
+    window.bits -= window.draws.front().second;
+    window.draws.pop_front();
+  }
+  record.stream = window.hash;
+  source.value_bits = static_cast<int>(kWindowBits);
+  return window.bits >= kWindowBits;
+}
+
+std::uint32_t DrawIndex::intern(const DrawSource& source) {
+  const int flags = static_cast<int>(source.purpose) << 16 | source.value_bits << 4 | int{source.single} << 3 |
+                    int{source.evaluation} << 2 | int{source.sequential} << 1 | int{source.small};
+  // Two short chains, which the processor works on side by side.
+  const std::uint64_t key = mix(hash_of(source.place->id, source.caller->id, source.global_seed->id, flags),
+                                hash_of(source.generator->key, processes_.size(), source.blocks));
+  const auto [entry, added] = source_numbers_.try_emplace(key, static_cast<std::uint32_t>(sources_.size()));
+  if (added) sources_.push_back(source);
+  return entry->second;
+}
+
+class DrawIndex::Sweep {
+ public:
+  explicit Sweep(const DrawIndex& index) : index_(index) {}
+
+  // Takes the records of one stream, sorted.
+  void stream(const Records::const_iterator& first, const Records::const_iterator& last) {
+    open_.clear();
+    for (auto record = first; record != last; ++record) {
+      std::erase_if(open_, [&](const Record* other) { return end_of(*other) <= record->begin; });
+      if (reimported(*record)) continue;
+      for (const Record* other : open_) pair(*other, *record, last - first);
+      keep_open(*record);
+    }
+  }
+
+  std::vector<Overlap> result() {
+    const auto places = static_cast<double>(index_.activity_.size());
+    std::vector<const Group*> kept;
+    for (auto& entry : groups_) {
+      Group& group = entry.second;
+      Overlap& overlap = group.overlap;
+      overlap.draws = activity(overlap.second).draws;
+      overlap.count = std::min(overlap.count, overlap.draws);
+      const double pairs = static_cast<double>(overlap.draws) * static_cast<double>(activity(overlap.first).draws);
+      if (group.value_bits > 0 && !beyond_chance(overlap.count, pairs, group.value_bits, 3 * places * places)) continue;
+      overlap.restored_at = replayed_by_job(overlap.first, overlap.second);
+      if (overlap.restored_at == nullptr) {
+        overlap.restored_at = index_.restarts_.restore_between(overlap.first.step, overlap.second.step);
+      }
+      kept.push_back(&group);
+    }
+    std::stable_sort(kept.begin(), kept.end(), [](const Group* a, const Group* b) { return a->time < b->time; });
+    std::vector<Overlap> overlaps;
+    overlaps.reserve(kept.size());
+    for (const Group* group : kept) overlaps.push_back(group->overlap);
+    return overlaps;
+  }
+
+ private:
+  using Time = std::pair<std::int32_t, std::uint32_t>;
+  struct Group {
+    Overlap overlap;
+    Time time;
+    const Record* counted = nullptr;
+    int value_bits = 0;
+  };
+
+  static Time time(const Record& record) { return {record.step, record.order}; }
+  const DrawSource& source(const Record& record) const { return index_.sources_[record.source]; }
+  std::uint64_t end_of(const Record& record) const { return record.begin + source(record).blocks; }
+
+  const Activity& activity(const DrawnRange& drawn) const { return index_.activity_.at(drawn.source->place); }
+
+  // Each job makes its data and its model again before it trains. One that replays its noise shows in later steps.
+  bool set_up_again(const DrawnRange& first, const DrawnRange& second) const {
+    const Restarts& restarts = index_.restarts_;
+    return second.source->process->python && restarts.begins_job(second.step) && first.step != second.step &&
+           (first.step < 0 || (first.step == 0 && second.step > 1) || restarts.begins_job(first.step)) &&
+           (first.source->purpose != trace::Purpose::order || activity(first).in_set_up);
+  }
+
+  // A job in a process of its own counts its steps from 0, so the same draw at the same step is a replay.
+  const Place* replayed_by_job(const DrawnRange& first, const DrawnRange& second) const {
+    const DrawSource& a = *first.source;
+    const DrawSource& b = *second.source;
+    const bool trains = first.step > 0 || (first.step == 0 && a.purpose == trace::Purpose::order);
+    if (!trains || first.step != second.step || a.evaluation || b.evaluation || a.process == b.process ||
+        a.process->rank != b.process->rank) {
+      return nullptr;
+    }
+    const Place* restored_at = index_.restarts_.continuation(*a.process, *b.process);
+    return restored_at != nullptr ? restored_at : index_.restarts_.continuation(*b.process, *a.process);
+  }
+
+  DrawnRange range(const Record& record) const {
+    const DrawSource& from = source(record);
+    // A value that stands in for an address belongs to no family.
+    const std::uint64_t family = from.value_bits > 0 ? 0 : from.generator->family_key;
+    return {.source = &from,
+            .step = record.step,
+            .address = {record.stream ^ family, record.stream_high, record.begin, end_of(record), from.sequential},
+            .short_digest = record.short_digest,
+            .first_value = record.first_value};
+  }
+
+  // A spawned worker imports the main module again, and so repeats its draws.
+  bool reimported(const Record& record) const {
+    const DrawSource& again = source(record);
+    return again.process->helper && again.process->python &&
+           std::any_of(open_.begin(), open_.end(), [&](const Record* other) {
+             const DrawSource& original = source(*other);
+             return !original.process->helper && original.place->user_path == again.place->user_path;
+           });
+  }
+
+  void keep_open(const Record& record) {
+    const DrawSource& from = source(record);
+    const auto same = std::find_if(open_.begin(), open_.end(), [&](const Record* other) {
+      const DrawSource& known = source(*other);
+      return known.place == from.place && known.process == from.process && known.evaluation == from.evaluation;
+    });
+    if (same != open_.end()) {
+      if (end_of(record) >= end_of(**same)) *same = &record;
+    } else if (open_.size() < kMostOpenRanges) {
+      open_.push_back(&record);
+    } else {
+      open_.back() = &record;
+    }
+  }
+
+  void pair(const Record& one, const Record& other, std::int64_t readers) {
+    const bool in_order = time(one) < time(other);
+    const Record& later = in_order ? other : one;
+    const DrawnRange first = range(in_order ? one : other);
+    const DrawnRange second = range(later);
+    if (index_.restarts_.may_repeat(first.step, second.step) || set_up_again(first, second)) return;
+    const Circumstances circumstances{
+        .readers = readers,
+        .draws_between = std::abs(std::int64_t{one.order} - std::int64_t{other.order}) - 1,
+        .draws = activity(second).draws,
+        .steps = index_.steps_,
+        .between_results = activity(first).between_results || activity(second).between_results};
+    if (deliberate(first, second, circumstances) && replayed_by_job(first, second) == nullptr) return;
+
+    const Reach reach = reach_between(*first.source->process, *second.source->process);
+    const std::uint64_t a = first.source->place->id;
+    const std::uint64_t b = second.source->place->id;
+    const int bits = second.source->value_bits;
+    const bool twins = first.source->generator->variant != second.source->generator->variant;
+    Group& group = groups_[hash_of(std::min(a, b), std::max(a, b), reach, twins, bits)];
+    Overlap& overlap = group.overlap;
+    if (overlap.count > 0 && first.step != overlap.first.step && second.step != overlap.second.step) {
+      overlap.recurs = true;
+    }
+    if (overlap.count == 0 || time(later) < group.time) {
+      overlap.first = first;
+      overlap.second = second;
+      overlap.reach = reach;
+      group.time = time(later);
+      group.value_bits = bits;
+    }
+    if (std::exchange(group.counted, &other) != &other) ++overlap.count;
+  }
+
+  const DrawIndex& index_;
+  std::vector<const Record*> open_;
+  std::map<std::uint64_t, Group> groups_;
+};
+
+// In a sound run most streams are read once, and need no sorting. A few stay, by sharing a slot with another stream.
+void DrawIndex::drop_lone_readers(Records& records) {
+  if (records.empty()) return;  // erasing from a deque that never had a block offsets a null pointer in Boost
+  std::vector<std::uint8_t> readers(std::bit_ceil(std::min(8 * records.size(), kMostReaderSlots)));
+  const auto readers_of = [&](const Record& record) -> std::uint8_t& {
+    return readers[(mix(record.stream, record.stream_high) >> 32U) & (readers.size() - 1)];
+  };
+  for (const Record& record : records) {
+    std::uint8_t& count = readers_of(record);
+    count = count == 0 ? 1 : 2;
+  }
+  const auto is_alone = [&](const Record& record) { return readers_of(record) == 1; };
+  records.erase(std::remove_if(records.begin(), records.end(), is_alone), records.end());
+}
+
+std::vector<Overlap> DrawIndex::overlaps() {
+  for (DrawSource& source : sources_) {
+    const auto known = reaches_loss_.find(source.place);
+    if (known != reaches_loss_.end()) source.evaluation = !known->second;
+  }
+  restarts_.end_trace();
+  Sweep sweep(*this);
+  for (Records& records : parts_) {
+    drop_lone_readers(records);
+    const auto precedes = [](const Record& a, const Record& b) {
+      if (a.stream != b.stream) return a.stream < b.stream;
+      if (a.stream_high != b.stream_high) return a.stream_high < b.stream_high;
+      return a.begin != b.begin ? a.begin < b.begin : a.order < b.order;
+    };
+    if (!std::is_sorted(records.begin(), records.end(), precedes)) std::sort(records.begin(), records.end(), precedes);
+    for (auto first = records.cbegin(); first != records.cend();) {
+      const auto last = std::find_if(first, records.cend(), [&](const Record& record) {
+        return record.stream != first->stream || record.stream_high != first->stream_high;
+      });
+      if (last - first > 1) sweep.stream(first, last);
+      first = last;
+    }
+  }
+  return sweep.result();
+}
+
+}  // namespace samebits::audit

@@ -1,0 +1,61 @@
+// Where the training of one run starts again: as a trial with a fresh model, or as a job that loads a checkpoint.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <map>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "audit/read/cursor.h"
+
+namespace samebits::audit {
+
+class Restarts {
+ public:
+  // `process` is the cursor's, at an address that lasts.
+  void see(Cursor& cursor, const Process& process, const trace::Event& event);
+  void end_trace();
+
+  // Whether the later step is meant to repeat the earlier: it is in another trial, or training went back past it.
+  bool may_repeat(std::int64_t earlier, std::int64_t later) const;
+  bool begins_job(std::int64_t step) const { return restores_.contains(step); }
+  // Where a checkpoint was restored between the two steps, or null.
+  const Place* restore_between(std::int64_t earlier, std::int64_t later) const;
+  // Where `job` restored a file that `first`, which started from nothing, had written; or null.
+  const Place* continuation(const Process& first, const Process& job) const;
+
+ private:
+  static constexpr std::int64_t kStart = std::numeric_limits<std::int64_t>::min();
+
+  struct Trial {
+    std::int64_t step = kStart;
+    std::uint64_t writes = 0;
+  };
+  struct Restore {
+    const Place* place = nullptr;
+    std::int64_t last_kept_step = 0;
+  };
+  struct Job {
+    const Place* restored_at = nullptr;
+    std::set<std::string> read;
+    std::set<std::string> written;
+  };
+
+  void see_write(const trace::Write& write, std::int64_t step);
+  void see_checkpoint(Cursor& cursor, const Process& process, const trace::Checkpoint& checkpoint);
+
+  // Of the current trace.
+  std::vector<Trial> trials_ = {Trial()};
+  std::unordered_map<std::uint32_t, std::int64_t> first_updates_;  // by optimizer
+  std::unordered_map<trace::Digest, std::int64_t> saved_after_;    // by the weights
+
+  // By their first step. Trials that are copies of each other share a number, and all others have 0.
+  std::map<std::int64_t, std::uint64_t> starts_ = {{kStart, 0}};
+  std::map<std::int64_t, Restore> restores_;
+  std::map<const Process*, Job> jobs_;
+};
+
+}  // namespace samebits::audit

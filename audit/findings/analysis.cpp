@@ -1,0 +1,114 @@
+#include "audit/findings/analysis.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "audit/compare/causes.h"
+#include "audit/compare/comparison.h"
+
+namespace samebits::audit {
+namespace {
+
+class Audit {
+ public:
+  explicit Audit(std::span<const Run> runs) {
+    std::vector<std::unique_ptr<Check>> checks;
+    for (const Rule& rule : rules()) {
+      if (rule.check != nullptr) checks.push_back(rule.check(ledger_));
+    }
+    for (const Run& run : runs) runs_.push_back(read_run(run, runs_.size(), checks, catalog_, ledger_));
+    for (const std::unique_ptr<Check>& check : checks) check->end_audit();
+  }
+
+  Comparison open(std::size_t run) { return compare_with_reference(runs_, run, catalog_, ledger_); }
+  Ledger& ledger() { return ledger_; }
+
+  Analysis close() {
+    return ledger_.close(std::any_of(runs_.begin(), runs_.end(), [](const RecordedRun& run) { return run.cut_short; }));
+  }
+
+ private:
+  Catalog catalog_;
+  Ledger ledger_;
+  std::vector<RecordedRun> runs_;
+};
+
+// The one factor in which two runs differ. They may not be meant to agree, as with two seeds.
+Factor differing_factor(const RecordedRun& left, const RecordedRun& right, RunDiff& diff) {
+  std::set<std::string> differing;
+  for (const RecordedRun* run : {&left, &right}) {
+    for (const auto& entry : run->info.settings) {
+      const std::string& name = entry.first;
+      if (trace::setting(left.info.settings, name) != trace::setting(right.info.settings, name)) differing.insert(name);
+    }
+  }
+  const auto shown = [](const std::string& value) { return value.empty() ? "unset" : value; };
+  bool meant_to_agree = std::filesystem::path(left.target).filename() == std::filesystem::path(right.target).filename();
+  if (!meant_to_agree) diff.differing_settings.push_back(fmt::format("target: {}, {}", left.target, right.target));
+  for (const std::string& name : differing) {
+    diff.differing_settings.push_back(fmt::format("{}: {}, {}", name, shown(trace::setting(left.info.settings, name)),
+                                                  shown(trace::setting(right.info.settings, name))));
+    meant_to_agree &= !trace::defines_experiment(name);
+  }
+  if (!meant_to_agree) return Factor::unrelated;
+  for (const trace::FactorRow& row : trace::kFactors) {
+    if (row.in_header && differing.contains(std::string(row.name))) return row.factor;
+  }
+  return differing.empty() ? Factor::rerun : Factor::unrelated;
+}
+
+std::string summarize(const Comparison& comparison, const Difference& first) {
+  std::string text = statement(comparison, first);
+  if (first.kind == Difference::Kind::input) text += ", and so do its inputs, which no recorded op made";
+  if (first.kind == Difference::Kind::result) text += ", although no op before it differs";
+  return text;
+}
+
+}  // namespace
+
+Analysis analyze(std::span<const Run> runs) {
+  Audit audit(runs);
+  for (const bool reruns : {true, false}) {
+    for (std::size_t index = 0; index < runs.size(); ++index) {
+      const Run& run = runs[index];
+      if (!run.reference || *run.reference >= index || run.factor == Factor::probe ||
+          (run.factor == Factor::rerun) != reruns) {
+        continue;
+      }
+      Comparison comparison = audit.open(index);
+      assign_causes(comparison, audit.ledger());
+    }
+  }
+  return audit.close();
+}
+
+RunDiff compare_runs(std::span<const std::filesystem::path> left, std::span<const std::filesystem::path> right) {
+  std::array runs = {Run{Factor::baseline, std::nullopt, {left.begin(), left.end()}},
+                     Run{Factor::unrelated, 0, {right.begin(), right.end()}}};
+  RunDiff diff;
+  runs[1].factor = differing_factor(describe_run(runs[0]), describe_run(runs[1]), diff);
+  const bool meant_to_agree = runs[1].factor != Factor::unrelated;
+
+  Audit audit(runs);
+  Comparison comparison = audit.open(1);
+  const std::vector<const Difference*> differences = relevant_differences(comparison);
+  if (meant_to_agree) assign_causes(comparison, audit.ledger());
+  Analysis analysis = audit.close();
+  diff.cut_short = analysis.cut_short;
+  diff.same = differences.empty();
+  if (diff.same) {
+    diff.summary = diff.cut_short ? "the runs agree as far as both traces go" : "the runs agree";
+    return diff;
+  }
+  const Difference& first = *differences.front();
+  if (first.step >= 0) diff.step = first.step;
+  diff.location = first.place->location;
+  diff.summary = summarize(comparison, first);
+  if (meant_to_agree) diff.findings = std::move(analysis.findings);
+  return diff;
+}
+
+}  // namespace samebits::audit

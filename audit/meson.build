@@ -1,0 +1,50 @@
+subdir('trace')
+
+# The table of rules: rules/NAME.cpp defines `Rule NAME()`.
+# A rule comes before those whose findings can be its consequences. The last judge takes whatever is left.
+rule_names = [
+  'placement_conflict',
+  'uninitialized_read',
+  'state_corruption',
+  'unseeded_rng',
+  'repeated_sample',
+  'seed_reuse',
+  'resume_divergence',
+  'unstable_branch',
+  'implicit_broadcast',
+  'device_divergence',
+  'mode_divergence',
+  'nondeterministic_reduction',
+  'unstable_input',
+]
+
+rule_sources = []
+foreach name : rule_names
+  rule_sources += 'rules' / name + '.cpp'
+endforeach
+configure_file(output: 'rule_names.h', configuration: {'SAMEBITS_RULES(X)': 'X(' + ') X('.join(rule_names) + ')'})
+
+rules_lib = static_library('analysis',
+  'compare/alignment.cpp',
+  'compare/causes.cpp',
+  'compare/comparison.cpp',
+  'compare/difference.cpp',
+  'compare/origins.cpp',
+  'draws/batch_repeats.cpp',
+  'draws/draw_index.cpp',
+  'draws/overlap.cpp',
+  'draws/racing_draws.cpp',
+  'draws/restarts.cpp',
+  'findings/analysis.cpp',
+  'findings/ledger.cpp',
+  'findings/rule_table.cpp',
+  'findings/wording.cpp',
+  'read/catalog.cpp',
+  'read/cursor.cpp',
+  'read/recorded_run.cpp',
+  rule_sources,
+  dependencies: [boost_headers_dep, fmt_dep, trace_dep],
+)
+rules_dep = declare_dependency(link_with: rules_lib, dependencies: trace_dep)
+
+subdir('report')

@@ -1,0 +1,130 @@
+// The table of factors: the ways in which an audit makes one run differ from another.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace samebits::trace {
+
+enum class Factor : std::uint8_t {
+  rerun,
+  device,
+  mode,
+  threads,
+  hash_seed,
+  memory_fill,
+  recording,
+  resume,
+  listing_order,
+  entropy,
+  clock,
+  // Runs that vary nothing.
+  baseline,
+  probe,      // repeats its reference to answer requests for probes
+  replay,     // repeats its reference with some draws or one source of entropy changed
+  unrelated,  // was not meant to agree with its reference
+};
+
+struct FactorRow {
+  Factor factor = Factor::baseline;
+  std::string_view name;
+  bool for_scenarios = false;
+  bool for_programs = false;
+  Factor chosen_by = factor;  // the name in --vary that asks for it, and that its findings give
+  // A trace's header has a setting of this name. The table lists the likeliest cause of a difference first.
+  bool in_header = false;
+  std::string_view value_label;  // names a run by that setting, which stands for {}
+  std::array<std::string_view, 2> labels = {"the first run", "the second run"};
+  // A correct program does not notice it, so an audit varies all such factors in one run.
+  bool harmless = false;
+  // The variables that turn it on in a program, where their values are fixed.
+  std::array<std::array<std::string_view, 2>, 2> environment{};
+};
+
+inline constexpr std::array kFactors{
+    FactorRow{.factor = Factor::rerun, .name = "rerun", .for_scenarios = true, .for_programs = true, .harmless = true},
+    FactorRow{.factor = Factor::device,
+              .name = "device",
+              .for_scenarios = true,
+              .for_programs = true,
+              .in_header = true,
+              .value_label = "{}"},
+    FactorRow{.factor = Factor::mode,
+              .name = "mode",
+              .for_scenarios = true,
+              .for_programs = true,
+              .in_header = true,
+              .value_label = "{} mode"},
+    FactorRow{.factor = Factor::threads,
+              .name = "threads",
+              .for_scenarios = true,
+              .for_programs = true,
+              .in_header = true,
+              .value_label = "{} threads"},
+    FactorRow{.factor = Factor::hash_seed,
+              .name = "hash-seed",
+              .for_programs = true,
+              .in_header = true,
+              .value_label = "hash seed {}",
+              .harmless = true},
+    FactorRow{.factor = Factor::memory_fill,
+              .name = "memory-fill",
+              .for_programs = true,
+              .in_header = true,
+              .labels = {"the plain run", "the run with filled memory"},
+              .harmless = true,
+              .environment = {{{"MALLOC_PERTURB_", "165"}, {"SAMEBITS_FILL", "1"}}}},
+    FactorRow{.factor = Factor::recording,
+              .name = "recording",
+              .for_programs = true,
+              .harmless = true,
+              .environment = {{{"SAMEBITS_RECORD", "results"}}}},
+    FactorRow{.factor = Factor::resume,
+              .name = "resume",
+              .for_scenarios = true,
+              .for_programs = true,
+              .labels = {"the unbroken run", "the resumed run"}},
+    FactorRow{.factor = Factor::listing_order,
+              .name = "listing-order",
+              .for_programs = true,
+              .labels = {"the plain run", "the run with reversed listings"},
+              .harmless = true,
+              .environment = {{{"SAMEBITS_REVERSE_LISTINGS", "1"}}}},
+    FactorRow{.factor = Factor::entropy,
+              .name = "entropy",
+              .for_programs = true,
+              .chosen_by = Factor::rerun,
+              .labels = {"the first run", "the run with other entropy"},
+              .harmless = true,
+              .environment = {{{"SAMEBITS_VARY_ENTROPY", "all"}}}},
+    FactorRow{.factor = Factor::clock,
+              .name = "clock",
+              .for_programs = true,
+              .chosen_by = Factor::rerun,
+              .labels = {"the first run", "the run at another time"},
+              .environment = {{{"SAMEBITS_CLOCK", "vary"}}}},
+    FactorRow{.factor = Factor::baseline, .name = "baseline"},
+    FactorRow{.factor = Factor::probe, .name = "probe"},
+    FactorRow{.factor = Factor::replay, .name = "replay"},
+    FactorRow{.factor = Factor::unrelated, .name = "second"},
+};
+
+constexpr const FactorRow& row_of(Factor factor) { return kFactors.at(static_cast<std::size_t>(factor)); }
+constexpr std::string_view name_of(Factor factor) { return row_of(factor).name; }
+
+// Whether --vary takes its name.
+constexpr bool can_be_chosen(const FactorRow& row) {
+  return (row.for_scenarios || row.for_programs) && row.chosen_by == row.factor;
+}
+
+static_assert(
+    [] {
+      for (const FactorRow& row : kFactors) {
+        if (&row_of(row.factor) != &row) return false;
+      }
+      return true;
+    }(),
+    "the rows follow the order of the enumeration");
+
+}  // namespace samebits::trace

@@ -1,0 +1,116 @@
+"""What every part of the recorder needs: the trace, the current step and thread, and guards around its own code."""
+
+import functools
+import sys
+import threading
+from collections.abc import Callable
+from types import ModuleType, TracebackType
+from typing import Any
+
+from samebits.recorder import hooks
+from samebits.recorder.native import MASK, GapKind, TraceError
+from samebits.recorder.settings import Settings
+from samebits.recorder.sites import Site, Sites
+from samebits.recorder.trace import Trace
+
+# Odd multipliers, which keep an identity's parts from cancelling.
+_PER_ORDINAL = 0x9E3779B97F4A7C15
+_PER_STRAND = 0xC2B2AE3D27D4EB4F
+
+
+class Context(threading.local):
+    """What the current thread is doing."""
+
+    def __init__(self) -> None:
+        self.thread = 0
+        self.strand = 0  # the thread, or its task: a pool hands tasks to its threads by chance
+        self.ordinals: dict[int, int] = {}
+        self.ordinals_step = -1
+        self.muted = 0  # inside a draw or a compiled region, whose parts are not recorded
+        self.evaluating = 0
+        self.synthesis: set[str] | None = None  # the seeds so far, while a dataset that stores no samples makes some
+        self.frozen_draws: list[dict[str, Any]] | None = None  # collects host draws while a function is traced
+        self.is_tracing: Callable[[], bool] = lambda: True  # false in a callback that compiled code makes
+
+
+@functools.cache
+def _complain(failure: str) -> None:
+    """Once. A trace that cannot be written shows as cut short, but cannot say why."""
+    print(f"samebits: {failure}", file=sys.stderr)
+
+
+class _Guard:
+    def __init__(self, journal: "Journal", what: str) -> None:
+        self._journal, self._what = journal, what
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> bool:
+        if not isinstance(error, Exception):
+            return False
+        if isinstance(error, TraceError):
+            _complain(str(error))
+        self._journal.gap(self._what, f"the recorder failed there: {type(error).__name__}: {error}")
+        return True
+
+
+class Journal:
+    def __init__(self, settings: Settings, name: str, role: str, rank: int) -> None:
+        self.settings = settings
+        self.details = {**settings.for_header(), "python": sys.version.split()[0]}  # Header.settings
+        self.trace = Trace(settings, self.details, name, role, rank)
+        self.context = Context()
+        self.sites = Sites()
+        self.step = -1  # the set-up
+        self._gaps: set[str] = set()
+        # Adapters append to these.
+        self.evaluation_tests: list[Callable[[], bool]] = []
+        self.on_thread_start: list[Callable[[], None]] = []
+        self.on_thread_end: list[Callable[[], object]] = []
+        self.on_fork: list[Callable[[], None]] = []  # in the child
+        self.on_finish: list[Callable[[], object]] = []
+
+    def identity(self, site: Site) -> int:
+        """Names the next execution of `site` in this step."""
+        context = self.context
+        if context.ordinals_step != self.step:
+            context.ordinals_step, context.ordinals = self.step, {}
+        ordinal = context.ordinals[site.key] = context.ordinals.get(site.key, 0) + 1
+        return (site.key + ordinal * _PER_ORDINAL + context.strand * _PER_STRAND) & MASK
+
+    def evaluating(self) -> bool:
+        return self.context.evaluating > 0 or any(test() for test in self.evaluation_tests)
+
+    def gap(self, what: str, why: str, kind: GapKind = GapKind.GENERAL) -> None:
+        """Says, once, that something was not observed."""
+        if what not in self._gaps:
+            self._gaps.add(what)
+            try:
+                self.trace.emit("gap", what=what, why=why, kind=kind)
+            except Exception as error:
+                _complain(str(error))
+
+    def guard(self, what: str) -> _Guard:
+        """Turns a failure of the recorder's own code into a gap. Never call the program's code inside it."""
+        return _Guard(self, what)
+
+    def after_import(self, module: str, what: str, install: Callable[[ModuleType], None]) -> None:
+        """Installs hooks once `module` is there. If they no longer fit it, `what` goes unchecked."""
+
+        def guarded(imported: ModuleType) -> None:
+            with self.guard(what):
+                install(imported)
+
+        hooks.after_import(module, guarded)
+
+    def observe(self, owner: Any, name: str, what: str, after: hooks.Function) -> None:
+        """Calls `after(result, *args, **kwargs)`, guarded, whenever the function returns."""
+
+        def around(original: hooks.Function, /, *args: Any, **kwargs: Any) -> Any:
+            result = original(*args, **kwargs)
+            with self.guard(what):
+                after(result, *args, **kwargs)
+            return result
+
+        hooks.wrap(owner, name, around)
