@@ -16,7 +16,7 @@ namespace samebits::audit {
 std::string cause_at(std::string_view rule, const Location& location);
 
 // Something seen in one run that is a fault only if it turns out to change the results.
-enum class Cause : std::uint8_t { stale_file, unseeded, shared_generator, racing_draws };
+enum class Cause : std::uint8_t { stale_file, unseeded, shared_generator, racing_draws, shared_state };
 
 class Ledger {
  public:

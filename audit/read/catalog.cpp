@@ -41,7 +41,7 @@ const Place& Catalog::place(const trace::Site& site) {
 const Generator& Catalog::generator(const trace::Seed& seed, const Place& seeded_at) {
   const std::uint64_t family = digest_text(seed.family) ^ seed.sweep_point;
   const std::uint64_t kind = hash_of(seeded_at.id, family, seed.source, digest_text(seed.variant),
-                                     digest_text(seed.owner), seed.copied, seed.entropy_source);
+                                     digest_text(seed.owner), seed.copied, seed.pinned);
   const std::uint64_t full = hash_of(kind, seed.generator, digest_text(seed.seed));
   const bool named = generators_.size() < kNamedGenerators || generators_.contains(full);
   const auto [entry, added] = generators_.try_emplace(named ? full : kind);
@@ -58,7 +58,7 @@ const Generator& Catalog::generator(const trace::Seed& seed, const Place& seeded
                      .kind = seed.kind,
                      .library = seed.library,
                      .copied = seed.copied,
-                     .entropy_source = seed.entropy_source};
+                     .pinned = seed.pinned};
   }
   return entry->second;
 }

@@ -54,7 +54,7 @@ struct Generator {
   trace::GeneratorKind kind = trace::GeneratorKind::object;
   std::string library;
   bool copied = false;
-  std::uint64_t entropy_source = 0;
+  bool pinned = false;
 
   bool is_key() const { return kind == trace::GeneratorKind::key; }
   bool is_kernel() const { return kind == trace::GeneratorKind::kernel; }

@@ -113,14 +113,13 @@ struct Seed {
   std::string owner;    // a name for messages: "stream 'dropout'", "key", "graph kernel", "eager kernel"
   std::uint32_t thread = 0;
   GeneratorKind kind = GeneratorKind::object;
-  std::string library;  // the package that made or seeded it, unless the user's own code did
-  bool copied = false;  // its state is a copy of another's, or was put back
-  // Names the entropy behind it, for a replay that changes only that. 0 when a replay cannot.
-  std::uint64_t entropy_source = 0;
+  std::string library;            // the package that made or seeded it, unless the user's own code did
+  bool copied = false;            // its state is a copy of another's, or was put back
+  bool pinned = false;            // the entropy or the time behind it is the same in every run that does not vary those
   std::uint64_t sweep_point = 0;  // only in traces of revision 0: streams compare within one point
   SAMEBITS_RECORD("seed", SAMEBITS_FIELD(site), SAMEBITS_FIELD(generator), SAMEBITS_FIELD(family), SAMEBITS_FIELD(seed),
                   SAMEBITS_FIELD(source), SAMEBITS_FIELD(variant), SAMEBITS_FIELD(owner), SAMEBITS_FIELD(thread),
-                  SAMEBITS_FIELD(kind), SAMEBITS_FIELD(library), SAMEBITS_FIELD(copied), SAMEBITS_FIELD(entropy_source),
+                  SAMEBITS_FIELD(kind), SAMEBITS_FIELD(library), SAMEBITS_FIELD(copied), SAMEBITS_FIELD(pinned),
                   SAMEBITS_FIELD(sweep_point))
 };
 
@@ -240,7 +239,7 @@ struct Write {
   ResultKind kind = ResultKind::variable;
   std::string label;            // the user's name for it, if `variable` is not
   std::uint32_t optimizer = 0;  // counts from 1: the one that updated it
-  std::string text;             // of a printed line, with names that differ in each run masked
+  std::string text;             // of a printed line
   std::vector<double> exact;    // the numbers that the line shows rounded, where they are known
   bool by_library = false;      // a library printed it, or native code wrote the file
   SAMEBITS_RECORD("write", SAMEBITS_FIELD(site), SAMEBITS_FIELD(identity), SAMEBITS_FIELD(variable),
@@ -448,6 +447,12 @@ struct SmallSet {
   SAMEBITS_RECORD("small_set", SAMEBITS_FIELD(items), SAMEBITS_FIELD(interpreter))
 };
 
+// The program was given a name that is new in each run: a temporary name, a UUID or a process id.
+struct Name {
+  std::string text;
+  SAMEBITS_RECORD("name", SAMEBITS_FIELD(text))
+};
+
 // The ops and draws that follow run in this module of the model, which has the user's name. Empty outside any.
 struct Scope {
   std::string module;
@@ -463,7 +468,8 @@ struct Crash {
   SAMEBITS_RECORD("crash", SAMEBITS_FIELD(who), SAMEBITS_FIELD(message), SAMEBITS_FIELD(file), SAMEBITS_FIELD(line))
 };
 
-using Event = std::variant<Header, Site, Step, Seed, Draw, Op, Batch, Write, Access, Branch, Metric, Probe, Placement,
-                           Broadcast, Checkpoint, Gap, End, Influence, Trial, File, ClockRead, SmallSet, Scope, Crash>;
+using Event =
+    std::variant<Header, Site, Step, Seed, Draw, Op, Batch, Write, Access, Branch, Metric, Probe, Placement, Broadcast,
+                 Checkpoint, Gap, End, Influence, Trial, File, ClockRead, SmallSet, Scope, Crash, Name>;
 
 }  // namespace samebits::trace
