@@ -113,8 +113,10 @@ void gate_in_jobs(Request& request, const Arguments& arguments) {
       [&](std::size_t job) {
         Arguments line{runner::own_executable(), std::string(kGateJobCommand), request.targets[job].name, part_of(job)};
         line.insert(line.end(), arguments.begin(), arguments.end());
-        return runner::Command{
-            .arguments = line, .environment = {{runner::kWorkspacesVariable, folder}}, .echo = runner::Echo::to_stderr};
+        return runner::Command{.arguments = line,
+                               .environment = {{runner::kWorkspacesVariable, folder}},
+                               .echo = runner::Echo::to_stderr,
+                               .input = runner::Input::replayed};
       },
       [&](std::size_t job, const runner::Exit& exit) {
         if (exit.succeeded()) return parts.push_back(part_of(job));

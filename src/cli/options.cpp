@@ -121,6 +121,8 @@ void add_audit_options(Parser& parser, runner::AuditOptions& options) {
                   }
                   options.capsule_dir = value;
                 });
+  parser.flag("in-place", "Let a program's runs change the real files, and see what the earlier runs wrote.",
+              options.settings.in_place);
   add_run_settings(parser, options.settings);
 }
 

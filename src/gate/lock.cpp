@@ -4,10 +4,10 @@
 #include <sys/file.h>
 
 #include "audit/report/terminal.h"
+#include "base/descriptor.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "src/gate/documents.h"
-#include "src/runner/descriptor.h"
 
 namespace samebits::gate {
 namespace {
@@ -123,7 +123,7 @@ void update_lock(const fs::path& file, const Lock& changes, const std::vector<st
   // The folder is held, since the file itself is replaced. Where a file system cannot do that, the last writer wins.
   std::error_code ignored;
   fs::create_directories(folder_of(file), ignored);
-  const runner::Descriptor folder(open(folder_of(file).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  const base::Descriptor folder(open(folder_of(file).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   flock(folder.get(), LOCK_EX);
 
   Lock lock = fs::exists(file) ? read_lock(file) : Lock();

@@ -93,10 +93,11 @@ void stage_from_program(const Target& target, const RunSettings& settings, const
       fmt::format("{} {} {} {} {} {}", subject.step, subject.identities.front(), subject.op, threads,
                   subject.factor == "threads" ? subject.reference_threads : threads, folder.string());
   run_program(target, settings,
-              {workspace.new_folder("capture"),
-               workspace.new_folder("run"),
-               {{"SAMEBITS_CAPTURE", request},
-                {"SAMEBITS_MAX_STEPS", std::to_string(std::max<std::int64_t>(0, subject.step) + 1)}}});
+              {.trace_dir = workspace.new_folder("capture"),
+               .run_dir = workspace.new_folder("run"),
+               .changes = {{"SAMEBITS_CAPTURE", request},
+                           {"SAMEBITS_MAX_STEPS", std::to_string(std::max<std::int64_t>(0, subject.step) + 1)}},
+               .layer = workspace.new_folder("layer")});
 }
 
 // The same finding keeps its name from audit to audit, and the name tells nothing of the script.

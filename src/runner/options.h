@@ -33,6 +33,7 @@ struct RunSettings {
   std::optional<double> timeout;  // seconds, for each run
   std::string python = "python3";
   std::string record = "ops";
+  bool in_place = false;  // an audited program changes the real files
   script::Limits limits;
 };
 

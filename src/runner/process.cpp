@@ -13,8 +13,9 @@
 #include <iostream>
 #include <list>
 
+#include "base/descriptor.h"
 #include "src/runner/console.h"
-#include "src/runner/descriptor.h"
+#include "src/runner/input_feed.h"
 #include "src/runner/supervisor.h"
 
 namespace samebits::runner {
@@ -45,7 +46,8 @@ class Interruptions {
       sigaction(number, nullptr, &action);
       if (action.sa_handler != SIG_IGN) sigaddset(&signals, number);
     }
-    descriptor_ = Descriptor(checked(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "cannot watch for signals"));
+    descriptor_ =
+        base::Descriptor(base::checked(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "cannot watch for signals"));
     sigprocmask(SIG_BLOCK, &signals, &previous_);
   }
   ~Interruptions() { sigprocmask(SIG_SETMASK, &previous_, nullptr); }
@@ -58,27 +60,29 @@ class Interruptions {
   }
 
  private:
-  Descriptor descriptor_;
+  base::Descriptor descriptor_;
   sigset_t previous_{};
 };
 
 class Process {
  public:
   Process(std::size_t job, const Command& command) : job_(job), timeout_(command.timeout), echo_(command.echo) {
-    Pipe output;
-    Pipe errors;
-    Pipe verdict;
+    base::Pipe output;
+    base::Pipe errors;
+    base::Pipe verdict;
     // One pipe keeps the two streams in order, where they need not stay apart.
-    const Pipe& for_output = echo_ == Echo::pass_through ? output : errors;
+    const base::Pipe& for_output = echo_ == Echo::pass_through ? output : errors;
+    if (command.input == Input::replayed) input_.emplace();
     const pid_t parent = getpid();
-    supervisor_ = checked(fork(), "cannot start a process");
+    supervisor_ = base::checked(fork(), "cannot start a process");
     if (supervisor_ == 0) {
-      supervise(command, {for_output.writing.get(), errors.writing.get(), verdict.writing.get()}, parent);
+      const int input = input_ ? input_->take_in_child() : STDIN_FILENO;
+      supervise(command, {input, for_output.writing.get(), errors.writing.get(), verdict.writing.get()}, parent);
     }
     output_ = std::move(output.reading);
     errors_ = std::move(errors.reading);
     verdict_ = std::move(verdict.reading);
-    for (const Descriptor* end : {&output_, &errors_, &verdict_}) fcntl(end->get(), F_SETFL, O_NONBLOCK);
+    for (const base::Descriptor* end : {&output_, &errors_, &verdict_}) fcntl(end->get(), F_SETFL, O_NONBLOCK);
   }
 
   ~Process() {
@@ -92,11 +96,13 @@ class Process {
   std::size_t job() const { return job_; }
 
   void watch(std::vector<pollfd>& descriptors) const {
-    for (const Descriptor* end : {&output_, &errors_, &verdict_}) descriptors.push_back({end->get(), POLLIN, 0});
+    for (const base::Descriptor* end : {&output_, &errors_, &verdict_}) descriptors.push_back({end->get(), POLLIN, 0});
+    if (input_) descriptors.push_back(input_->awaited());
   }
 
   // Takes in what has arrived, and gives the exit once the supervisor is gone.
   std::optional<Exit> advance() {
+    if (input_) input_->advance();
     receive(verdict_, told_);
     const bool ended = verdict_.get() < 0;
     while (relay_output() && ended) continue;
@@ -111,7 +117,7 @@ class Process {
 
  private:
   // Appends what can be read at once, and closes `source` at its end.
-  static void receive(Descriptor& source, std::string& text) {
+  static void receive(base::Descriptor& source, std::string& text) {
     if (source.get() < 0) return;
     std::array<char, 1 << 16> buffer;
     const ssize_t count = read(source.get(), buffer.data(), buffer.size());
@@ -119,7 +125,7 @@ class Process {
     if (count > 0) text.append(buffer.data(), count);
   }
 
-  bool relay(Descriptor& source, std::ostream& destination) {
+  bool relay(base::Descriptor& source, std::ostream& destination) {
     std::string text;
     receive(source, text);
     if (text.empty()) return false;
@@ -153,9 +159,10 @@ class Process {
   Echo echo_;
   std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
   pid_t supervisor_ = 0;
-  Descriptor output_;
-  Descriptor errors_;
-  Descriptor verdict_;
+  std::optional<InputFeed> input_;
+  base::Descriptor output_;
+  base::Descriptor errors_;
+  base::Descriptor verdict_;
   std::string told_;
   std::string tail_;
   bool timed_out_ = false;
@@ -171,6 +178,11 @@ std::string describe(const Exit& exit) {
       return fmt::format("was killed by signal {} ({})", exit.code, strsignal(exit.code));
     case Exit::Kind::timed_out:
       return "timed out; --timeout SECONDS sets the limit";
+    case Exit::Kind::not_isolated:
+      return fmt::format(
+          "was not started, since your files cannot be protected from it here: ptrace or seccomp is refused ({}). "
+          "--in-place runs it on the real files",
+          std::strerror(exit.code));
     case Exit::Kind::not_started:
       break;
   }

@@ -9,9 +9,14 @@
 #include <string>
 #include <vector>
 
+#include "src/isolation/places.h"
+
 namespace samebits::runner {
 
 enum class Echo : std::uint8_t { nothing, to_stderr, pass_through };
+
+// A terminal is never passed on, since it would stop a process of another group.
+enum class Input : std::uint8_t { none, inherited, replayed };
 
 using Environment = std::map<std::string, std::string>;
 
@@ -20,11 +25,12 @@ struct Command {
   Environment environment;             // added to this process's own
   std::optional<double> timeout;       // seconds
   Echo echo = Echo::nothing;
-  bool inherit_input = false;  // unless it is a terminal, which would stop a process of another group
+  Input input = Input::none;
+  std::optional<isolation::Places> isolation;  // keeps the command from changing the real files
 };
 
 struct Exit {
-  enum class Kind : std::uint8_t { exited, signalled, timed_out, not_started };
+  enum class Kind : std::uint8_t { exited, signalled, timed_out, not_started, not_isolated };
   Kind kind = Kind::exited;
   int code = 0;  // the exit status, the signal or errno
   std::string last_output;

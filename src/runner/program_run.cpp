@@ -7,6 +7,7 @@
 
 #include "audit/trace/reader.h"
 #include "src/runner/run_log.h"
+#include "src/runner/side_effects.h"
 
 namespace samebits::runner {
 namespace {
@@ -92,17 +93,27 @@ void check_program_settings(const RunSettings& settings) {
   }
 }
 
-RunSummary run_program(const Target& target, const RunSettings& settings, const ProgramRun& run) {
-  const Command command{arguments_of(target, settings, run), environment_of(target, settings, run), settings.timeout,
-                        run.echo, run.inherit_input};
+ProgramSummary run_program(const Target& target, const RunSettings& settings, const ProgramRun& run) {
+  Command command{arguments_of(target, settings, run), environment_of(target, settings, run), settings.timeout,
+                  run.echo, run.input};
+  if (!run.layer.empty() && !settings.in_place) {
+    command.isolation = isolation::places_for(run.layer, recorder_sources(), {run.trace_dir, run.run_dir});
+  }
   const Exit exit = run_command(command);
   if (exit.kind == Exit::Kind::not_started) {
     throw InputError(fmt::format("{}: {}{}", command.arguments.front(), describe(exit),
                                  target.command.empty() ? "; --python PATH names the interpreter" : ""));
   }
 
+  if (exit.kind == Exit::Kind::not_isolated) throw std::runtime_error("the program " + describe(exit));
+
   const std::vector<fs::path> traces = trace::trace_files(run.trace_dir);
-  RunSummary summary = summarize(traces, run.metrics);
+  ProgramSummary summary{summarize(traces, run.metrics)};
+  if (command.isolation) {
+    isolation::Changes changes = isolation::changes_of(*command.isolation);
+    summary.remarks = remarks_on(changes, traces);
+    summary.written = std::move(changes.written);
+  }
   report::RunRecord& record = summary.record;
   const bool failed_inside = record.ending == report::Ending::script_error;
   const bool raised = failed_inside && !record.failure.message.empty();  // which says more than an exit status

@@ -3,6 +3,8 @@
 
 #include <filesystem>
 
+#include "audit/findings/finding.h"
+#include "src/isolation/changes.h"
 #include "src/runner/options.h"
 #include "src/runner/process.h"
 #include "src/runner/summary.h"
@@ -16,8 +18,17 @@ struct ProgramRun {
   Environment changes;                    // what this run's factor changes
   std::optional<std::string> shell_line;  // in place of the target's command
   Echo echo = Echo::nothing;
-  bool inherit_input = false;
+  Input input = Input::replayed;
   Metrics metrics = Metrics::skip;
+  // A folder from Workspace::new_folder that takes the run's writes in place of the real files. Runs with the same
+  // layer see each other's files. Without one, or with RunSettings::in_place, the run changes the real files.
+  std::filesystem::path layer;
+};
+
+// A run in place has no `written` and no `remarks`.
+struct ProgramSummary : RunSummary {
+  std::vector<isolation::WrittenFile> written;  // in the working folder; their bytes last as long as the layer
+  std::vector<audit::NotChecked> remarks;       // on files elsewhere, and on what could not be protected
 };
 
 // The folder that holds the Python package `samebits`.
@@ -27,7 +38,7 @@ std::filesystem::path recorder_sources();
 void check_program_settings(const RunSettings& settings);
 
 // Throws InputError when the command cannot be started.
-RunSummary run_program(const Target& target, const RunSettings& settings, const ProgramRun& run);
+ProgramSummary run_program(const Target& target, const RunSettings& settings, const ProgramRun& run);
 
 // What puts a program in this cell. Throws InputError for a device that it cannot be put on.
 Environment cell_environment(const Cell& cell);

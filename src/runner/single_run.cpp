@@ -42,7 +42,7 @@ RunSummary run_program_once(const Target& target, const SingleRun& request, Work
   ProgramRun run{.run_dir = checkpoint_folder(request).value_or(workspace.new_folder("run")),
                  .changes = cell_environment(request.cell),
                  .echo = request.echo,
-                 .inherit_input = true,
+                 .input = Input::inherited,
                  .metrics = Metrics::keep};
   TraceFolder traces(request.trace_dir.value_or(workspace.new_folder("traces")), true);
   run.trace_dir = traces.path();

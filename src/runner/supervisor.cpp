@@ -10,7 +10,11 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <set>
 #include <sstream>
+
+#include "base/descriptor.h"
+#include "src/isolation/tracer.h"
 
 namespace samebits::runner {
 namespace {
@@ -23,12 +27,19 @@ void tell(int descriptor, const SupervisorVerdict& verdict) {
   if (write(descriptor, &verdict, sizeof verdict) < 0) _exit(1);
 }
 
-[[noreturn]] void execute(const Command& command, const SupervisorPipes& pipes) {
+[[noreturn]] void give_up(const SupervisorPipes& pipes, Exit::Kind kind) {
+  tell(pipes.verdict, {kind, errno});
+  _exit(1);
+}
+
+// `permission` gives a byte once the tracer is attached.
+[[noreturn]] void execute(const Command& command, const SupervisorPipes& pipes, base::Pipe& permission) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
-  if (!command.inherit_input || isatty(STDIN_FILENO) != 0) dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  const bool has_input = command.input != Input::none && isatty(pipes.input) == 0;
+  dup2(has_input ? pipes.input : open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
   dup2(pipes.output, STDOUT_FILENO);
   dup2(pipes.errors, STDERR_FILENO);
   for (const auto& [name, value] : command.environment) setenv(name.c_str(), value.c_str(), 1);
@@ -36,33 +47,61 @@ void tell(int descriptor, const SupervisorVerdict& verdict) {
   std::vector<std::string> arguments = command.arguments;
   std::vector<char*> argv(arguments.size() + 1);
   for (std::size_t i = 0; i < arguments.size(); ++i) argv[i] = arguments[i].data();
+  if (command.isolation) {
+    permission.writing.close();
+    char byte = 0;
+    if (read(permission.reading.get(), &byte, 1) != 1) _exit(1);
+    if (!isolation::stop_at_file_calls()) give_up(pipes, Exit::Kind::not_isolated);
+  }
   execvp(argv[0], argv.data());
-  tell(pipes.verdict, {Exit::Kind::not_started, errno});
-  _exit(1);
+  give_up(pipes, Exit::Kind::not_started);
 }
 
-// The wait status of `child`, or nothing when told to stop first.
-std::optional<int> wait_for(pid_t child, const sigset_t& signals) {
-  while (true) {
-    int status = 0;
-    for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
-      if (ended == child) return status;
+// The command's processes: this one's children, and the threads that it traces.
+class Descendants {
+ public:
+  Descendants(pid_t command, isolation::Tracer* tracer) : command_(command), tracer_(tracer) {}
+
+  // The wait status of the command, or nothing when told to stop first.
+  std::optional<int> wait_for_command(const sigset_t& signals) {
+    while (attend() && !status_) {
+      if (sigwaitinfo(&signals, nullptr) == SIGTERM) break;
     }
-    if (sigwaitinfo(&signals, nullptr) == SIGTERM) return std::nullopt;
+    return status_;
   }
-}
+
+  void let_orphans_finish(const sigset_t& signals) {
+    const auto deadline = std::chrono::steady_clock::now() + kGrace;
+    while (attend() && std::chrono::steady_clock::now() < deadline) {
+      if (sigtimedwait(&signals, nullptr, &kGracePoll) == SIGTERM) return;
+    }
+  }
+
+ private:
+  // Takes every pending status before it answers one, so that a busy thread cannot keep the others waiting. Gives
+  // whether any process is left.
+  bool attend() {
+    pending_.clear();
+    int status = 0;
+    pid_t changed = 0;
+    while ((changed = waitpid(-1, &status, WNOHANG | __WALL)) > 0) pending_.emplace_back(changed, status);
+    for (const auto& [thread, its_status] : pending_) {
+      if (thread == command_ && !status_ && !WIFSTOPPED(its_status)) status_ = its_status;
+      if (tracer_ != nullptr) tracer_->handle(thread, its_status);
+    }
+    return changed == 0;
+  }
+
+  pid_t command_;
+  isolation::Tracer* tracer_;
+  std::optional<int> status_;
+  std::vector<std::pair<pid_t, int>> pending_;
+};
 
 bool has_children() {
   pid_t ended = 0;
-  while ((ended = waitpid(-1, nullptr, WNOHANG)) > 0) continue;
+  while ((ended = waitpid(-1, nullptr, WNOHANG | __WALL)) > 0) continue;
   return ended == 0;
-}
-
-void let_orphans_finish(const sigset_t& signals) {
-  const auto deadline = std::chrono::steady_clock::now() + kGrace;
-  while (has_children() && std::chrono::steady_clock::now() < deadline) {
-    if (sigtimedwait(&signals, nullptr, &kGracePoll) == SIGTERM) return;
-  }
 }
 
 // /proc/PID/stat reads "PID (NAME) STATE PARENT ...", where NAME may hold anything.
@@ -79,14 +118,18 @@ pid_t parent_of(const std::filesystem::path& process) {
 // Each round makes the next generation our children.
 void kill_descendants() {
   while (has_children()) {
-    std::vector<pid_t> killed;
+    std::set<pid_t> killed;
     std::error_code error;
     for (const auto& entry : std::filesystem::directory_iterator("/proc", error)) {
       const pid_t pid = std::atoi(entry.path().filename().c_str());
-      if (pid > 0 && parent_of(entry.path()) == getpid() && kill(pid, SIGKILL) == 0) killed.push_back(pid);
+      if (pid > 0 && parent_of(entry.path()) == getpid() && kill(pid, SIGKILL) == 0) killed.insert(pid);
     }
     if (killed.empty()) return;
-    for (const pid_t pid : killed) waitpid(pid, nullptr, 0);
+    // A traced process ends only when each of its threads has been waited for.
+    int status = 0;
+    for (pid_t changed = 0; !killed.empty() && (changed = waitpid(-1, &status, __WALL)) > 0;) {
+      if (!WIFSTOPPED(status)) killed.erase(changed);
+    }
   }
 }
 
@@ -102,15 +145,21 @@ void supervise(const Command& command, const SupervisorPipes& pipes, pid_t paren
   prctl(PR_SET_PDEATHSIG, SIGTERM);
   if (getppid() != parent) _exit(1);
 
+  base::Pipe permission;
   const pid_t child = fork();
-  if (child == 0) execute(command, pipes);
-  if (child < 0) {
-    tell(pipes.verdict, {Exit::Kind::not_started, errno});
-    _exit(1);
+  if (child == 0) execute(command, pipes, permission);
+  if (child < 0) give_up(pipes, Exit::Kind::not_started);
+  std::optional<isolation::Tracer> tracer;
+  if (command.isolation) {
+    if (!isolation::Tracer::attach(child)) give_up(pipes, Exit::Kind::not_isolated);
+    tracer.emplace(*command.isolation);
+    if (write(permission.writing.get(), "", 1) != 1) give_up(pipes, Exit::Kind::not_started);
   }
-  const std::optional<int> status = wait_for(child, signals);
-  if (status) let_orphans_finish(signals);
+  Descendants descendants(child, tracer ? &*tracer : nullptr);
+  const std::optional<int> status = descendants.wait_for_command(signals);
+  if (status) descendants.let_orphans_finish(signals);
   kill_descendants();
+  if (tracer) tracer->finish();
   if (status && WIFEXITED(*status)) tell(pipes.verdict, {Exit::Kind::exited, WEXITSTATUS(*status)});
   if (status && WIFSIGNALED(*status)) tell(pipes.verdict, {Exit::Kind::signalled, WTERMSIG(*status)});
   _exit(0);

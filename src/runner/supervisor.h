@@ -2,7 +2,7 @@
 //
 // Killing a process group is not enough to end a job, since torchrun and mpirun give their workers groups of their
 // own. The supervisor therefore adopts every orphan among the command's descendants, and kills them all when the
-// command ends, when it gets SIGTERM, or when its parent dies.
+// command ends, when it gets SIGTERM, or when its parent dies. It is also the tracer of an isolated command.
 #pragma once
 
 #include <sys/types.h>
@@ -18,6 +18,7 @@ struct SupervisorVerdict {
 };
 
 struct SupervisorPipes {
+  int input = -1;
   int output = -1;
   int errors = -1;
   int verdict = -1;

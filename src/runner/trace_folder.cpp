@@ -21,7 +21,8 @@ TraceFolder::TraceFolder(const fs::path& folder, bool may_share) : path_(fs::abs
     throw InputError(fmt::format("{}: cannot keep traces there: {}", folder.string(),
                                  error ? error.message() : std::strerror(errno)));
   }
-  lock_ = Descriptor(checked(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), "cannot open the trace folder"));
+  lock_ = base::Descriptor(
+      base::checked(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), "cannot open the trace folder"));
   if (!still_shared()) {
     remove_old_traces();
   } else if (may_share) {

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "src/runner/descriptor.h"
+#include "base/descriptor.h"
 
 namespace samebits::runner {
 
@@ -22,7 +22,7 @@ class TraceFolder {
   void remove_old_traces() const;
 
   std::filesystem::path path_;
-  Descriptor lock_;  // every live run holds a shared flock on the folder
+  base::Descriptor lock_;  // every live run holds a shared flock on the folder
 };
 
 }  // namespace samebits::runner

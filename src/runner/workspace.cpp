@@ -35,8 +35,8 @@ void remove_quietly(const fs::path& folder) {
   fs::remove_all(folder, error);
 }
 
-Descriptor open_folder(const fs::path& folder) {
-  return Descriptor(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+base::Descriptor open_folder(const fs::path& folder) {
+  return base::Descriptor(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
 }
 
 // The file that says: this folder is locked while it is in use. It names the running kernel, since machines that share
@@ -52,7 +52,7 @@ void remove_abandoned(const fs::path& parent) {
   std::error_code error;
   for (fs::directory_iterator entry(parent, error), end; entry != end; entry.increment(error)) {
     if (!entry->path().filename().string().starts_with(kWorkspacePrefix)) continue;
-    const Descriptor folder = open_folder(entry->path());
+    const base::Descriptor folder = open_folder(entry->path());
     struct stat status {};
     if (fstat(folder.get(), &status) == 0 && status.st_uid == geteuid() &&
         faccessat(folder.get(), lock_mark().c_str(), F_OK, 0) == 0 && flock(folder.get(), LOCK_EX | LOCK_NB) == 0) {
@@ -87,8 +87,8 @@ Workspace::Workspace() {
   std::random_device entropy;
   root_ = parent / fmt::format("{}{:08x}{:08x}", kWorkspacePrefix, entropy(), entropy());
   // The janitor comes first, so that there is no moment at which a kill would leave the folder.
-  Pipe lifeline;
-  janitor_ = checked(fork(), "cannot start a process");
+  base::Pipe lifeline;
+  janitor_ = base::checked(fork(), "cannot start a process");
   if (janitor_ == 0) {
     lifeline.writing.close();
     keep_watch(root_, lifeline.reading.get());

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <string_view>
 
-#include "src/runner/descriptor.h"
+#include "base/descriptor.h"
 
 namespace samebits::runner {
 
@@ -24,8 +24,8 @@ class Workspace {
   std::size_t folders_ = 0;
   // The janitor removes the folder when the last copy of `lifeline_` closes. Supervisors inherit one, so even after a
   // SIGKILL it waits until no run can still be writing.
-  Descriptor lifeline_;
-  Descriptor lock_;  // keeps a later process from taking the folder for abandoned
+  base::Descriptor lifeline_;
+  base::Descriptor lock_;  // keeps a later process from taking the folder for abandoned
   pid_t janitor_ = 0;
 };
 

@@ -9,7 +9,7 @@
 #include <system_error>
 #include <utility>
 
-namespace samebits::runner {
+namespace samebits::base {
 
 // Gives a system call's result, or throws its error.
 template <class Result>
@@ -50,4 +50,4 @@ struct Pipe {
   Descriptor writing;
 };
 
-}  // namespace samebits::runner
+}  // namespace samebits::base

@@ -1,0 +1,45 @@
+// Makes a run's changes in its layer, so that the view shows them and the real files stay as they are.
+#pragma once
+
+#include "src/isolation/copy.h"
+#include "src/isolation/view.h"
+
+namespace samebits::isolation {
+
+// Its functions throw Failure with the error that the kernel would give for the same change to the real files.
+class Layer {
+ public:
+  explicit Layer(Places places);
+  Layer(const Layer&) = delete;
+  Layer& operator=(const Layer&) = delete;
+
+  View& view() { return view_; }
+  Journal& journal() { return journal_; }
+  void save() const { journal_.save(places_.journal()); }
+
+  // Each of these gives the location at which the program may make the change itself.
+  std::string prepare_new(const Found& found, mode_t type);
+  std::string prepare_write(const Entry& file, Contents contents);
+  std::string prepare_attributes(const Entry& file);
+  std::string prepare_unnamed_file(const Entry& folder);
+
+  void remove(const Found& found, bool as_folder);
+  void rename(const Found& from, const Found& to, unsigned flags);
+  void link(const Entry& file, const Found& to);
+
+ private:
+  bool joins_cache(const Found& found, mode_t type) const;
+  void require_writable(const Entry& entry) const;
+  void require_removable(const Found& found, bool as_folder);
+  std::string make_room(const std::string& path);
+  std::string own_copy(const Entry& file, Contents contents);
+  void discard(const Entry& entry);
+  void move_within_view(const Entry& from, const Entry& to);
+  void move_across(const Entry& from, const Entry& to, const std::string& destination);
+
+  Places places_;
+  Journal journal_;
+  View view_;
+};
+
+}  // namespace samebits::isolation

@@ -1,0 +1,15 @@
+isolation_lib = static_library('isolation',
+  'call_table.cpp',
+  'changes.cpp',
+  'copy.cpp',
+  'journal.cpp',
+  'layer.cpp',
+  'listings.cpp',
+  'places.cpp',
+  'thread.cpp',
+  'tracer.cpp',
+  'translator.cpp',
+  'view.cpp',
+  dependencies: [base_dep, fmt_dep],
+)
+isolation_dep = declare_dependency(link_with: isolation_lib, dependencies: base_dep)
