@@ -26,6 +26,9 @@ def _prepare_jax(settings: Settings) -> None:
         os.environ["JAX_PLATFORMS"] = "cpu"
 
 
+# joblib and Ray each bring a copy.
+CLOUDPICKLES = ("cloudpickle.cloudpickle", "joblib.externals.cloudpickle.cloudpickle", "ray.cloudpickle.cloudpickle")
+
 ADAPTERS = (
     Adapter("sys", "host.output", "printed results"),
     Adapter("sys", "host.files", "files", Level.DRAWS),
@@ -34,6 +37,9 @@ ADAPTERS = (
     Adapter("random", "stdlib_random", "draws of the random module", Level.DRAWS),
     Adapter("numpy", "numpy_arrays", "NumPy arrays"),
     Adapter("numpy.random", "numpy_random", "draws of NumPy", Level.DRAWS),
+    Adapter("pandas", "pandas_tables", "pandas tables"),
+    Adapter("scipy.sparse", "sparse_matrices", "sparse matrices"),
+    *(Adapter(copy, "pickled_functions", "functions that are sent to workers") for copy in CLOUDPICKLES),
     Adapter("sklearn.base", "sklearn", "scikit-learn estimators"),
     Adapter("torch", "torch", "PyTorch"),
     Adapter("tensorflow", "tensorflow", "TensorFlow"),

@@ -1,6 +1,5 @@
 """Digests of NumPy arrays, the arrays that a program saves, and the filling of `np.empty`."""
 
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -43,21 +42,9 @@ def _fill(array: Any, /, *args: Any, **kwargs: Any) -> None:
         array[...] = np.frombuffer(bytes([FILL_BYTE]) * array.itemsize, array.dtype)[0]
 
 
-def _register_frames(pandas: ModuleType) -> None:
-    values.register_container(pandas.Series, lambda series: series.to_numpy())
-    values.register_container(pandas.DataFrame, lambda frame: [column for _, column in frame.items()])
-
-
-def _register_sparse(sparse: ModuleType) -> None:
-    types = tuple(getattr(sparse, name) for name in ("spmatrix", "sparray") if hasattr(sparse, name))
-    values.register_container(types, lambda matrix: [(entries := matrix.tocoo()).row, entries.col, entries.data])
-
-
 def install(recorder: Recorder) -> None:
     values.register_array((np.ndarray, np.generic), _Arrays())
     recorder.details["numpy"] = np.__version__
-    recorder.after_import("pandas", "pandas tables", _register_frames)
-    recorder.after_import("scipy.sparse", "sparse matrices", _register_sparse)
 
     def saved(_: None, /, *args: Any, **kwargs: Any) -> None:
         if sites.caller() is sites.Owner.USER:

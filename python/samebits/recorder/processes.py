@@ -1,6 +1,7 @@
 """Follows the program into its threads, its child processes and its ranks, and names each alike in every run."""
 
 import atexit
+import functools
 import itertools
 import os
 import sys
@@ -8,55 +9,78 @@ import threading
 from types import ModuleType
 from typing import Any
 
+from samebits.recorder import launches, ranks, sites
 from samebits.recorder.core import Recorder
+from samebits.recorder.crashes import Crashes
 from samebits.recorder.hooks import Function, wrap
+from samebits.recorder.launches import Launches, called_by_user
 from samebits.recorder.native import Outcome, combine
 from samebits.recorder.sites import Frame
 
-_RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID")
 _POOLS = ("multiprocessing.pool", "concurrent.futures.process", "loky.process_executor")
-_PARENT = "SAMEBITS_PARENT"
-_PARENT_RANK = "SAMEBITS_PARENT_RANK"
 
-
-def _launcher_rank() -> str:
-    """Such as "RANK=3"."""
-    return next((f"{name}={os.environ[name]}" for name in _RANK_VARIABLES if os.environ.get(name, "").isdigit()), "")
+# What this process was told, before it exports its own.
+_parent = os.environ.get(launches.PARENT)
+_own_name = os.environ.get(launches.OWN_CHILD, "")
+_given = ranks.rank_in(os.environ, os.environ.get(launches.PARENT_RANK, ""))
 
 
 def _child_name(parent: str, child: str) -> str:
     return f"{parent}/{child}" if parent else child
 
 
+def _runs_a_library() -> bool:
+    """Libraries start their workers with -c or -m, or with a script of their own."""
+    script = sys.argv[0]
+    return script in ("-c", "-m") or script.endswith("__main__.py") or any(m in script for m in sites.library_markers)
+
+
 def place_in_run() -> tuple[str, str, int]:
-    """The name, role and rank of a process that has just started."""
-    given = _launcher_rank()
-    rank = int(given.partition("=")[2]) if given else -1
-    if given and given != os.environ.get(_PARENT_RANK):
-        return f"rank{rank}", "rank", rank
-    if _PARENT not in os.environ:
-        return "", "main", -1
-    # Libraries start their workers with -c or -m.
-    role = "helper" if sys.argv[0] in ("-c", "-m") or sys.argv[0].endswith("__main__.py") else "main"
-    return _child_name(os.environ[_PARENT], "python"), role, rank
+    """The name, role and rank with which a process starts."""
+    if _given and _given.name:
+        # The file "rank1" must stay free while this may yet turn out to be the launcher of rank 1.
+        return _given.name.replace("rank", "task") if _given.may_be_a_launcher else _given.name, "rank", _given.number
+    inherited = ranks.rank_in(os.environ, "")
+    rank = inherited.number if inherited else -1
+    if _parent is None:
+        return "", "main", rank
+    return _child_name(_parent, _own_name or "python"), "helper" if _runs_a_library() else "main", rank
 
 
 def learn_rank(recorder: Recorder, rank: int) -> None:
     """For launchers that tell the program its rank in some other way than the environment."""
-    recorder.trace.rank, recorder.trace.role = rank, "rank"
+    trace = recorder.trace
+    trace.rank = rank
+    if not trace.pooled:  # a pool kills its workers
+        trace.role = "rank"
+    if _follower:
+        _follower.launches.export()
 
 
 class _Follower:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
+        self.launches = Launches(recorder, self._started_rank)
+        self._crashes = Crashes(recorder)
         self._forks = 0
+        self._forked_by_user = self._forking_for_user = False
+        self._leads_by_guess = self._launches_all = False
         self._children = itertools.count()
         self._threads = itertools.count(1)
         self._tasks: dict[int, int] = {}
 
     def install(self) -> None:
-        recorder = self._recorder
-        self._export()
+        recorder, trace = self._recorder, self._recorder.trace
+        if _given and _given.may_be_a_launcher and trace.role == "rank":
+            trace.name = trace.name.replace("task", "rank")
+        elif _own_name and trace.role == "helper":
+            # Its results count. It reserves no trace, since it may as well be a server that the program will kill.
+            trace.role = "main"
+        elif _parent is None and not trace.name and (node := ranks.node_in(os.environ)):
+            trace.name = f"node{node}"
+        self.launches.export()
+        self.launches.install()
+        self._crashes.install()
         os.register_at_fork(before=self._count_fork, after_in_child=self._after_fork)
         atexit.register(self._at_exit)
         wrap(os, "_exit", self._exit)
@@ -66,15 +90,25 @@ class _Follower:
         recorder.after_import("multiprocessing.process", "child processes", self._follow_processes)
         recorder.after_import("multiprocessing.connection", "child processes", self._follow_connections)
 
-    def _export(self) -> None:
-        os.environ[_PARENT], os.environ[_PARENT_RANK] = self._recorder.trace.name, _launcher_rank()
+    def _started_rank(self, child: ranks.Rank) -> None:
+        """What a process starts shows whether it is a rank itself, or only their launcher."""
+        trace = self._recorder.trace
+        if child.is_local and not child.name.endswith("rank0"):
+            if trace.rank < 0 and not self._launches_all:
+                trace.rank, self._leads_by_guess = 0, True  # Lightning's main process starts the ranks from 1 on
+        else:
+            self._launches_all = True
+            if self._leads_by_guess or (_given and _given.may_be_a_launcher):
+                trace.name, trace.role, trace.rank = trace.name.replace("rank", "task"), "main", -1
 
     def _count_fork(self) -> None:
         self._forks += 1
+        self._forking_for_user = called_by_user()
 
     def _after_fork(self) -> None:
         self._recorder.restart_in_child(_child_name(self._recorder.trace.name, f"fork{self._forks}"))
         self._forks, self._children = 0, itertools.count()
+        self._forked_by_user = self._forking_for_user
         for callback in self._recorder.on_fork:
             callback()
 
@@ -82,6 +116,8 @@ class _Follower:
         error = getattr(sys, "last_value", None)
         # Test runners also leave an exception there, which did not end the program.
         uncaught = error and error.__traceback__ and error.__traceback__.tb_frame.f_back is None
+        if error and uncaught and self._forked_by_user:
+            self._crashes.raised("a worker process", error, own=True)
         self._recorder.finish(Outcome.SCRIPT_ERROR if uncaught else Outcome.COMPLETED, error if uncaught else None)
 
     def _exit(self, original: Function, status: int) -> None:
@@ -89,7 +125,7 @@ class _Follower:
         original(status)
 
     def _start_thread(self, original: Function, thread: Any) -> Any:
-        thread._samebits = next(self._threads), self._strand("thread")
+        thread._samebits = next(self._threads), self._strand("thread"), called_by_user()
         return original(thread)
 
     def _strand(self, op: str) -> int:
@@ -100,7 +136,7 @@ class _Follower:
 
     def _run_thread(self, original: Function, thread: Any) -> None:
         recorder = self._recorder
-        recorder.context.thread, recorder.context.strand = getattr(thread, "_samebits", (0, 0))
+        recorder.context.thread, recorder.context.strand, own = getattr(thread, "_samebits", (0, 0, False))
         with recorder.guard("threads"):
             for callback in recorder.on_thread_start:
                 callback()
@@ -109,6 +145,9 @@ class _Follower:
         def run_and_clean_up() -> None:  # before anything that joins the thread goes on
             try:
                 run()
+            except Exception as error:
+                self._crashes.raised("a thread", error, own)
+                raise
             finally:
                 del thread.run
                 with recorder.guard("threads"):
@@ -136,26 +175,37 @@ class _Follower:
         wrap(module.BaseProcess, "start", self._start_process)
         wrap(module.BaseProcess, "_bootstrap", self._run_process)
 
-    def _start_process(self, original: Function, process: Any) -> Any:
+    def _start_process(self, original: Function, process: Any) -> None:
         recorder = self._recorder
         name = _child_name(recorder.trace.name, f"child{next(self._children)}")
         frames = [tuple(frame) for frame in recorder.sites.frames() if not frame.library]
+        own = called_by_user()
         # The process object reaches the child under every start method.
-        process._samebits = name, recorder.trace.rank, recorder.steps.current, recorder.evaluating(), frames
-        return original(process)
+        process._samebits = name, recorder.trace.rank, recorder.steps.current, recorder.evaluating(), frames, own
+        original(process)
+        if own:
+            self._crashes.watch(process.pid)
 
     def _run_process(self, original: Function, process: Any, *args: Any, **kwargs: Any) -> Any:
         recorder = self._recorder
         if hasattr(process, "_samebits"):
-            name, rank, recorder.step, evaluating, frames = process._samebits
+            name, rank, recorder.step, evaluating, frames, own = process._samebits
             # A spawned child has run the main module again, and so repeated its parent's first draws: drop those.
             recorder.restart_in_child(name)
             recorder.trace.rank, recorder.context.evaluating = rank, int(evaluating)
             runs = getattr(getattr(process, "_target", None), "__module__", None) or ""
             recorder.trace.pooled = runs.endswith(_POOLS)
             recorder.sites.outer_frames = tuple(Frame(*frame) for frame in frames)
-            self._export()
+            self.launches.export()
+            process.run = functools.partial(self._run_target, process.run, own)
         return original(process, *args, **kwargs)
+
+    def _run_target(self, run: Function, own: bool) -> None:
+        try:
+            run()
+        except BaseException as error:
+            self._crashes.raised("a worker process", error, own)
+            raise
 
     def _follow_connections(self, module: ModuleType) -> None:
         def send(original: Function, /, *args: Any) -> Any:
@@ -168,5 +218,10 @@ class _Follower:
         wrap(module.Connection, "_send_bytes", send)
 
 
+_follower: _Follower | None = None
+
+
 def follow(recorder: Recorder) -> None:
-    _Follower(recorder).install()
+    global _follower
+    _follower = _Follower(recorder)
+    _follower.install()
