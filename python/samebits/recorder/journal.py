@@ -4,18 +4,14 @@ import functools
 import sys
 import threading
 from collections.abc import Callable
-from types import ModuleType, TracebackType
+from types import MethodType, ModuleType, TracebackType
 from typing import Any
 
 from samebits.recorder import hooks
-from samebits.recorder.native import MASK, GapKind, TraceError
+from samebits.recorder.native import GapKind, TraceError, extension
 from samebits.recorder.settings import Settings
 from samebits.recorder.sites import Site, Sites
 from samebits.recorder.trace import Trace
-
-# Odd multipliers, which keep an identity's parts from cancelling.
-_PER_ORDINAL = 0x9E3779B97F4A7C15
-_PER_STRAND = 0xC2B2AE3D27D4EB4F
 
 
 class Context(threading.local):
@@ -63,6 +59,8 @@ class Journal:
         self.context = Context()
         self.sites = Sites()
         self.step = -1  # the set-up
+        # Names the next execution of a site in this step.
+        self.identity: Callable[[Site], int] = MethodType(extension.next_identity, self)
         self._gaps: set[str] = set()
         # Adapters append to these.
         self.evaluation_tests: list[Callable[[], bool]] = []
@@ -70,14 +68,6 @@ class Journal:
         self.on_thread_end: list[Callable[[], object]] = []
         self.on_fork: list[Callable[[], None]] = []  # in the child
         self.on_finish: list[Callable[[], object]] = []
-
-    def identity(self, site: Site) -> int:
-        """Names the next execution of `site` in this step."""
-        context = self.context
-        if context.ordinals_step != self.step:
-            context.ordinals_step, context.ordinals = self.step, {}
-        ordinal = context.ordinals[site.key] = context.ordinals.get(site.key, 0) + 1
-        return (site.key + ordinal * _PER_ORDINAL + context.strand * _PER_STRAND) & MASK
 
     def evaluating(self) -> bool:
         return self.context.evaluating > 0 or any(test() for test in self.evaluation_tests)

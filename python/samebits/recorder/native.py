@@ -1,13 +1,34 @@
-"""The C interface to the trace writer (audit/trace/c_api.h), and the enumerations of audit/trace/events.h."""
+"""The recorder's C++ part (python/native), and the enumerations of audit/trace/events.h."""
 
-import ctypes
-import json
 import os
-from array import array
-from collections.abc import Callable, Collection
-from ctypes import c_char_p, c_size_t, c_uint64, c_void_p
+import sys
 from enum import IntEnum
-from typing import Any, NamedTuple
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
+from types import ModuleType
+from typing import TYPE_CHECKING, NamedTuple
+
+
+def _load_extension() -> ModuleType:
+    if "t" in sys.abiflags:
+        raise ImportError("free-threaded Python cannot load the recorder, which is built for the stable ABI")
+    loader = ExtensionFileLoader("samebits.recorder._native", os.environ["SAMEBITS_LIBRARY"])
+    return loader.create_module(ModuleSpec(loader.name, loader, origin=loader.path))
+
+
+if TYPE_CHECKING:
+    from samebits.recorder import _native
+
+    extension = _native
+else:
+    extension = _load_extension()
+
+VERSION = extension.VERSION
+TraceError = extension.TraceError
+combine = extension.combine
+digest_bytes = extension.digest_bytes
+digest_memory = extension.digest_memory
+digest_text = extension.digest_text
+philox = extension.philox
 
 MASK = 2**64 - 1
 
@@ -95,77 +116,3 @@ class Address(NamedTuple):
     begin: int = 0
     end: int = 0
     sequential: bool = False
-
-
-class TraceError(Exception):
-    pass
-
-
-# PyDLL keeps the GIL, so recording gives the program's threads no new places to switch.
-_library = ctypes.PyDLL(os.environ["SAMEBITS_LIBRARY"])
-
-
-def _declare(name: str, result: Any, *arguments: Any) -> Any:
-    function = getattr(_library, "samebits_" + name)
-    function.restype, function.argtypes = result, arguments
-    return function
-
-
-_new = _declare("trace_new", c_void_p)
-_free = _declare("trace_free", None, c_void_p)
-_open = _declare("trace_open", c_char_p, c_void_p, c_char_p, c_char_p)
-_flush = _declare("trace_flush", c_char_p, c_void_p)
-_write = _declare("trace_write", c_char_p, c_void_p, c_char_p, c_char_p)
-_write_ops = _declare("trace_write_ops", c_char_p, c_void_p, c_void_p, c_size_t, c_void_p, c_size_t)
-digest_memory: Callable[[int | bytes, int], int] = _declare("digest", c_uint64, c_void_p, c_size_t)
-VERSION: str = _declare("version", c_char_p)().decode()
-
-
-def digest_bytes(data: bytes) -> int:
-    return digest_memory(data, len(data))
-
-
-def digest_text(text: str) -> int:
-    return digest_bytes(text.encode(errors="backslashreplace"))
-
-
-def combine(*digests: int) -> int:
-    """Order matters."""
-    return digest_bytes(array("Q", digests).tobytes())
-
-
-def _check(failure: bytes | None) -> None:
-    if failure:
-        raise TraceError(failure.decode(errors="replace"))
-
-
-class Writer:
-    """Keeps events in memory until `open`. `reference` turns an object that JSON does not know into a number."""
-
-    def __init__(self, reference: Callable[[Any], int]) -> None:
-        self._handle = _new()
-        self._names = (c_char_p * 0)()
-        self._encoder = json.JSONEncoder(ensure_ascii=False, check_circular=False, allow_nan=False, default=reference)
-
-    def _encode(self, fields: dict[str, Any]) -> bytes:
-        return self._encoder.encode(fields).encode(errors="replace")
-
-    def open(self, file: str, header: dict[str, Any]) -> None:
-        _check(_open(self._handle, os.fsencode(file), self._encode(header)))
-
-    def write(self, event: str, fields: dict[str, Any]) -> None:
-        _check(_write(self._handle, event.encode(), self._encode(fields)))
-
-    def write_ops(self, words: list[int], names: Collection[str]) -> None:
-        """From call to call, `names` only grows."""
-        if len(names) != len(self._names):
-            encoded = [name.encode() for name in list(names)]
-            self._names = (c_char_p * len(encoded))(*encoded)
-        _check(_write_ops(self._handle, array("Q", words).tobytes(), len(words), self._names, len(self._names)))
-
-    def flush(self) -> None:
-        _check(_flush(self._handle))
-
-    def free(self) -> None:
-        _free(self._handle)
-        self._handle = None

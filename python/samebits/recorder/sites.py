@@ -1,5 +1,6 @@
 """Places in the program, and whose code they are."""
 
+import functools
 import itertools
 import os
 import sys
@@ -9,7 +10,7 @@ from enum import Enum
 from types import CodeType, FrameType
 from typing import NamedTuple
 
-from samebits.recorder.native import SiteRole, digest_text
+from samebits.recorder.native import SiteRole, digest_text, extension
 
 _MOST_USER_FRAMES = 12
 _RECORDER = os.path.abspath(os.path.join(__file__, "..", "..", ".."))
@@ -85,9 +86,13 @@ class Frame(NamedTuple):
     library: bool
 
 
+# The program's innermost frame, if there is one.
+calling_frame = functools.partial(extension.first_frame, owners, Owner.HIDDEN)
+
+
 def stack() -> Iterator[FrameType]:
     """The program's frames, innermost first."""
-    frame: FrameType | None = sys._getframe(1)
+    frame = calling_frame()
     while frame:
         if owners[frame.f_code.co_filename] is not Owner.HIDDEN:
             yield frame
@@ -96,9 +101,8 @@ def stack() -> Iterator[FrameType]:
 
 def caller() -> Owner:
     """Whose code called the function that the recorder has wrapped."""
-    for frame in stack():
-        return owners[frame.f_code.co_filename]
-    return Owner.HIDDEN
+    frame = calling_frame()
+    return owners[frame.f_code.co_filename] if frame else Owner.HIDDEN
 
 
 def library_frames() -> Iterator[FrameType]:
@@ -115,11 +119,10 @@ def describe(code: CodeType, line: int | None) -> Frame:
 
 
 class Site:
-    __slots__ = ("declared_in", "forward_op", "frames", "id", "in_program", "key", "line", "op", "role")
+    __slots__ = ("forward_op", "frames", "id", "in_program", "key", "line", "op", "role")
 
     def __init__(self, number: int, op: str, frames: tuple[Frame, ...], forward_op: str) -> None:
         self.id, self.op, self.frames, self.forward_op = number, op, frames, forward_op
-        self.declared_in: object = None
         self.role = SiteRole.GENERAL
         user_frames = [frame for frame in frames if not frame.library]
         self.line = user_frames[0] if user_frames else None  # the innermost of the user's own
@@ -136,25 +139,11 @@ class Site:
 
 class Sites:
     def __init__(self) -> None:
-        self._by_stack: dict[tuple[object, ...], Site] = {}
+        self.here = extension.SiteCache(lambda op: self.at(op, self.frames())).here
         self._by_frames: dict[tuple[str, tuple[Frame, ...], str], Site] = {}
-        self._codes: dict[int, CodeType] = {}  # kept alive, since their ids are in keys
         self._numbers = itertools.count(1)
         # Where this process was started, for stacks that hold no code of the user's.
         self.outer_frames: tuple[Frame, ...] = ()
-
-    def here(self, op: str, frame: FrameType | None = None) -> Site:
-        """`frame`, the program's innermost, saves a walk through the recorder's own."""
-        parts: list[object] = [op]
-        frame = frame or sys._getframe(1)
-        while frame:
-            parts += id(frame.f_code), frame.f_lasti
-            frame = frame.f_back
-        key = tuple(parts)
-        site = self._by_stack.get(key)
-        if site is None:
-            site = self._by_stack[key] = self.at(op, self.frames())
-        return site
 
     def at(self, op: str, frames: tuple[Frame, ...], forward_op: str = "") -> Site:
         site = self._by_frames.get((op, frames, forward_op))
@@ -171,7 +160,6 @@ class Sites:
         script = None
         for frame in stack():
             code = frame.f_code
-            self._codes[id(code)] = code
             user = owners[code.co_filename] is Owner.USER
             found_user = found_user or user
             if code.co_filename.startswith(_SCRIPTS) and os.path.basename(code.co_filename) not in _LAUNCHERS:

@@ -1,10 +1,9 @@
 """Digests of Python values. Adapters register their libraries' array types."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol
 
-from samebits.recorder.native import MASK, Value, combine, digest_bytes, digest_text
+from samebits.recorder.native import MASK, Value, combine, digest_bytes, digest_text, extension
 
 DEEPEST = 6
 
@@ -46,8 +45,8 @@ def _contents(value: object) -> object:
     return next((contents(value) for types, contents in _converters if issubclass(type(value), types)), value)
 
 
-def digest(value: object, depth: int = 0) -> int:
-    """Covers arrays, numbers, text and containers of them. Other objects count by their type alone."""
+def _digest_other(value: object, depth: int) -> int:
+    """For all but the built-in types themselves. Their subclasses get the same digests as they do."""
     if isinstance(value, str):
         return digest_text(value)
     if isinstance(value, bytes):
@@ -68,6 +67,10 @@ def digest(value: object, depth: int = 0) -> int:
     return digest_text(type(value).__name__)
 
 
+# Covers arrays, numbers, text and containers of them. Other objects count by their type alone.
+digest = extension.Digester(_digest_other, DEEPEST).digest
+
+
 def value_of(value: object) -> Value:
     if kind := array_kind(value):
         return kind.value(value)
@@ -86,16 +89,15 @@ def arrays_in(value: object, depth: int = 0) -> Iterator[Any]:
             yield from arrays_in(item, depth + 1)
 
 
-def numbers(value: object, most: int | None = None) -> list[float | str]:
-    """The leading numbers of a value, as the C interface takes them."""
-    found: list[float] = []
+def numbers(value: object, most: int | None = None) -> list[float]:
+    """The leading numbers of a value."""
     if kind := array_kind(value):
-        found = kind.numbers(value, most)
-    elif isinstance(value, int | float):
-        found = [float(value)] if isinstance(value, float) or abs(value) <= MASK else []
-    elif isinstance(value, list | tuple):
+        return kind.numbers(value, most)
+    if isinstance(value, int | float):
+        return [float(value)] if isinstance(value, float) or abs(value) <= MASK else []
+    if isinstance(value, list | tuple):
         return [number for item in value[:most] for number in numbers(item, most)][:most]
-    return [number if math.isfinite(number) else str(number) for number in found]
+    return []
 
 
 def rows(batch: object) -> list[int]:

@@ -1,0 +1,35 @@
+// The recorder's hot path, as the extension module that samebits/recorder/_native.pyi describes.
+
+#include "python/native/binding.h"
+#include "python/native/digests.h"
+#include "python/native/event_writer.h"
+#include "python/native/stacks.h"
+
+namespace samebits::python {
+namespace {
+
+// The library has its own copy of the unwinder, which sets itself up at the first throw. The system's copy calls into
+// it when Python ends a daemon thread, and would abort the process if that came first.
+[[gnu::noinline]] void prepare_unwinder() {
+  try {
+    throw Raised();
+  } catch (const Raised&) {
+    return;
+  }
+}
+
+Ref make_module() {
+  static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_native", nullptr, -1};
+  prepare_unwinder();
+  Ref module = Ref::own(PyModule_Create(&definition));
+  checked(PyModule_AddStringConstant(module, "VERSION", SAMEBITS_VERSION));
+  add_digests(module);
+  add_event_writer(module);
+  add_stacks(module);
+  return module;
+}
+
+}  // namespace
+}  // namespace samebits::python
+
+PyMODINIT_FUNC PyInit__native() { return samebits::python::result_for_python(samebits::python::make_module); }

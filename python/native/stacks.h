@@ -1,0 +1,10 @@
+// Where the program is: the site of the current call stack, whose code is calling, and the name of this execution.
+#pragma once
+
+#include "python/native/objects.h"
+
+namespace samebits::python {
+
+void add_stacks(PyObject* module);
+
+}  // namespace samebits::python

@@ -1,0 +1,67 @@
+"""The extension module that python/native builds."""
+
+from collections.abc import Callable, Mapping, Sequence
+from types import FrameType
+from typing import Any, Protocol
+
+from samebits.recorder.journal import Journal
+from samebits.recorder.native import OpKind
+from samebits.recorder.sites import Owner, Site
+
+VERSION: str
+
+class TraceError(Exception): ...
+
+def digest_memory(address: int, size: int, /) -> int: ...
+def digest_bytes(data: bytes, /) -> int: ...
+def digest_text(text: str, /) -> int: ...
+def combine(*digests: int) -> int:
+    """Order matters."""
+
+def philox(key: int, high: int, index: int, /) -> int:
+    """The 128-bit block of Philox4x32-10 for a 64-bit key and the counter (index, high), with word 0 lowest."""
+
+class Digester:
+    """Digests the built-in types, and calls `other(value, depth)` for the rest."""
+
+    def __init__(self, other: Callable[[object, int], int], deepest: int, /) -> None: ...
+    def digest(self, value: object, /, depth: int = 0) -> int: ...
+
+class _WriterOwner(Protocol):
+    def declare(self, site: Site) -> None: ...
+    def begin(self) -> None: ...
+    def open(self) -> None: ...
+
+class Writer:
+    """Keeps events in memory until `open`."""
+
+    def __init__(self, owner: _WriterOwner, /) -> None: ...
+    def emit(self, event: str, /, **fields: Any) -> None:
+        """Writes any event of audit/trace/events.h. Missing fields keep their defaults.
+
+        A Site stands for its id. A record is a dictionary of some of its fields, or a sequence of its first ones.
+        """
+
+    def op(
+        self,
+        site: Site,
+        identity: int,
+        inputs: Sequence[int],
+        output: tuple[int, str, Sequence[int]],
+        kind: OpKind = ...,
+        device: str = "cpu",
+        host_inputs: int = 0,
+        elements: int = 0,
+    ) -> None: ...
+    def open(self, file: str, header: dict[str, Any], /) -> None: ...
+    def flush(self) -> None: ...
+    def stop(self) -> None:
+        """Later events are dropped."""
+
+class SiteCache:
+    def __init__(self, make_site: Callable[[str], Site], /) -> None: ...
+    def here(self, op: str, /, frame: FrameType | None = None) -> Site:
+        """The site of `op` at the current stack. `frame`, the program's innermost, saves a walk through our own."""
+
+def first_frame(owners: Mapping[str, Owner], skipped: Owner, /) -> FrameType | None: ...
+def next_identity(journal: Journal, site: Site, /) -> int: ...
