@@ -46,7 +46,7 @@ subdir('src/cli')
 # Here, so that it is built at the top of the build folder, where it finds the recorder's library.
 samebits = executable('samebits', 'src/cli/main.cpp',
   dependencies: [cli_dep, ops_dep, script_dep],
-  link_depends: trace_c_api,
+  link_depends: [trace_c_api, shortcut_lib],
   install: true,
 )
 

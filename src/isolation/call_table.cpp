@@ -11,6 +11,7 @@
 #include <cerrno>
 #include <cstddef>
 
+#include "src/isolation/shortcut.h"
 #include "src/isolation/thread.h"
 
 namespace samebits::isolation {
@@ -128,13 +129,24 @@ bool stop_at_file_calls() {
   filter.answer_if(BPF_JGE, kFirstUnknownCall, SECCOMP_RET_ERRNO | ENOSYS);
   for (const long number : kRefusedCalls) filter.answer_if(BPF_JEQ, number, SECCOMP_RET_ERRNO | ENOSYS);
   for (const CallForm& form : kCallForms) {
-    if (form.number != SYS_newfstatat) filter.answer_if(BPF_JEQ, form.number, SECCOMP_RET_TRACE);
+    if (form.number != SYS_newfstatat && form.number != SYS_openat) {
+      filter.answer_if(BPF_JEQ, form.number, SECCOMP_RET_TRACE);
+    }
   }
-  // The C library's fstat is this call with an empty path. It is frequent, and names no file.
-  filter.branch(BPF_JEQ, SYS_newfstatat, 1, 0);
-  filter.answer(SECCOMP_RET_ALLOW);
+
+  // The C library's fstat is newfstatat with an empty path. It is frequent, and names no file.
+  filter.branch(BPF_JEQ, SYS_newfstatat, 0, 4);
   filter.load(offsetof(seccomp_data, args[3]));
   filter.answer_if(BPF_JSET, AT_EMPTY_PATH, SECCOMP_RET_ALLOW);
+  filter.branch(BPF_JGE, 0, 5, 5);  // on to the tag
+
+  filter.branch(BPF_JEQ, SYS_openat, 1, 0);
+  filter.answer(SECCOMP_RET_ALLOW);
+  filter.load(offsetof(seccomp_data, args[2]));
+  filter.answer_if(BPF_JSET, kWritingFlags, SECCOMP_RET_TRACE);
+
+  filter.load(offsetof(seccomp_data, args[0]) + sizeof kShortcutTag);  // the upper half, on a little-endian processor
+  filter.answer_if(BPF_JEQ, kShortcutTag, SECCOMP_RET_ALLOW);
   filter.answer(SECCOMP_RET_TRACE);
   return filter.install();
 }

@@ -39,7 +39,10 @@ std::map<std::string, std::string> take_below(std::map<std::string, std::string>
 }  // namespace
 
 Layer::Layer(Places places)
-    : places_(std::move(places)), journal_(Journal::load(places_.journal())), view_(places_, journal_) {}
+    : places_(std::move(places)),
+      journal_(Journal::load(places_.journal())),
+      view_(places_, journal_),
+      marks_(places_.marks()) {}
 
 std::string Layer::prepare_new(const Found& found, mode_t type) {
   const Entry& entry = found.entry;
@@ -47,9 +50,9 @@ std::string Layer::prepare_new(const Found& found, mode_t type) {
   if (places_.is_output(entry.path)) journal_.outputs.insert(entry.path);
   if (entry.direct) return entry.path;
   require_writable(found.folder);
-  if (!joins_cache(found, type)) return make_room(entry.path);
-  journal_.cached.insert(entry.path);
-  return entry.path;
+  if (joins_cache(found, type)) return *journal_.cached.insert(entry.path).first;
+  marks_.mark(found);
+  return make_room(entry.path);
 }
 
 // A new file beside a changed one may belong to it, as a database's log does, and must then stay in the layer too.
@@ -86,6 +89,7 @@ void Layer::remove(const Found& found, bool as_folder) {
     return;
   }
   require_removable(found, as_folder);
+  marks_.mark(found);
   discard(entry);
 }
 
@@ -107,6 +111,9 @@ void Layer::rename(const Found& from, const Found& to, unsigned flags) {
   require_writable(from.folder);
   require_writable(to.folder);
   if (to.entry.exists()) require_removable(to, from.entry.is_folder());
+  marks_.mark(from);
+  marks_.mark(to);
+  if (from.entry.is_folder() && !from.entry.direct && !from.entry.real.empty()) marks_.mark_everything();
 
   if (to.entry.direct) {
     move_across(from.entry, to.entry, to.entry.path);
@@ -149,6 +156,7 @@ std::string Layer::make_room(const std::string& path) {
 
 std::string Layer::own_copy(const Entry& file, Contents contents) {
   if (file.in_layer) return view_.in_layer(file.path);
+  marks_.mark(file);
   std::string copy = make_room(file.path);
   if (folder_of(file.real) == places_.layer) {  // the shared copy, made for another of its names
     or_fail(::link(file.real.c_str(), copy.c_str()));

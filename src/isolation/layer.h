@@ -2,6 +2,7 @@
 #pragma once
 
 #include "src/isolation/copy.h"
+#include "src/isolation/marks.h"
 #include "src/isolation/view.h"
 
 namespace samebits::isolation {
@@ -40,6 +41,7 @@ class Layer {
   Places places_;
   Journal journal_;
   View view_;
+  Marks marks_;
 };
 
 }  // namespace samebits::isolation

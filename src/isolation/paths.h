@@ -6,6 +6,9 @@
 
 namespace samebits::isolation {
 
+// Part of the path of the standard library and of every environment's packages.
+constexpr const char* kInstalledPackages = "/lib/python3";
+
 // Whether `path` is `folder` or lies below it.
 inline bool is_within(std::string_view path, std::string_view folder) {
   return path.starts_with(folder) && (path.size() == folder.size() || folder == "/" || path[folder.size()] == '/');

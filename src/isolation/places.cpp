@@ -5,8 +5,10 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <fstream>
 
 #include "src/isolation/paths.h"
+#include "src/isolation/shortcut.h"
 
 namespace samebits::isolation {
 namespace {
@@ -56,7 +58,7 @@ Treatment Places::treatment(std::string_view path) const {
   if (working_folder != "/" && holds_path(working_folder)) return Treatment::layered;
   if (holds_path("/dev") || holds_path("/proc") || holds_path("/sys")) return Treatment::direct;
   // Installed packages keep their bytecode, or every audit would compile the frameworks again.
-  if (is_bytecode(path) && (path.find("/lib/python3") != std::string_view::npos || holds_path(recorder))) {
+  if (is_bytecode(path) && (path.find(kInstalledPackages) != std::string_view::npos || holds_path(recorder))) {
     return Treatment::direct;
   }
   return std::ranges::any_of(caches, holds_path) ? Treatment::cached : Treatment::layered;
@@ -69,6 +71,8 @@ Places places_for(const std::filesystem::path& layer, const std::filesystem::pat
                 .temporary_folder = without_links(variable_or("TMPDIR", "/tmp")),
                 .recorder = without_links(recorder)};
   std::filesystem::create_directories(places.files());
+  std::ofstream(places.marks(), std::ios::app).close();
+  std::filesystem::resize_file(places.marks(), kMarkSlots);
   places.workspace = folder_of(places.layer);
   for (const std::filesystem::path& output : outputs) places.outputs.push_back(without_links(output));
   places.caches = cache_folders(places.temporary_folder);

@@ -30,6 +30,7 @@ struct Places {
   std::string bytecode() const { return workspace + "/bytecode"; }
   // The one copy of a changed file that has several names.
   std::string shared_copy(const std::string& file_id) const { return layer + "/" + file_id; }
+  std::string marks() const { return layer + "/marks"; }
   std::string journal() const { return layer + "/journal"; }
 
   bool is_output(std::string_view path) const;
@@ -37,7 +38,7 @@ struct Places {
 };
 
 // For a run that starts in this process's working folder. `layer` is a folder directly inside the workspace, and the
-// run writes to `outputs` directly. Makes the layer's tree if it has none.
+// run writes to `outputs` directly. Prepares the layer if it is new.
 Places places_for(const std::filesystem::path& layer, const std::filesystem::path& recorder,
                   const std::vector<std::filesystem::path>& outputs);
 

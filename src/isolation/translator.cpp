@@ -13,6 +13,7 @@
 
 #include "src/isolation/failure.h"
 #include "src/isolation/paths.h"
+#include "src/isolation/shortcut.h"
 
 namespace samebits::isolation {
 
@@ -49,7 +50,7 @@ struct Translator::Request {
 
   bool changes_nothing() const {
     if (form.purpose == Purpose::open) {
-      return form.flags != CallForm::kNone && (flags() & (O_ACCMODE | O_CREAT | O_TRUNC)) == O_RDONLY;
+      return form.flags != CallForm::kNone && (flags() & kWritingFlags) == 0;
     }
     return form.purpose == Purpose::look || form.purpose == Purpose::stat || form.purpose == Purpose::read_link ||
            form.purpose == Purpose::working_folder || form.purpose == Purpose::list || form.purpose == Purpose::connect;

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "audit/trace/reader.h"
+#include "src/isolation/shortcut.h"
 #include "src/runner/run_log.h"
 #include "src/runner/side_effects.h"
 
@@ -16,19 +17,23 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kRunDirPlaceholder = "{run_dir}";
 constexpr std::string_view kLibraryName = "libsamebits_trace.so";
+constexpr std::string_view kShortcutName = "libsamebits_shortcut.so";
 
 struct Recorder {
   fs::path library;
   fs::path boot;  // holds sitecustomize.py
+  fs::path shortcut;
 };
 
 Recorder find_recorder() {
   const fs::path bin = fs::path(own_executable()).parent_path();
   const fs::path installed = bin.parent_path() / "lib" / "samebits";
-  std::vector<Recorder> candidates{{installed / kLibraryName, installed / "python" / "boot"}};
+  std::vector<Recorder> candidates{
+      {installed / kLibraryName, installed / "python" / "boot", installed / kShortcutName}};
   for (fs::path above = bin; above.has_relative_path();) {
     above = above.parent_path();
-    candidates.push_back({bin / "audit" / "trace" / kLibraryName, above / "python" / "boot"});
+    candidates.push_back(
+        {bin / "audit" / "trace" / kLibraryName, above / "python" / "boot", bin / "src" / "isolation" / kShortcutName});
   }
   for (const Recorder& recorder : candidates) {
     if (fs::exists(recorder.library) && fs::exists(recorder.boot / "sitecustomize.py")) return recorder;
@@ -83,6 +88,17 @@ std::vector<std::string> arguments_of(const Target& target, const RunSettings& s
   return arguments;
 }
 
+void isolate(Command& command, const ProgramRun& run) {
+  const Recorder recorder = find_recorder();
+  command.isolation = isolation::places_for(run.layer, recorder.boot.parent_path(), {run.trace_dir, run.run_dir});
+  // The shortcut only saves time, and LD_PRELOAD cannot quote. It goes last, since it passes no call on to another.
+  const std::string shortcut = recorder.shortcut;
+  if (!fs::exists(shortcut) || shortcut.find_first_of(" :") != std::string::npos) return;
+  std::string& preloaded = command.environment.try_emplace("LD_PRELOAD", inherited("LD_PRELOAD")).first->second;
+  preloaded += (preloaded.empty() ? "" : ":") + shortcut;
+  command.environment[isolation::kMarksVariable] = command.isolation->marks();
+}
+
 }  // namespace
 
 fs::path recorder_sources() { return find_recorder().boot.parent_path(); }
@@ -96,9 +112,7 @@ void check_program_settings(const RunSettings& settings) {
 ProgramSummary run_program(const Target& target, const RunSettings& settings, const ProgramRun& run) {
   Command command{arguments_of(target, settings, run), environment_of(target, settings, run), settings.timeout,
                   run.echo, run.input};
-  if (!run.layer.empty() && !settings.in_place) {
-    command.isolation = isolation::places_for(run.layer, recorder_sources(), {run.trace_dir, run.run_dir});
-  }
+  if (!run.layer.empty() && !settings.in_place) isolate(command, run);
   const Exit exit = run_command(command);
   if (exit.kind == Exit::Kind::not_started) {
     throw InputError(fmt::format("{}: {}{}", command.arguments.front(), describe(exit),

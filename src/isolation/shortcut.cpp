@@ -1,0 +1,99 @@
+// The preloaded half of the shortcut. It uses nothing but the oldest symbols of the C library, so that it loads into
+// any program that a run may start.
+#include "src/isolation/shortcut.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdarg>
+#include <cstdlib>
+#include <cstring>
+
+#include "src/isolation/paths.h"
+
+namespace samebits::isolation {
+namespace {
+
+constexpr std::uint64_t kTaggedWorkingFolder = std::uint64_t{kShortcutTag} << 32 | static_cast<std::uint32_t>(AT_FDCWD);
+constexpr long kWorkingFolder = AT_FDCWD;
+
+const volatile char* marks = nullptr;
+
+[[gnu::constructor]] void map_marks() {
+  const char* file = std::getenv(kMarksVariable);
+  const long descriptor = file == nullptr ? -1 : syscall(SYS_openat, kTaggedWorkingFolder, file, O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  void* mapped = mmap(nullptr, kMarkSlots, PROT_READ, MAP_SHARED, static_cast<int>(descriptor), 0);
+  if (mapped != MAP_FAILED) marks = static_cast<char*>(mapped);
+  syscall(SYS_close, descriptor);
+}
+
+bool has_no_marked_name(const char* path) {
+  if (marks == nullptr || path == nullptr || marks[kEverythingSlot] != 0) return false;
+  while (*path != 0) {
+    const std::size_t length = std::strcspn(path, "/");
+    if (marks[name_slot({path, length})] != 0) return false;
+    path += length == 0 ? 1 : length;
+  }
+  return true;
+}
+
+// A symbolic link can lead to a changed file through names that have no mark.
+bool is_unmarked(const struct stat& status) { return marks[inode_slot(status.st_ino)] == 0; }
+
+// Each import tries several names. Elsewhere the tracer must hear of a missing file, which may be a download to come.
+bool is_missing_module(const char* path) {
+  return errno == ENOENT && *path == '/' && std::strstr(path, kInstalledPackages) != nullptr;
+}
+
+int read_status(const char* path, struct stat* status, int flags) {
+  if (has_no_marked_name(path)) {
+    const long result = syscall(SYS_newfstatat, kTaggedWorkingFolder, path, status, flags);
+    if (result == 0 ? is_unmarked(*status) : is_missing_module(path)) return static_cast<int>(result);
+  }
+  return static_cast<int>(syscall(SYS_newfstatat, kWorkingFolder, path, status, flags));
+}
+
+int open_file(const char* path, int flags, mode_t mode) {
+  if ((flags & kWritingFlags) == 0 && has_no_marked_name(path)) {
+    const long descriptor = syscall(SYS_openat, kTaggedWorkingFolder, path, flags);
+    if (descriptor < 0 && errno == EINTR) return -1;
+    struct stat status {};
+    if (descriptor >= 0) {
+      if (syscall(SYS_fstat, descriptor, &status) == 0 && is_unmarked(status)) return static_cast<int>(descriptor);
+      syscall(SYS_close, descriptor);
+    }
+  }
+  return static_cast<int>(syscall(SYS_openat, kWorkingFolder, path, flags, mode));
+}
+
+}  // namespace
+
+// Python is built for large files, so it calls these names: the last two if it was built for a C library before 2.33.
+[[gnu::visibility("default")]] int shortcut_open(const char* path, int flags, ...) __asm__("open64");
+[[gnu::visibility("default")]] int shortcut_stat(const char* path, struct stat* status) __asm__("stat64");
+[[gnu::visibility("default")]] int shortcut_lstat(const char* path, struct stat* status) __asm__("lstat64");
+[[gnu::visibility("default")]] int shortcut_xstat(int version, const char* path,
+                                                  struct stat* status) __asm__("__xstat64");
+[[gnu::visibility("default")]] int shortcut_lxstat(int version, const char* path,
+                                                   struct stat* status) __asm__("__lxstat64");
+
+int shortcut_open(const char* path, int flags, ...) {
+  va_list rest;
+  va_start(rest, flags);
+  const mode_t mode = (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, mode_t) : 0;
+  va_end(rest);
+  return open_file(path, flags, mode);
+}
+
+int shortcut_stat(const char* path, struct stat* status) { return read_status(path, status, 0); }
+int shortcut_lstat(const char* path, struct stat* status) { return read_status(path, status, AT_SYMLINK_NOFOLLOW); }
+int shortcut_xstat(int /*version*/, const char* path, struct stat* status) { return read_status(path, status, 0); }
+int shortcut_lxstat(int /*version*/, const char* path, struct stat* status) {
+  return read_status(path, status, AT_SYMLINK_NOFOLLOW);
+}
+
+}  // namespace samebits::isolation
