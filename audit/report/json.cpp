@@ -39,6 +39,11 @@ Json json_of(const RunRecord& run) {
   return record;
 }
 
+Json json_of(const Coverage& coverage) {
+  return {{"processes", coverage.processes}, {"steps", coverage.steps},     {"epochs", coverage.epochs},
+          {"draws", coverage.draws},         {"results", coverage.results}, {"stopped", coverage.stopped}};
+}
+
 Json json_of(const TargetReport& target, audit::Severity fail_on) {
   Json record{{"target", target.target},         {"verdict", name(verdict(target, fail_on))},
               {"incomplete", target.incomplete}, {"runs", Json::array()},
@@ -48,6 +53,7 @@ Json json_of(const TargetReport& target, audit::Severity fail_on) {
   for (const audit::NotChecked& gap : target.not_checked) {
     record["not_checked"].push_back({{"what", gap.what}, {"why", gap.why}});
   }
+  if (target.coverage) record["coverage"] = json_of(*target.coverage);
   if (target.bad_input) record["error"] = json_of(*target.bad_input);
   return record;
 }

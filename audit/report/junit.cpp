@@ -7,6 +7,7 @@
 #include "audit/report/formats.h"
 #include "audit/report/source.h"
 #include "audit/report/text.h"
+#include "audit/report/wording.h"
 
 namespace samebits::report {
 namespace {
@@ -41,6 +42,7 @@ void add_runs(pugi::xml_node suite, const TargetReport& target) {
   }
   std::ostringstream matrix;
   write_runs(matrix, target.runs, {});
+  if (target.coverage) matrix << "  covered: " << describe(*target.coverage) << '\n';
   test.append_child("system-out").text() = matrix.str().c_str();
 }
 

@@ -55,6 +55,7 @@ std::string section(const audit::Finding& finding) {
 std::string section(const TargetReport& target, audit::Severity fail_on) {
   std::string text = fmt::format("## {}: {}\n\n", escaped(target.target), outcome(target, fail_on));
   if (target.bad_input) text += item("Bad input", describe(*target.bad_input));
+  if (target.coverage) text += item("Covered", describe(*target.coverage));
   for (const audit::NotChecked& gap : target.not_checked) text += item("Not checked", gap.what + ": " + gap.why);
   if (!text.ends_with("\n\n")) text += '\n';
   if (!target.runs.empty()) {

@@ -19,6 +19,20 @@ struct Failure {
   audit::Location location;  // without a file when the cause has no place
 };
 
+// How much of the target one run saw.
+struct Coverage {
+  std::int64_t processes = 0;
+  std::int64_t steps = 0;   // of the process that took most
+  std::int64_t epochs = 0;  // passes over one loader that were trained on
+  std::int64_t draws = 0;
+  std::int64_t results = 0;
+  bool stopped = false;  // --max-steps ended it
+  bool of_program = false;
+  bool worked = false;  // it drew, computed, stepped, saved something or printed a number
+  bool evaluated = false;
+  bool saved = false;
+};
+
 // One row of the run matrix.
 struct RunRecord {
   std::string factor;
@@ -29,7 +43,10 @@ struct RunRecord {
   std::string digest;  // empty unless the run succeeded
   Ending ending = Ending::completed;
   Failure failure;
-  std::string last_output;  // of a run that failed
+  std::string last_output;       // of a run that failed
+  bool failed_in_child = false;  // so that the last output is a launcher's, and no longer about the cause
+  Coverage coverage;
+  std::vector<audit::NotChecked> lapses;  // crashed workers and serious gaps, which make the audit incomplete
 
   bool succeeded() const { return ending == Ending::completed || ending == Ending::stopped; }
 };
@@ -62,6 +79,7 @@ struct TargetReport {
   bool incomplete = false;
   bool lacks_device = false;           // one that the user required
   std::optional<Failure> bad_input;    // the target itself is at fault
+  std::optional<Coverage> coverage;    // of the baseline
   std::vector<MetricHistory> metrics;  // only for a format with pictures
 };
 

@@ -119,6 +119,7 @@ void add_notifications(const TargetReport& target, Json& notifications) {
     notifications.push_back({{"level", level}, {"message", message(printable(target.target + ": " + text))}});
   };
   if (target.bad_input) add("error", describe(*target.bad_input));
+  if (target.coverage) add("note", "covered: " + describe(*target.coverage));
   for (const audit::NotChecked& gap : target.not_checked) {
     add(target.incomplete ? "warning" : "note", fmt::format("not checked: {}: {}", gap.what, gap.why));
   }

@@ -38,7 +38,13 @@ void write_target(std::ostream& out, const TargetReport& target, Severity fail_o
     write_text(out, finding, style);
     out << '\n';
   }
-  write_runs(out, target.runs, style);
+  std::vector<RunRecord> runs = target.runs;
+  // The baseline's traceback has just scrolled by, and its cause is listed below.
+  if (!runs.empty() && runs.front().ending == Ending::crashed && !runs.front().failure.location.file.empty()) {
+    runs.front().last_output.clear();
+  }
+  write_runs(out, runs, style);
+  if (target.coverage) out << "  covered: " << style.paragraph(describe(*target.coverage), 11) << '\n';
   for (const audit::NotChecked& gap : target.not_checked) {
     out << "  " << style.paint(Colour::yellow, "not checked:") << ' '
         << style.paragraph(fmt::format("{}: {}", gap.what, gap.why), 15) << '\n';

@@ -41,6 +41,13 @@ std::string occasion(const audit::Finding& finding) {
   return text;
 }
 
+std::string describe(const Coverage& coverage) {
+  return fmt::format("{} process{}, {}, {}, {}, {}{}", coverage.processes, coverage.processes == 1 ? "" : "es",
+                     counted(coverage.steps, "step"), counted(coverage.epochs, "epoch"),
+                     counted(coverage.draws, "draw"), counted(coverage.results, "result"),
+                     coverage.stopped ? ", until --max-steps" : "");
+}
+
 std::string tally(const std::vector<audit::Finding>& findings) {
   std::vector<std::string> parts;
   for (const Severity severity : {Severity::error, Severity::warning, Severity::note}) {
@@ -54,7 +61,7 @@ std::string tally(const std::vector<audit::Finding>& findings) {
 std::string outcome(const TargetReport& target, Severity fail_on) {
   const Verdict result = verdict(target, fail_on);
   if (result == Verdict::findings) {
-    return tally(target.findings) + (target.incomplete ? ", and not every run finished" : "");
+    return tally(target.findings) + (target.incomplete ? ", and the audit is incomplete" : "");
   }
   return std::string(name(result)) + (target.findings.empty() ? "" : ", " + tally(target.findings));
 }

@@ -16,6 +16,9 @@ Table run_table(const std::vector<RunRecord>& runs);
 // "step 3, in the 'mode' run".
 std::string occasion(const audit::Finding& finding);
 
+// "2 processes, 50 steps, 1 epoch, 310 draws, 150 results, until --max-steps".
+std::string describe(const Coverage& coverage);
+
 // "2 errors, 1 note".
 std::string tally(const std::vector<audit::Finding>& findings);
 // "clean", "incomplete, 1 note", "2 errors".

@@ -6,8 +6,11 @@
 
 #include <array>
 #include <cerrno>
+#include <charconv>
 #include <chrono>
+#include <cstdlib>
 #include <limits>
+#include <utility>
 
 #include "audit/trace/codec.h"
 
@@ -21,7 +24,23 @@ constexpr std::size_t kFullBlock = std::size_t{64} << 10;
 constexpr std::uint64_t kEagerBlocks = 64;
 constexpr std::chrono::milliseconds kFlushInterval(20);
 
+std::uint64_t size_limit() {
+  std::uint64_t limit = kDefaultSizeLimit;
+  if (const char* text = std::getenv(kSizeLimitVariable)) std::from_chars(text, text + std::strlen(text), limit);
+  return limit;
+}
+
 }  // namespace
+
+std::string describe_size_limit(std::uint64_t limit) {
+  constexpr std::array kUnits{"bytes", "KiB", "MiB", "GiB"};
+  auto amount = static_cast<double>(limit);
+  std::size_t unit = 0;
+  for (; amount >= 1024 && unit + 1 < kUnits.size(); ++unit) amount /= 1024;
+  return fmt::format(
+      "a trace may hold at most {:g} {}; --max-steps N shortens it, and --max-trace-size SIZE sets the limit", amount,
+      kUnits.at(unit));
+}
 
 struct Writer::State {
   std::filesystem::path file;
@@ -30,6 +49,9 @@ struct Writer::State {
   codec::Encoder block;
   std::uint64_t blocks_written = 0;
   Clock::time_point last_flush;
+  std::uint64_t limit = size_limit();
+  std::uint64_t size = 0;
+  bool full = false;
 
   ~State() {
     if (descriptor >= 0) close(descriptor);
@@ -45,6 +67,32 @@ struct Writer::State {
       if (written < 0 && errno != EINTR) fail(errno);
       if (written > 0) bytes.remove_prefix(written);
     }
+  }
+
+  void append_block(std::string_view payload) {
+    if (payload.size() > std::numeric_limits<std::uint32_t>::max()) fail(EFBIG);
+    const auto length = static_cast<std::uint32_t>(payload.size());
+    const Digest checksum = codec::block_checksum(blocks_written++, payload);
+    std::array<char, codec::kBlockHeaderSize> header{};
+    std::memcpy(header.data(), &length, sizeof length);
+    std::memcpy(header.data() + sizeof length, &checksum, sizeof checksum);
+    append({header.data(), header.size()});
+    append(payload);
+    size += header.size() + payload.size();
+    last_flush = Clock::now();
+  }
+
+  // Leaves the trace without an end, so that it reads as cut short, and with a gap that says why.
+  [[noreturn]] void refuse_more() {
+    const std::string why = describe_size_limit(limit);
+    if (!std::exchange(full, true)) {
+      const Event gap = Gap{"the rest of a trace", why, GapKind::serious};
+      codec::Encoder last;
+      last.varint(gap.index());
+      last.put(std::get<Gap>(gap));
+      append_block(last.bytes());
+    }
+    throw Error(why);
   }
 
   bool step_should_flush() const {
@@ -89,16 +137,9 @@ void Writer::flush() {
   state_->block.truncate(0);
   // A forked child holds a copy of the block, which is the parent's to write.
   if (payload.empty() || getpid() != state_->owner) return;
-  if (payload.size() > std::numeric_limits<std::uint32_t>::max()) state_->fail(EFBIG);
-
-  const auto length = static_cast<std::uint32_t>(payload.size());
-  const Digest checksum = codec::block_checksum(state_->blocks_written++, payload);
-  std::array<char, codec::kBlockHeaderSize> header{};
-  std::memcpy(header.data(), &length, sizeof length);
-  std::memcpy(header.data() + sizeof length, &checksum, sizeof checksum);
-  state_->append({header.data(), header.size()});
-  state_->append(payload);
-  state_->last_flush = Clock::now();
+  const bool is_header = state_->blocks_written == 0;
+  if (state_->full || (!is_header && state_->size + payload.size() > state_->limit)) state_->refuse_more();
+  state_->append_block(payload);
 }
 
 }  // namespace samebits::trace

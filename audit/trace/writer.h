@@ -11,6 +11,13 @@ namespace samebits::trace {
 
 constexpr std::string_view kExtension = ".sbtrace";
 
+// The most bytes of one trace. The runner passes another limit to the processes of a run in this variable.
+constexpr std::uint64_t kDefaultSizeLimit = std::uint64_t{16} << 30U;
+constexpr const char* kSizeLimitVariable = "SAMEBITS_MAX_TRACE_SIZE";
+
+// "it is larger than 16 GiB; ...", with the ways out.
+std::string describe_size_limit(std::uint64_t limit);
+
 // A trace cannot be written, or a file is no trace that this version can read.
 struct Error : std::runtime_error {
   using std::runtime_error::runtime_error;

@@ -14,7 +14,9 @@ namespace {
 constexpr std::size_t kLeastScriptMemory = std::size_t{1} << 20U;  // the library itself needs some
 constexpr double kLargestSize = 0x1p60;
 
-// "512M", "1.5GiB", "64 kb". A bare number is refused: some tools take it for bytes, and some for megabytes.
+}  // namespace
+
+// A bare number is refused: some tools take it for bytes, and some for megabytes.
 std::size_t parse_size(const std::string& text) {
   constexpr std::string_view kUnits = "bkmgt";
   double amount = 0;
@@ -27,8 +29,6 @@ std::size_t parse_size(const std::string& text) {
   if (bytes >= 1) return static_cast<std::size_t>(std::min(bytes, kLargestSize));
   throw runner::InputError(fmt::format("'{}' is not a size with a unit, such as 512M or 4G", text));
 }
-
-}  // namespace
 
 void add_limit_options(Parser& parser, script::Limits& limits) {
   parser.flag("untrusted", "For a stranger's files: refuse custom OpenCL source, programs, links and hidden files.",

@@ -8,4 +8,7 @@ namespace samebits::cli {
 
 void add_limit_options(Parser& parser, script::Limits& limits);
 
+// "512M", "1.5GiB", "64 kb". Throws InputError.
+std::size_t parse_size(const std::string& text);
+
 }  // namespace samebits::cli

@@ -82,6 +82,10 @@ void add_run_settings(Parser& parser, runner::RunSettings& settings) {
                     [&](const std::string& value) { add_param(value, settings); });
   parser.option("max-steps", "N", "End each run after N steps.",
                 [&](const std::string& value) { settings.max_steps = parse_integer(value, 0); });
+  parser.option("max-batches", "N", "End each pass over a program's DataLoader after N batches, to reach more epochs.",
+                [&](const std::string& value) { settings.max_batches = parse_integer(value, 1); });
+  parser.option("max-trace-size", "SIZE", "The size of one process's trace, to write or to audit. Default: 16G.",
+                [&](const std::string& value) { settings.max_trace_size = parse_size(value); });
   parser.option("timeout", "SECONDS", "Kill a run that takes longer. Default: 600 for a scenario, inf for a program.",
                 [&](const std::string& value) { settings.timeout = parse_seconds(value); });
   parser.option("python", "PATH", "The interpreter for .py targets. Default: python3.", store(settings.python));

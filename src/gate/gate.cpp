@@ -58,6 +58,9 @@ Key key_of(const Target& target, const Options& options) {
   if (settings.seed) key.options["seed"] = std::to_string(*settings.seed);
   if (settings.numerics) key.options["numerics"] = *settings.numerics;
   if (settings.max_steps) key.options["max-steps"] = std::to_string(*settings.max_steps);
+  if (settings.max_batches && target.kind == Target::Kind::program) {
+    key.options["max-batches"] = std::to_string(*settings.max_batches);
+  }
   for (const auto& [name, value] : settings.params) {
     key.options["param." + report::printable(name)] = report::printable(value);
   }

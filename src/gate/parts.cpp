@@ -112,6 +112,12 @@ report::MetricHistory history_from(const Json& json, std::size_t runs) {
   return metric;
 }
 
+report::Coverage coverage_from(const Json& json) {
+  const auto count = [&](const char* name) { return json.at(name).get<std::int64_t>(); };
+  return {count("processes"), count("steps"),   count("epochs"),
+          count("draws"),     count("results"), json.at("stopped").get<bool>()};
+}
+
 report::TargetReport target_from(const Json& json) {
   report::TargetReport target{.target = text_from(json.at("target")),
                               .incomplete = json.value("incomplete", json.at("verdict") == "incomplete")};
@@ -126,6 +132,7 @@ report::TargetReport target_from(const Json& json) {
   for (const Json& metric : json.value("pictures", Json::array())) {
     target.metrics.push_back(history_from(metric, target.runs.size()));
   }
+  if (json.contains("coverage")) target.coverage = coverage_from(json.at("coverage"));
   if (json.contains("error")) target.bad_input = failure_from(json.at("error"));
   return target;
 }

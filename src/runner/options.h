@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "audit/trace/factors.h"
+#include "audit/trace/writer.h"
 #include "src/script/run_limits.h"
 
 namespace samebits::runner {
@@ -30,6 +31,8 @@ struct RunSettings {
   std::optional<std::int64_t> seed;
   std::vector<std::pair<std::string, std::string>> params;
   std::optional<std::int64_t> max_steps;
+  std::optional<std::int64_t> max_batches;  // of each pass over a program's loaders
+  std::uint64_t max_trace_size = trace::kDefaultSizeLimit;
   std::optional<double> timeout;  // seconds, for each run
   std::string python = "python3";
   std::string record = "ops";

@@ -72,6 +72,16 @@ std::vector<Factor> differing_factors(const trace::Header& a, const trace::Heade
   return factors;
 }
 
+void check_sizes(const Traces& traces, std::uint64_t limit) {
+  for (const std::filesystem::path& file : traces) {
+    // One that was cut at the limit ends with a short block that says so.
+    constexpr std::uint64_t kLastBlock = 1024;
+    if (std::filesystem::file_size(file) > limit + kLastBlock) {
+      throw InputError(file.string() + ": " + trace::describe_size_limit(limit));
+    }
+  }
+}
+
 }  // namespace
 
 void add_recording(std::vector<Target>& targets, const std::string& path, const Traces& traces) {
@@ -97,6 +107,7 @@ report::TargetReport audit_recorded(const Target& target, const AuditOptions& op
   RunLog log(target.name, options);
   std::vector<trace::Header> leaders;
   for (const Traces& traces : target.runs) {
+    check_sizes(traces, options.settings.max_trace_size);
     const trace::Header leader = outline(traces).leader;
     const auto nearest = std::min_element(leaders.begin(), leaders.end(), [&](const auto& a, const auto& b) {
       return differing_factors(a, leader).size() < differing_factors(b, leader).size();

@@ -8,9 +8,33 @@
 #include "audit/report/source.h"
 #include "audit/report/terminal.h"
 #include "src/runner/console.h"
+#include "src/runner/coverage.h"
 #include "src/runner/metric_history.h"
+#include "src/runner/summary.h"
 
 namespace samebits::runner {
+namespace {
+
+constexpr std::size_t kMostLapses = 10;
+
+// Adds to `causes` what makes the audit incomplete although its runs may have ended well. Each cause is listed once.
+void add_lapses(report::TargetReport& report, std::vector<audit::NotChecked>& causes) {
+  const std::size_t most = causes.size() + kMostLapses;
+  for (const report::RunRecord& run : report.runs) {
+    for (const audit::NotChecked& lapse : run.lapses) {
+      report.incomplete = true;
+      const bool listed = std::ranges::find(causes, lapse.why, &audit::NotChecked::why) != causes.end();
+      if (!listed && causes.size() < most) causes.push_back(lapse);
+    }
+  }
+  if (report.incomplete || report.runs.empty()) return;
+  if (const report::Coverage& seen = report.runs.front().coverage; seen.of_program && !seen.worked) {
+    report.incomplete = true;
+    causes.push_back({"the program's work", "no draw, op, step, fitted model, saved file or printed number was seen"});
+  }
+}
+
+}  // namespace
 
 void record_abnormal_exit(const Exit& exit, report::RunRecord& record) {
   record.ending = exit.kind == Exit::Kind::timed_out ? report::Ending::timed_out : report::Ending::crashed;
@@ -29,6 +53,7 @@ std::size_t RunLog::add(Factor factor, std::optional<std::size_t> reference, rep
   }
   record.factor = trace::name_of(factor);
   record.reference = reference;
+  if (record.failed_in_child) record.last_output.clear();
   report_.runs.push_back(std::move(record));
   return row;
 }
@@ -101,8 +126,18 @@ report::TargetReport RunLog::finish() {
     failures.push_back(
         {fmt::format("the rest of run{} {}", rows.size() > 1 ? "s" : "", report::joined(rows)), failure});
   }
+  add_lapses(finished, failures);
+  // The rules list every gap, and so the serious ones too.
+  std::ranges::copy_if(result.not_checked, std::back_inserter(finished.not_checked), [&](const audit::NotChecked& gap) {
+    return std::ranges::find(failures, gap.why, &audit::NotChecked::why) == failures.end();
+  });
   finished.not_checked.insert(finished.not_checked.begin(), failures.begin(), failures.end());
-  finished.not_checked.insert(finished.not_checked.end(), result.not_checked.begin(), result.not_checked.end());
+  if (run_of(0)) {
+    // A scenario's record comes from its short result file, and not from its trace.
+    const report::Coverage& known = finished.runs.front().coverage;
+    finished.coverage = known.of_program ? known : summarize(runs_.front().traces).record.coverage;
+    if (const auto gap = unreached(*finished.coverage)) finished.not_checked.push_back(*gap);
+  }
   return finished;
 }
 

@@ -62,6 +62,7 @@ void refuse_links(const std::filesystem::path& path) {
 Command scenario_command(const std::string& file, const RunSettings& settings, const ScenarioRun& run) {
   const double timeout = settings.timeout.value_or(kDefaultTimeout);
   Command command{.arguments = {own_executable(), std::string(kReplayCommand)},
+                  .environment = {{trace::kSizeLimitVariable, std::to_string(settings.max_trace_size)}},
                   .timeout = timeout + kSecondsToEnd,
                   .echo = run.echo};
   const auto pass = [&](std::string_view option, const auto& value) {

@@ -4,10 +4,13 @@
 
 #include <algorithm>
 #include <charconv>
+#include <set>
+#include <tuple>
 
 #include "audit/trace/digest.h"
 #include "audit/trace/reader.h"
 #include "audit/trace/settings.h"
+#include "src/runner/coverage.h"
 
 namespace samebits::runner {
 namespace {
@@ -36,29 +39,96 @@ void read_cell(const trace::Header& header, report::RunRecord& record) {
   if (std::from_chars(threads.data(), threads.data() + threads.size(), count).ec == std::errc()) record.threads = count;
 }
 
-std::optional<trace::End> scan(trace::Reader& reader, RunSummary& summary, Metrics metrics) {
+// What the plan of an audit needs to know.
+void note_for_plan(const trace::Reader& reader, const trace::Event& event, RunSummary& summary, Metrics metrics) {
+  if (const auto* op = std::get_if<trace::Op>(&event)) {
+    summary.compiled |= op->kind == trace::OpKind::compiled;
+    summary.listed |= op->kind == trace::OpKind::arrival && reader.site(op->site).role == trace::SiteRole::listing;
+    if (op->kind == trace::OpKind::statement && reader.site(op->site).op.starts_with("set-order ")) {
+      summary.small_sets.try_emplace(op->identity, op->output.digest);
+    }
+  } else if (const auto* gap = std::get_if<trace::Gap>(&event)) {
+    summary.compiled |= gap->kind == trace::GapKind::compiled;
+  } else if (const auto* step = std::get_if<trace::Step>(&event)) {
+    summary.last_step = std::max(summary.last_step, step->step);
+  } else if (const auto* checkpoint = std::get_if<trace::Checkpoint>(&event)) {
+    summary.restored |= checkpoint->restored;
+    if (!checkpoint->restored) summary.saves.push_back(checkpoint->step);
+  } else if (const auto* metric = std::get_if<trace::Metric>(&event)) {
+    if (metrics == Metrics::keep) summary.metrics.push_back({reader.step(), *metric});
+  }
+}
+
+// How one process ended.
+struct Fate {
+  std::optional<trace::End> end;
+  std::optional<report::Failure> crash;  // the last one that it reported
+
+  // A worker reports its exception as a crash, and then ends with only a status.
+  report::Failure failure() const {
+    if (end->message.empty() && end->outcome == trace::Outcome::script_error && crash) return *crash;
+    return {end->message, {end->file, end->line}};
+  }
+};
+
+template <class See>
+Fate scan(trace::Reader& reader, report::RunRecord& record, const See& see) {
+  Fate fate;
+  CoverageCount count(reader, record.coverage);
   while (const trace::Event* event = reader.next()) {
-    if (const auto* op = std::get_if<trace::Op>(event)) {
-      summary.compiled |= op->kind == trace::OpKind::compiled;
-      summary.listed |= op->kind == trace::OpKind::arrival && reader.site(op->site).role == trace::SiteRole::listing;
-      if (op->kind == trace::OpKind::statement && reader.site(op->site).op.starts_with("set-order ")) {
-        summary.small_sets.try_emplace(op->identity, op->output.digest);
-      }
+    count.see(*event);
+    see(*event);
+    if (const auto* crash = std::get_if<trace::Crash>(event)) {
+      fate.crash = {crash->message, {crash->file, crash->line}};
+      record.lapses.push_back({"the rest of " + crash->who, report::describe(*fate.crash)});
     } else if (const auto* gap = std::get_if<trace::Gap>(event)) {
-      summary.compiled |= gap->kind == trace::GapKind::compiled;
-    } else if (const auto* step = std::get_if<trace::Step>(event)) {
-      summary.last_step = std::max(summary.last_step, step->step);
-    } else if (const auto* checkpoint = std::get_if<trace::Checkpoint>(event)) {
-      summary.restored |= checkpoint->restored;
-      if (!checkpoint->restored) summary.saves.push_back(checkpoint->step);
-    } else if (const auto* metric = std::get_if<trace::Metric>(event)) {
-      if (metrics == Metrics::keep) summary.metrics.push_back({reader.step(), *metric});
+      if (gap->kind == trace::GapKind::serious) record.lapses.push_back({gap->what, gap->why});
     } else if (const auto* end = std::get_if<trace::End>(event)) {
-      return *end;
+      fate.end = *end;
+      break;
     }
   }
-  return std::nullopt;
+  return fate;
 }
+
+// When one rank fails, its peers and its launcher fail after it. This keeps the failure that came first.
+class FirstFailure {
+ public:
+  void add(const std::filesystem::path& file, const trace::Header& header, const Fate& fate) {
+    report::Failure failure = fate.failure();
+    std::error_code error;
+    const Order order(failure.message.empty(), failure.location.file.empty(), header.rank < 0,
+                      std::filesystem::last_write_time(file, error));
+    if (order_ && *order_ <= order) return;
+    order_ = order;
+    ending_ = ending_of(fate.end->outcome);
+    failure_ = std::move(failure);
+    in_child_ = !header.process.empty();
+  }
+
+  // A parent often raises an exception of its own that quotes its worker's.
+  void prefer_if_quoted(const report::Failure& crash) {
+    if (!order_ || crash.message.empty() || failure_.message.find(crash.message) == std::string::npos) return;
+    failure_ = crash;
+    in_child_ = true;
+  }
+
+  // An error says more than the cut traces that it leaves in other processes.
+  void apply(report::RunRecord& record) const {
+    if (!order_) return;
+    record.ending = ending_;
+    record.failure = failure_;
+    record.failed_in_child = in_child_ && !failure_.message.empty();
+  }
+
+ private:
+  using Order = std::tuple<bool, bool, bool, std::filesystem::file_time_type>;
+
+  std::optional<Order> order_;
+  Ending ending_ = Ending::script_error;
+  report::Failure failure_;
+  bool in_child_ = false;
+};
 
 std::string combined(const std::vector<std::string>& digests) {
   if (digests.size() == 1) return digests.front();
@@ -90,26 +160,45 @@ RunSummary summarize(std::span<const std::filesystem::path> traces, Metrics metr
   report::RunRecord& record = summary.record;
   std::vector<std::string> digests;
   std::optional<std::int64_t> highest_rank;
-  for (const std::filesystem::path& file : principal_traces(traces)) {
+  FirstFailure first_failure;
+  const std::vector<std::filesystem::path> principals = principal_traces(traces);
+  for (const std::filesystem::path& file : principals) {
     trace::Reader reader(file);
     // A launcher's own settings say nothing about its ranks.
     if (!highest_rank || reader.header().rank > *highest_rank) {
       highest_rank = reader.header().rank;
       read_cell(reader.header(), record);
     }
-    const std::optional<trace::End> end = scan(reader, summary, summary.metrics.empty() ? metrics : Metrics::skip);
-    if (end && !end->digest.empty()) digests.push_back(end->digest);
-
-    // An error says more than the cut traces that it leaves in other processes.
-    if (!end && record.succeeded()) {
+    const Metrics wanted = summary.metrics.empty() ? metrics : Metrics::skip;
+    const Fate fate =
+        scan(reader, record, [&](const trace::Event& event) { note_for_plan(reader, event, summary, wanted); });
+    if (!fate.end) {
+      if (!record.succeeded()) continue;
       record.ending = Ending::cut_short;
       record.failure = {fmt::format("the trace {} is incomplete: {}", file.filename().string(), reader.damage())};
-    } else if (end && end->outcome != trace::Outcome::completed &&
-               (record.succeeded() ||
-                (record.ending == Ending::cut_short && end->outcome != trace::Outcome::stopped))) {
-      record.ending = ending_of(end->outcome);
-      record.failure = {end->message, {end->file, end->line}};
+      continue;
     }
+    if (!fate.end->digest.empty()) digests.push_back(fate.end->digest);
+    if (fate.end->outcome == trace::Outcome::stopped) {
+      record.coverage.stopped = true;
+      if (record.succeeded()) record.ending = Ending::stopped;
+    } else if (fate.end->outcome != trace::Outcome::completed) {
+      first_failure.add(file, reader.header(), fate);
+    }
+  }
+
+  const std::set<std::filesystem::path> read(principals.begin(), principals.end());
+  for (const std::filesystem::path& file : traces) {
+    if (read.contains(file)) continue;
+    trace::Reader reader(file);
+    if (reader.header().producer.empty()) continue;
+    const Fate fate = scan(reader, record, [](const trace::Event& /*event*/) {});
+    if (fate.crash) first_failure.prefer_if_quoted(*fate.crash);
+  }
+  first_failure.apply(record);
+  if (principals.empty() && !record.lapses.empty()) {
+    record.ending = Ending::cut_short;
+    record.failure = {record.lapses.front().why};
   }
   if (record.succeeded()) record.digest = combined(digests);
   return summary;

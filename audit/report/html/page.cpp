@@ -147,6 +147,11 @@ void add_target(Element section, const TargetReport& target, Severity fail_on) {
   add_badge(title, tone(target, fail_on), outcome(target, fail_on));
   if (target.bad_input) section.add("pre", "output").lines(describe(*target.bad_input));
   add_runs(section, target.runs);
+  if (target.coverage) {
+    const Element line = section.add("p", "aside");
+    line.add("strong").text("Covered: ");
+    line.text(describe(*target.coverage));
+  }
   for (const audit::NotChecked& gap : target.not_checked) {
     const Element line = section.add("p", "aside");
     line.add("strong").text("Not checked: ");

@@ -42,6 +42,7 @@ ADAPTERS = (
     *(Adapter(copy, "pickled_functions", "functions that are sent to workers") for copy in CLOUDPICKLES),
     Adapter("sklearn.base", "sklearn", "scikit-learn estimators"),
     Adapter("torch", "torch", "PyTorch"),
+    Adapter("torch", "short_epochs", "--max-batches"),
     Adapter("tensorflow", "tensorflow", "TensorFlow"),
     Adapter("jax", "jax", "JAX", prepare=_prepare_jax),
     Adapter("keras", "keras", "Keras"),

@@ -1,0 +1,42 @@
+// Counts how much of a program one run saw.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "audit/report/report.h"
+#include "audit/trace/reader.h"
+
+namespace samebits::runner {
+
+// Takes the events of one trace, and adds them to the coverage of its run.
+class CoverageCount {
+ public:
+  CoverageCount(const trace::Reader& reader, report::Coverage& coverage);
+
+  void see(const trace::Event& event);
+
+ private:
+  using Pass = std::pair<std::uint64_t, std::int64_t>;  // a loader and its epoch
+  // The passes over the loaders that one line makes.
+  struct Passes {
+    Pass latest;
+    std::optional<Pass> counted;
+    std::int64_t count = 0;
+  };
+
+  bool in_program(trace::SiteId site) const;
+  void see_step(std::int64_t step);
+  void see_write(const trace::Write& write);
+
+  const trace::Reader& reader_;
+  report::Coverage& coverage_;
+  bool python_;
+  std::map<trace::SiteId, Passes> passes_;
+};
+
+// What a run that --max-steps ended never came to. Nothing when it came to all of it.
+std::optional<audit::NotChecked> unreached(const report::Coverage& coverage);
+
+}  // namespace samebits::runner

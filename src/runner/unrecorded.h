@@ -1,0 +1,12 @@
+// A Python that cannot load the recorder cannot write a trace either. It leaves a note in the trace folder instead.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace samebits::runner {
+
+// Replaces each note by a trace that holds a serious gap, so that the folder tells the whole story wherever it goes.
+void turn_notes_into_traces(const std::filesystem::path& trace_dir, const std::string& target);
+
+}  // namespace samebits::runner
