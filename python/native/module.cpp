@@ -4,6 +4,8 @@
 #include "python/native/digests.h"
 #include "python/native/event_writer.h"
 #include "python/native/stacks.h"
+#include "python/native/torch_ops.h"
+#include "python/native/torch_tensors.h"
 
 namespace samebits::python {
 namespace {
@@ -26,6 +28,8 @@ Ref make_module() {
   add_digests(module);
   add_event_writer(module);
   add_stacks(module);
+  add_tensor_reader(module);
+  add_op_dispatcher(module);
   return module;
 }
 

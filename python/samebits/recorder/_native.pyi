@@ -1,7 +1,7 @@
 """The extension module that python/native builds."""
 
 from collections.abc import Callable, Mapping, Sequence
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any, Protocol
 
 from samebits.recorder.journal import Journal
@@ -65,3 +65,20 @@ class SiteCache:
 
 def first_frame(owners: Mapping[str, Owner], skipped: Owner, /) -> FrameType | None: ...
 def next_identity(journal: Journal, site: Site, /) -> int: ...
+
+class TensorReader:
+    def __init__(self, tensor: type, parameter: type, has_memory: Callable[[Any], bool], /) -> None: ...
+    def block_of(self, tensor: Any, /) -> tuple[int, int, int] | None:
+        """The address of its storage, and the address and size of its elements; None if it has no memory.
+
+        The size is -1 where the elements have gaps between them or are on another device.
+        """
+
+class OpDispatcher:
+    def __init__(self, owner: object, reader: TensorReader, torch: ModuleType, /) -> None: ...
+    def dispatch(self, mode: Any, op: Any, types: Any, /, args: Any = (), kwargs: Any = None) -> Any: ...
+    def digest(self, tensor: Any, /) -> int:
+        """The digest that an op would record for this input."""
+
+    def forget(self) -> None:
+        """Memory may have been written where no op showed it, so inputs must be digested again."""

@@ -25,16 +25,17 @@ class OpCapturer(OpRecorder):
         self._threads = {"threads": int(threads), "reference_threads": int(reference_threads)}
         self._issued: dict[int, list[int]] = {}  # by thread: the identities of the results of the op at hand
         hooks.wrap(recorder, "identity", self._note_identity)
+        self._dispatch = self._watch
 
     def _note_identity(self, original: hooks.Function, site: Site) -> int:
         identity: int = original(site)
-        self._issued.get(self._recorder.context.thread, []).append(identity)
+        self._issued.get(self.recorder.context.thread, []).append(identity)
         return identity
 
-    def _dispatch(self, mode: Any, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def _watch(self, mode: Any, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         named = isinstance(op, torch._ops.OpOverload) and op._schema.name.partition("::")[2] == self._op
-        if not named or self._recorder.steps.current != self._step:
-            return super()._dispatch(mode, op, types, args, kwargs)
+        if not named or self.recorder.steps.current != self._step:
+            return self._dispatcher.dispatch(mode, op, types, args, kwargs)
         # An op gets its identity only after it has run, and by then it may have written to its inputs.
         described: tuple[dict[str, Any], list[Any]] | Exception
         try:
@@ -44,8 +45,8 @@ class OpCapturer(OpRecorder):
                 described = store.describe(op, args, kwargs or {})
         except (Exception, SystemExit) as error:
             described = error if isinstance(error, Exception) else ImportError("NumPy is not installed")
-        issued = self._issued[self._recorder.context.thread] = []
-        result = super()._dispatch(mode, op, types, args, kwargs)
+        issued = self._issued[self.recorder.context.thread] = []
+        result = self._dispatcher.dispatch(mode, op, types, args, kwargs)
         if self._identity in issued:
             self._take_turn(described, issued.index(self._identity))
         return result
@@ -54,14 +55,14 @@ class OpCapturer(OpRecorder):
         """Every rank has this op, and only some may have inputs that show the fault. So one that fails goes on: if it
         ended, a launcher would kill the others before their turn."""
         made = self._folder / "own-values"
-        self._recorder.context.muted += 1
+        self.recorder.context.muted += 1
         try:
             with (self._folder / "turn").open("w") as turn:
                 fcntl.flock(turn, fcntl.LOCK_EX)
                 if not made.exists():
                     self._make(described, output)
         finally:
-            self._recorder.context.muted -= 1
+            self.recorder.context.muted -= 1
         if made.exists():
             os._exit(1)  # as a failure, so that a launcher ends the other processes
 

@@ -19,6 +19,7 @@ class Schema:
     def __init__(self, op: Any) -> None:
         arguments = op._schema.arguments
         namespace, _, name = op._schema.name.partition("::")
+        self.op = op
         self.name: str = name
         self.call = op._op
         self.written = [(i, a.name) for i, a in enumerate(arguments) if a.alias_info and a.alias_info.is_write]
@@ -37,3 +38,9 @@ class Schema:
         elsewhere = self.collective or namespace in ("profiler", "prim")
         self.ignored = self.kind is not OpKind.HOST_DATA and (op.is_view or name in _COMPUTE_NOTHING or elsewhere)
         self.noted = self.collective or name in ("unsqueeze", "set_")
+
+    def results(self, args: Any, kwargs: dict[str, Any] | None, returned: Any) -> list[Any]:
+        """What a call has computed. An op that returns nothing has written to its arguments."""
+        if returned is None:
+            returned = [args[index] if index < len(args) else (kwargs or {}).get(name) for index, name in self.written]
+        return [returned[0] if self.first_result_only else returned]

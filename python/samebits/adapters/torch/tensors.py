@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from samebits.recorder.native import Value, combine, digest_memory
+from samebits.recorder.native import Value, combine, digest_memory, extension
 
 PLAIN = (torch.Tensor, torch.nn.Parameter)
 
@@ -47,27 +47,8 @@ def storage_of(tensor: Any) -> int:
     return int(tensor.data_ptr() - tensor.storage_offset() * tensor.element_size())
 
 
-def block_of(tensor: Any) -> tuple[int, int, int] | None:
-    """The address of its storage, and the address and size of its elements; None if it has no memory.
-
-    A transposed or expanded tensor has the block of the one that it views, and so gets the same digest. The size is -1
-    where the elements have gaps between them or are on another device.
-    """
-    if (type(tensor) not in PLAIN and not has_memory(tensor)) or tensor.is_nested:
-        return None
-    try:
-        start, size, offset = tensor.data_ptr(), tensor.nbytes, tensor.storage_offset()
-        if not tensor.is_cpu:
-            size = -1
-        elif not tensor.is_contiguous():
-            span = 1
-            for length, stride in zip(tensor.shape, tensor.stride()):  # noqa: B905
-                span += (length - 1) * stride
-            span *= tensor.element_size()
-            size = span if span <= size else -1
-    except RuntimeError:  # sparse and opaque layouts
-        return None
-    return (start - offset * tensor.element_size() if offset else start, start, size) if start else None
+reader = extension.TensorReader(*PLAIN, has_memory)
+block_of = reader.block_of
 
 
 def _on_host(tensor: Any) -> Any:

@@ -1,0 +1,46 @@
+// Where a PyTorch tensor keeps its elements. Tensors are asked through their Python attributes, so that one build
+// serves every release of PyTorch.
+#pragma once
+
+#include <optional>
+
+#include "python/native/binding.h"
+
+namespace samebits::python {
+
+// A transposed or expanded tensor has the block of the one that it views, and so gets the same digest.
+struct Block {
+  std::uintptr_t storage = 0;
+  std::uintptr_t start = 0;
+  std::int64_t size = 0;  // in bytes; -1 where the elements have gaps between them or are on another device
+  bool on_cpu = true;
+};
+
+class TensorReader {
+ public:
+  // Takes torch.Tensor, torch.nn.Parameter, and the function that tells whether a subclass's instance has memory.
+  explicit TensorReader(Arguments arguments);
+
+  bool is_tensor(PyObject* object) const { return PyType_IsSubtype(Py_TYPE(object), tensor_class()) != 0; }
+  bool is_parameter(PyObject* object) const { return reinterpret_cast<PyObject*>(Py_TYPE(object)) == parameter_; }
+  std::optional<Block> block(PyObject* tensor) const;
+
+  Ref block_of(Arguments arguments);
+
+ private:
+  PyTypeObject* tensor_class() const { return reinterpret_cast<PyTypeObject*>(tensor_.get()); }
+
+  Ref tensor_;
+  Ref parameter_;
+  Ref has_memory_;
+};
+
+// 0 for sparse and opaque layouts, which have no address.
+std::uintptr_t data_address(PyObject* tensor);
+std::int64_t byte_count(PyObject* tensor);
+trace::Shape shape_of(PyObject* tensor);
+Ref as_tuple(const Block& block);
+
+void add_tensor_reader(PyObject* module);
+
+}  // namespace samebits::python
