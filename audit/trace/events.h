@@ -62,8 +62,9 @@ struct Frame {
   std::uint32_t line = 0;
   std::string function;
   bool library = false;  // not the user's own code
+  bool driver = false;   // a library that calls the framework on the user's behalf, such as a trainer class
   SAMEBITS_RECORD("frame", SAMEBITS_FIELD(file), SAMEBITS_FIELD(line), SAMEBITS_FIELD(function),
-                  SAMEBITS_FIELD(library))
+                  SAMEBITS_FIELD(library), SAMEBITS_FIELD(driver))
 };
 
 enum class SiteRole : std::uint8_t {
@@ -374,6 +375,45 @@ struct Broadcast {
                   SAMEBITS_FIELD(rejoins_batch), SAMEBITS_FIELD(loss), SAMEBITS_FIELD(same_source))
 };
 
+enum class StateKind : std::uint8_t {
+  other,
+  weights,
+  optimizer,
+  rate,
+  schedule,
+  buffers,
+  transient_buffers,  // those that the framework leaves out of a model's saved state
+  copy,               // tensors in the shapes of the weights that no optimizer updates, such as a moving average
+  generator,
+};
+
+// One piece of a program's state at a checkpoint.
+struct StatePart {
+  std::string name;
+  StateKind kind = StateKind::other;
+  std::uint64_t key = 0;  // pairs it with its twin in another job, whatever variable holds it there
+  Digest digest = 0;
+  Digest elements = 0;    // of an optimizer's slots, whichever parameters they belong to; 0 if it keeps none
+  bool stored = false;    // at a save: the file has this value
+  bool snapshot = false;  // a copy that equals the weights of some step
+  SiteId made_at = 0;
+  // Code in the program's terms: its place in the stored object, its value, and what restores it from `{}`.
+  std::string entry;
+  std::string getter;
+  std::string setter;
+  SAMEBITS_RECORD("state_part", SAMEBITS_FIELD(name), SAMEBITS_FIELD(kind), SAMEBITS_FIELD(key), SAMEBITS_FIELD(digest),
+                  SAMEBITS_FIELD(elements), SAMEBITS_FIELD(stored), SAMEBITS_FIELD(snapshot), SAMEBITS_FIELD(made_at),
+                  SAMEBITS_FIELD(entry), SAMEBITS_FIELD(getter), SAMEBITS_FIELD(setter))
+};
+
+// What became of the weights in a file that was loaded.
+enum class Uptake : std::uint8_t {
+  unknown,
+  taken,    // some model got them
+  ignored,  // the model in training was given the file, and took none of them
+  unused,   // no model was given them
+};
+
 // A checkpoint was written or restored. `state` has a digest of everything that the producer knows to be state,
 // stored or not: after a save, at the end of that step; after a restore, at the start of the next step.
 struct Checkpoint {
@@ -382,8 +422,13 @@ struct Checkpoint {
   std::int64_t step = 0;  // the last step that it covers
   std::vector<std::string> stored;
   std::map<std::string, Digest> state;
+  Digest weights = 0;            // of a program's parameters in training; 0 in a scenario
+  std::vector<StatePart> parts;  // a program's `state`, described
+  std::string holder;            // the variable that holds what was loaded
+  Uptake uptake = Uptake::unknown;
   SAMEBITS_RECORD("checkpoint", SAMEBITS_FIELD(site), SAMEBITS_FIELD(restored), SAMEBITS_FIELD(step),
-                  SAMEBITS_FIELD(stored), SAMEBITS_FIELD(state))
+                  SAMEBITS_FIELD(stored), SAMEBITS_FIELD(state), SAMEBITS_FIELD(weights), SAMEBITS_FIELD(parts),
+                  SAMEBITS_FIELD(holder), SAMEBITS_FIELD(uptake))
 };
 
 enum class GapKind : std::uint8_t {
@@ -468,8 +513,36 @@ struct Crash {
   SAMEBITS_RECORD("crash", SAMEBITS_FIELD(who), SAMEBITS_FIELD(message), SAMEBITS_FIELD(file), SAMEBITS_FIELD(line))
 };
 
-using Event =
-    std::variant<Header, Site, Step, Seed, Draw, Op, Batch, Write, Access, Branch, Metric, Probe, Placement, Broadcast,
-                 Checkpoint, Gap, End, Influence, Trial, File, ClockRead, SmallSet, Scope, Crash, Name>;
+// Training went on from the latest restore, and its learning rate has left the course that it had at the save.
+struct ScheduleBreak {
+  StatePart schedule;  // of kind `rate` when the program sets the rate by hand
+  double rate = 0;
+  double expected = 0;    // what the saved schedule gives here, unless `replayed`
+  bool replayed = false;  // the rate is one with which the earlier job began
+  SAMEBITS_RECORD("schedule_break", SAMEBITS_FIELD(schedule), SAMEBITS_FIELD(rate), SAMEBITS_FIELD(expected),
+                  SAMEBITS_FIELD(replayed))
+};
+
+// A thread or a process changed memory that others can reach too.
+struct SharedWrite {
+  SiteId site = 0;
+  std::uint64_t memory = 0;  // the same for all its writers in one run
+  std::uint64_t writer = 0;  // the same in every run
+  std::string label;
+  bool process = false;    // the writer is a process
+  std::int64_t begin = 0;  // nanoseconds on the machine's monotonic clock
+  std::int64_t end = 0;
+  // Set when the write itself was not seen: the memory changed during the life of a worker that holds it.
+  Digest before = 0;
+  Digest after = 0;
+  SiteId started_at = 0;
+  SAMEBITS_RECORD("shared_write", SAMEBITS_FIELD(site), SAMEBITS_FIELD(memory), SAMEBITS_FIELD(writer),
+                  SAMEBITS_FIELD(label), SAMEBITS_FIELD(process), SAMEBITS_FIELD(begin), SAMEBITS_FIELD(end),
+                  SAMEBITS_FIELD(before), SAMEBITS_FIELD(after), SAMEBITS_FIELD(started_at))
+};
+
+using Event = std::variant<Header, Site, Step, Seed, Draw, Op, Batch, Write, Access, Branch, Metric, Probe, Placement,
+                           Broadcast, Checkpoint, Gap, End, Influence, Trial, File, ClockRead, SmallSet, Scope, Crash,
+                           Name, ScheduleBreak, SharedWrite>;
 
 }  // namespace samebits::trace

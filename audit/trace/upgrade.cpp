@@ -46,6 +46,19 @@ struct Upgrade {
     }
   }
 
+  void operator()(Checkpoint& checkpoint) const {
+    static const std::map<std::string, StateKind> kinds = {
+        {"weights", StateKind::weights}, {"optimizer state", StateKind::optimizer}, {"learning rate", StateKind::rate}};
+    if (!python) return;
+    for (const auto& [name, digest] : checkpoint.state) {
+      const auto known = kinds.find(name);
+      const StateKind kind = known == kinds.end() ? StateKind::generator : known->second;
+      checkpoint.parts.push_back(
+          {.name = name, .kind = kind, .key = digest_text(name), .digest = digest, .elements = digest});
+      if (kind == StateKind::weights) checkpoint.weights = digest;
+    }
+  }
+
   void operator()(Gap& gap) const {
     if (gap.what.starts_with("compiled")) gap.kind = GapKind::compiled;
   }

@@ -25,6 +25,11 @@ constexpr auto names_of(trace::GeneratorKind) { return std::array{"object", "glo
 constexpr auto names_of(trace::Redraw) { return std::array{"none", "backward", "rewound", "same-call", "untrained"}; }
 constexpr auto names_of(trace::ResultKind) { return std::array{"variable", "output", "buffer", "printed", "saved"}; }
 constexpr auto names_of(trace::GapKind) { return std::array{"general", "compiled", "serious"}; }
+constexpr auto names_of(trace::StateKind) {
+  return std::array{"other",   "weights",           "optimizer", "rate",     "schedule",
+                    "buffers", "transient-buffers", "copy",      "generator"};
+}
+constexpr auto names_of(trace::Uptake) { return std::array{"unknown", "taken", "ignored", "unused"}; }
 
 template <class T>
 Json convert(const T& value) {

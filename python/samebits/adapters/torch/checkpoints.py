@@ -71,7 +71,9 @@ class Checkpoints:
             # The same code starts again within this process, so there is no unbroken run: give the state as saved.
             saved = self._progress
             if saved and saved.optimizer_made_at.line == made_at.line:
-                self._recorder.trace.emit("checkpoint", site=saved.site, step=saved.step, state=saved.state)
+                self._recorder.trace.emit(
+                    "checkpoint", site=saved.site, step=saved.step, state=saved.state, weights=saved.state["weights"]
+                )
             self._emit(self._loaded_at, optimizer, restored=True)
         elif self._saved_at:
             self._emit(self._saved_at, optimizer, restored=False)
@@ -84,4 +86,11 @@ class Checkpoints:
         for generator, digest in recorder.generators.global_states.items():
             if generator.announced_in is recorder.trace and generator.step >= 0:
                 state[generator.owner] = digest()
-        recorder.trace.emit("checkpoint", site=site, restored=restored, step=recorder.steps.current - 1, state=state)
+        recorder.trace.emit(
+            "checkpoint",
+            site=site,
+            restored=restored,
+            step=recorder.steps.current - 1,
+            state=state,
+            weights=state["weights"],
+        )
