@@ -60,14 +60,34 @@ bool explained(const Difference& difference, const Ledger& ledger) {
   return ledger.explains(*difference.place) || wrong(difference.sides[0]) || wrong(difference.sides[1]);
 }
 
-// Printed numbers differ, and nothing speaks for another cause.
+// Recorded runs each had their own clock. Their text differs, and nothing speaks for another cause.
 bool may_be_a_timing(const Comparison& comparison, const Difference& difference, const Ledger& ledger) {
-  const auto allocation = [](const Difference& other) { return other.op_kind == OpKind::allocation; };
-  const bool junk = comparison.factor == Factor::memory_fill &&
-                    std::any_of(comparison.differences.begin(), comparison.differences.end(), allocation);
-  return difference.incidental && !names_its_cause(difference) && !junk && !ledger.rerun_is_steady() &&
+  const RunInfo& run = *comparison.runs[kVaried];
+  return difference.is_text() && !run.pinned && !comparison.resume && (run.reads_clock || run.revision == 0) &&
          !ledger.suspects(Cause::unseeded) && !ledger.suspects(Cause::shared_generator) &&
          !ledger.suspects(Cause::stale_file);
+}
+
+void note_timing(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
+  ledger.not_checked(fmt::format("the program's output under {}", reported_factor(comparison.factor)),
+                     statement(comparison, difference) + ", but nothing recorded says why: it may be a timing");
+}
+
+// While a race makes all the runs differ, another factor shows by an origin that no plain rerun has.
+const Difference* origin_beside_a_race(const Comparison& comparison, const Ledger& ledger) {
+  const auto is_new = [&](const Difference& one) { return !ledger.is_unsteady(*one.place); };
+  const auto first = std::ranges::find_if(comparison.differences, [&](const Difference& one) {
+    return one.reaches_results && is_new(one) && (names_its_cause(one) || one.kind == Kind::input);
+  });
+  if (first == comparison.differences.end() || !trace::row_of(comparison.factor).harmless) return nullptr;
+  const Difference* origin = names_its_cause(*first) ? &*first : likely_origin(comparison, *first);
+  return is_new(*origin) && !origin->arithmetic() ? origin : nullptr;
+}
+
+void judge(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
+  for (const Rule& rule : rules()) {
+    if (rule.judge != nullptr && rule.judge(comparison, difference, ledger)) return;
+  }
 }
 
 // Rounding also travels through the host language, where it cannot be followed. Only tracing can add a fault to it.
@@ -105,7 +125,14 @@ void assign_causes(Comparison& comparison, Ledger& ledger) {
   bool has_cause = false;  // what differs from here on is a consequence, unless it proves itself
   int probed = 0;
   const std::vector<const Difference*> relevant = relevant_differences(comparison);
-  if (comparison.factor == Factor::rerun && relevant.empty()) ledger.note_steady_rerun();
+  if (comparison.factor == Factor::rerun) {
+    for (const Difference& difference : comparison.differences) ledger.note_unsteady(*difference.place);
+  } else if (comparison.runs[kVaried]->pinned && comparison.python() && tainted(trace::kSetupStep)) {
+    if (const Difference* origin = origin_beside_a_race(comparison, ledger)) {
+      judge(comparison, *origin, ledger);
+      has_cause = true;
+    }
+  }
   for (const Difference* difference : relevant) {
     if (difference->failure) continue;  // the runner reports it
     const bool known = explained(*difference, ledger);
@@ -113,7 +140,7 @@ void assign_causes(Comparison& comparison, Ledger& ledger) {
     if ((hidden || (known && !has_cause)) && comparison.factor != Factor::rerun &&
         (comparison.python() || comparison.resume)) {
       ledger.not_checked(reported_factor(comparison.factor),
-                         "another finding already makes the runs differ; repair it and audit again");
+                         "the results differ on a plain rerun, which would hide a difference that it makes");
     }
     if (known || hidden) {
       has_cause = true;
@@ -121,16 +148,11 @@ void assign_causes(Comparison& comparison, Ledger& ledger) {
       ledger.not_checked("the recorded results", "recording changed the results; try --record draws");
       return;
     } else if (may_be_a_timing(comparison, *difference, ledger)) {
-      if (!has_cause) {
-        ledger.not_checked(fmt::format("the program's output under {}", reported_factor(comparison.factor)),
-                           statement(comparison, *difference) + ", but nothing recorded says why: it may be a timing");
-      }
+      if (!has_cause) note_timing(comparison, *difference, ledger);
       continue;
     } else if (difference->independent() || (!has_cause && !follows_rounding(comparison, *difference))) {
       if (difference->kind == Kind::op && probed++ < kMostProbed) request_probes(comparison, *difference, ledger);
-      for (const Rule& rule : rules()) {
-        if (rule.judge != nullptr && rule.judge(comparison, *difference, ledger)) break;
-      }
+      judge(comparison, *difference, ledger);
       const bool rounding = comparison.factor != Factor::rerun && !comparison.resume && !comparison.reproducible() &&
                             closeness(*difference) != Closeness::beyond_rounding;
       (rounding ? comparison.after_rounding : has_cause) = true;

@@ -61,6 +61,7 @@ std::string outcome_text(const Outcome& side, std::optional<std::size_t> element
     return fmt::format("{}, comparing {} with {}", branch.taken, number_text(branch.left, branch.dtype),
                        number_text(branch.right, branch.dtype));
   }
+  if (!side.text.empty() && !element) return side.text;
   std::string text = side.value.dtype.empty() ? "" : type_text(side.value) + ", ";
   if (element) {
     if (side.values.size() > 1) text += fmt::format("element {} is ", *element);

@@ -15,6 +15,7 @@ struct Outcome {
   trace::Value value;
   std::vector<double> values;  // the leading elements, where the trace has them
   std::optional<trace::Probe> probe;
+  std::string text;  // of a printed line
   trace::Address address;
   const Generator* generator = nullptr;
   std::optional<trace::Branch> branch;
@@ -49,12 +50,15 @@ struct Difference {
   const Place* comparison = nullptr;  // that a branch tests
 
   bool reaches_results = false;
-  bool incidental = false;  // the result that differs was only printed or saved
-  bool failure = false;     // one run failed
+  trace::ResultKind result_kind = trace::ResultKind::variable;  // of a `result`, or of what is `missing`
+  bool may_be_noise = false;  // a library's message or file, which may hold a native time stamp, or a buffer
+  bool words_only = false;    // no number differs in a printed line
+  bool failure = false;       // one run failed
   // How far apart the metrics are, relative to their size: before this difference, and right after it.
   double distance_before = 0;
   std::optional<double> distance_after;
 
+  bool is_text() const { return result_kind == trace::ResultKind::printed || result_kind == trace::ResultKind::saved; }
   // Whether it proves a fault of its own, whatever went wrong before it.
   bool independent() const;
   // Whether both runs computed the same thing here: an op on equal inputs, or a draw from one part of a stream.

@@ -9,6 +9,7 @@
 
 #include "audit/compare/origin_table.h"
 #include "audit/findings/wording.h"
+#include "audit/read/results.h"
 
 namespace samebits::audit {
 namespace {
@@ -53,24 +54,25 @@ class OriginFinder : public AlignmentListener {
     step_ = step;
     const auto* write = std::get_if<trace::Write>(&event);
     const auto* metric = std::get_if<trace::Metric>(&event);
-    const bool incidental = write != nullptr && write->incidental;
+    if (write != nullptr && !is_comparable(*write)) return;
     const trace::SiteId site = write != nullptr ? write->site : metric != nullptr ? metric->site : 0;
     const std::size_t origin = origin_at(Kind::missing, cursors_[side]->place(site), [&](Difference& difference) {
       difference.present = side;
-      difference.subject = write != nullptr    ? fmt::format("the write to '{}' {}", write->variable, at_step(step))
+      if (write != nullptr) classify(*write, difference);
+      difference.subject = difference.is_text() ? subject_of(*write)
+                           : write != nullptr
+                               ? fmt::format("the write to '{}' {}",
+                                             write->label.empty() ? write->variable : write->label, at_step(step))
                            : metric != nullptr ? fmt::format("the metric '{}' {}", metric->name, at_step(step))
                                                : fmt::format("step {}", step);
       if (site == 0 && latest_result_ != nullptr) difference.place = latest_result_;
     });
-    reach(origin, incidental);
+    reach(origin, write != nullptr && is_interim(*write));
   }
 
   std::vector<Difference> finish() {
     if (!has_results_) {
-      for (const std::size_t origin : incidental_origins_) {
-        found_[origin].incidental = !found_[origin].reaches_results;
-        found_[origin].reaches_results = true;
-      }
+      for (const std::size_t origin : interim_origins_) found_[origin].reaches_results = true;
     }
     compare_endings();
     return std::move(found_);
@@ -99,11 +101,27 @@ class OriginFinder : public AlignmentListener {
     return origin ? origin : origins_.find(right);
   }
 
-  void reach(std::size_t origin, bool incidental) {
-    if (!incidental) {
+  // What is computed before training counts only in a program that trains nothing. So did all text in revision 0.
+  bool is_interim(const trace::Write& write) const {
+    return write.incidental && (write.kind == trace::ResultKind::output || comparison_.runs[kReference]->revision == 0);
+  }
+
+  // Revision 0 recorded other parts of the text, and no buffers.
+  bool is_comparable(const trace::Write& write) const {
+    return same_revision() || write.kind == trace::ResultKind::variable || write.kind == trace::ResultKind::output;
+  }
+  bool same_revision() const { return comparison_.runs[kReference]->revision == comparison_.runs[kVaried]->revision; }
+
+  static void classify(const trace::Write& write, Difference& difference) {
+    difference.result_kind = write.kind;
+    difference.may_be_noise = write.by_library || write.kind == trace::ResultKind::buffer;
+  }
+
+  void reach(std::size_t origin, bool interim) {
+    if (!interim) {
       found_[origin].reaches_results = true;
-    } else if (std::find(incidental_origins_.begin(), incidental_origins_.end(), origin) == incidental_origins_.end()) {
-      incidental_origins_.push_back(origin);
+    } else if (std::find(interim_origins_.begin(), interim_origins_.end(), origin) == interim_origins_.end()) {
+      interim_origins_.push_back(origin);
     }
   }
 
@@ -230,11 +248,45 @@ class OriginFinder : public AlignmentListener {
 
   void compare(const trace::Write& left, const trace::Write& right) {
     has_results_ |= !left.incidental && step_ != trace::kSetupStep;
-    if (!differ(left.value, right.value)) return;
-    // The recorder describes results that are no variables, as in "the printed result".
-    const bool described = left.kind != trace::ResultKind::variable;
-    compare_result(left.site, {Outcome{.value = left.value}, Outcome{.value = right.value}},
-                   described ? left.variable : "the value written to '" + left.variable + "'", left.incidental);
+    if (!differ(left.value, right.value) || !is_comparable(left)) return;
+    if (!left.text.empty()) return compare_lines(left, right);
+    const auto describe = [&](Difference& difference) {
+      difference.subject = subject_of(left);
+      classify(left, difference);
+    };
+    compare_result(left.site, {Outcome{.value = left.value}, Outcome{.value = right.value}}, describe,
+                   is_interim(left));
+  }
+
+  void compare_lines(const trace::Write& left, const trace::Write& right) {
+    const Both<std::vector<std::string_view>> words = {words_of(left.text), words_of(right.text)};
+    // A program may print the very setting that the audit varies.
+    const auto is_setting = [&](std::size_t side, std::size_t at) {
+      const std::string name(trace::name_of(comparison_.factor));
+      return words[side][at] == trace::setting(comparison_.runs[side]->settings, name);
+    };
+    const bool exact = left.exact.size() == right.exact.size() && left.exact != right.exact;
+    bool numbers = exact;
+    bool any = exact || words[0].size() != words[1].size();
+    for (std::size_t at = 0; at < std::min(words[0].size(), words[1].size()); ++at) {
+      if (words[0][at] == words[1][at] || (is_setting(0, at) && is_setting(1, at))) continue;
+      if (cursors_[0]->names().cover(words[0][at]) || cursors_[1]->names().cover(words[1][at])) continue;
+      any = true;
+      numbers |= is_number(words[0][at]) && is_number(words[1][at]);
+    }
+    if (!any) return;
+    const auto outcome = [&](const trace::Write& line) {
+      if (left.text != right.text) return Outcome{.value = line.value, .text = line.text};
+      return Outcome{.value = {line.value.digest, "float64"}, .values = line.exact};
+    };
+    const std::size_t origin = origin_at(Kind::result, cursors_[kReference]->place(left.site), [&](Difference& found) {
+      found.subject = subject_of(left);
+      found.sides = {outcome(left), outcome(right)};
+      found.words_only = true;
+      classify(left, found);
+    });
+    found_[origin].words_only &= !numbers;
+    reach(origin, false);
   }
 
   void compare(const trace::Metric& left, const trace::Metric& right) {
@@ -244,7 +296,7 @@ class OriginFinder : public AlignmentListener {
       compare_result(
           left.site,
           {Outcome{.value = left.value, .values = left.values}, Outcome{.value = right.value, .values = right.values}},
-          "the metric '" + left.name + "'", false);
+          [&](Difference& difference) { difference.subject = "the metric '" + left.name + "'"; }, false);
     }
     const double distance = differs ? relative_distance(left.values, right.values) : 0;
     while (measured_ < found_.size() && found_[measured_].step + 1 < step_ && found_[measured_].distance_after) {
@@ -256,16 +308,17 @@ class OriginFinder : public AlignmentListener {
     distance_ = std::max(distance_, distance);
   }
 
-  void compare_result(trace::SiteId site, const Both<Outcome>& sides, const std::string& subject, bool incidental) {
+  template <class Describe>
+  void compare_result(trace::SiteId site, const Both<Outcome>& sides, const Describe& describe, bool interim) {
     std::optional<std::size_t> origin = origin_of(sides[0].value.digest, sides[1].value.digest);
     if (!origin) {
       origin = origin_at(Kind::result, cursors_[kReference]->place(site), [&](Difference& difference) {
-        difference.subject = subject;
+        describe(difference);
         difference.sides = sides;
       });
     }
     mark(sides[0].value, sides[1].value, *origin);
-    reach(*origin, incidental);
+    reach(*origin, interim);
   }
 
   void compare_endings() {
@@ -276,7 +329,9 @@ class OriginFinder : public AlignmentListener {
       return end.outcome == trace::Outcome::script_error || end.outcome == trace::Outcome::device_error;
     };
     const bool failure = failed(*left) != failed(*right);
-    const bool accounted_for = comparison_.resume || failed(*left) || !incidental_origins_.empty() ||
+    // A program's digest covers nothing that is not compared above, but may cover a name or a timing.
+    const bool accounted_for = (comparison_.python() && comparison_.runs[kVaried]->revision > 0) || !same_revision() ||
+                               comparison_.resume || failed(*left) || !interim_origins_.empty() ||
                                std::any_of(found_.begin(), found_.end(),
                                            [](const Difference& difference) { return difference.reaches_results; });
     if (!failure && (accounted_for || left->digest == right->digest)) return;
@@ -300,7 +355,7 @@ class OriginFinder : public AlignmentListener {
   Both<std::deque<trace::Digest>> earlier_inputs_;
   Both<std::int64_t> recent_step_ = {trace::kSetupStep, trace::kSetupStep};
   std::unordered_map<const Place*, Inputs> fused_verdicts_;
-  std::vector<std::size_t> incidental_origins_;
+  std::vector<std::size_t> interim_origins_;
   bool has_results_ = false;
   const Place* latest_result_ = nullptr;
   std::size_t measured_ = 0;  // the differences before this one are too old for further metrics to speak of

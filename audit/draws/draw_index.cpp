@@ -7,6 +7,7 @@
 #include <map>
 #include <utility>
 
+#include "audit/draws/excuses.h"
 #include "audit/trace/digest.h"
 
 namespace samebits::audit {
@@ -53,6 +54,8 @@ bool beyond_chance(std::int64_t matches, double pairs, int bits, double tests) {
 void DrawIndex::begin_trace(const Process& process) {
   restarts_.end_trace();
   processes_.push_back(process);
+  written_at_.clear();
+  latest_state_ = record_count_;
 }
 
 void DrawIndex::see(Cursor& cursor, const trace::Event& event) {
@@ -63,14 +66,38 @@ void DrawIndex::see(Cursor& cursor, const trace::Event& event) {
   } else if (const auto* step = std::get_if<trace::Step>(&event)) {
     steps_ = std::max(steps_, step->step + 1);
   } else {
-    results_ += is_result(event) ? 1 : 0;
+    if (is_result(event)) see_result(event);
+    if (const auto* file = std::get_if<trace::File>(&event)) see_file(*file);
+    const auto* op = std::get_if<trace::Op>(&event);
+    if (op != nullptr && op->kind == trace::OpKind::estimator && op->output.dtype == "estimator") {
+      fit_paths_.insert(cursor.place(op->site).user_path);
+    }
     restarts_.see(cursor, processes_.back(), event);
+  }
+}
+
+void DrawIndex::see_result(const trace::Event& event) {
+  ++results_;
+  if (result_times_.empty() || result_times_.back() != record_count_) result_times_.push_back(record_count_);
+  const auto* write = std::get_if<trace::Write>(&event);
+  if (write == nullptr || write->kind != trace::ResultKind::printed) latest_state_ = record_count_;
+  if (write == nullptr || write->kind != trace::ResultKind::variable) return;
+  trainers_.insert(&processes_.back());
+  most_optimizers_ = std::max(most_optimizers_, write->optimizer);
+}
+
+void DrawIndex::see_file(const trace::File& file) {
+  if (file.written) {
+    written_at_[file.path] = record_count_;
+    written_.insert(file.path);
+  } else if (const std::uint32_t begin = std::max(latest_state_, written_at_[file.path]); begin < record_count_) {
+    preparations_.push_back({file.path, begin, record_count_});
   }
 }
 
 void DrawIndex::add(Cursor& cursor, const trace::Draw& draw) {
   // A frozen draw needs no index: its producer says that it is a repeat.
-  if (draw.redraw != trace::Redraw::none || draw.frozen || draw.purpose == trace::Purpose::synthesis) return;
+  if (draw.redraw == trace::Redraw::untrained || draw.frozen) return;
   if (draw.purpose == trace::Purpose::seeding && cursor.place(draw.site).role != trace::SiteRole::split) return;
   DrawSource source{.place = &cursor.place(draw.site),
                     .caller = &cursor.place(draw.caller),
@@ -78,7 +105,11 @@ void DrawIndex::add(Cursor& cursor, const trace::Draw& draw) {
                     .generator = &cursor.generator(draw.generator),
                     .process = &processes_.back(),
                     .purpose = draw.purpose,
+                    .redraw = draw.redraw,
                     .evaluation = draw.evaluation,
+                    .no_gradients = draw.no_gradients,
+                    .perturbable = draw.handle != 0,
+                    .floats = draw.value.dtype.find("float") != std::string::npos,
                     .sequential = draw.address.sequential,
                     .small = element_count(draw.value.shape) <= kSmallDraw,
                     .single = element_count(draw.value.shape) <= 1,
@@ -93,7 +124,7 @@ void DrawIndex::add(Cursor& cursor, const trace::Draw& draw) {
                 .first_value = draw.preview.empty() ? std::numeric_limits<float>::quiet_NaN()
                                                     : static_cast<float>(draw.preview.front())};
   Activity& activity = activity_[source.place];
-  ++activity.draws;
+  activity.draws += draw.redraw == trace::Redraw::none ? 1 : 0;
   activity.in_set_up |= cursor.step() < 0;
   activity.between_results |= activity.latest_process == source.process && activity.results_before_latest != results_;
   activity.latest_process = source.process;
@@ -131,8 +162,10 @@ bool DrawIndex::address_by_value(const trace::Draw& draw, DrawSource& source, Re
 }
 
 std::uint32_t DrawIndex::intern(const DrawSource& source) {
-  const int flags = static_cast<int>(source.purpose) << 16 | source.value_bits << 4 | int{source.single} << 3 |
-                    int{source.evaluation} << 2 | int{source.sequential} << 1 | int{source.small};
+  const int flags = int{source.floats} << 26 | int{source.perturbable} << 25 | int{source.no_gradients} << 24 |
+                    static_cast<int>(source.redraw) << 20 | static_cast<int>(source.purpose) << 16 |
+                    source.value_bits << 4 | int{source.single} << 3 | int{source.evaluation} << 2 |
+                    int{source.sequential} << 1 | int{source.small};
   // Two short chains, which the processor works on side by side.
   const std::uint64_t key = mix(hash_of(source.place->id, source.caller->id, source.global_seed->id, flags),
                                 hash_of(source.generator->key, processes_.size(), source.blocks));
@@ -150,9 +183,10 @@ class DrawIndex::Sweep {
     open_.clear();
     for (auto record = first; record != last; ++record) {
       std::erase_if(open_, [&](const Record* other) { return end_of(*other) <= record->begin; });
-      if (reimported(*record)) continue;
-      for (const Record* other : open_) pair(*other, *record, last - first);
-      keep_open(*record);
+      const bool again = reimported(*record);
+      for (const Record* other : open_) pair(*other, *record, last - first, again);
+      // An excused copy must not stand in for the draw that a later one repeats.
+      if (!again && source(*record).redraw == trace::Redraw::none) keep_open(*record);
     }
   }
 
@@ -170,6 +204,11 @@ class DrawIndex::Sweep {
       if (overlap.restored_at == nullptr) {
         overlap.restored_at = index_.restarts_.restore_between(overlap.first.step, overlap.second.step);
       }
+      overlap.one_model = index_.most_optimizers_ == 1;
+      if (overlap.judgement.excuse == nullptr) {
+        group.circumstances.whole = &overlap;
+        overlap.judgement.excuse = find_excuse(overlap.first, overlap.second, group.circumstances);
+      }
       kept.push_back(&group);
     }
     std::stable_sort(kept.begin(), kept.end(), [](const Group* a, const Group* b) { return a->time < b->time; });
@@ -183,6 +222,7 @@ class DrawIndex::Sweep {
   using Time = std::pair<std::int32_t, std::uint32_t>;
   struct Group {
     Overlap overlap;
+    Circumstances circumstances;  // of the earliest
     Time time;
     const Record* counted = nullptr;
     int value_bits = 0;
@@ -200,6 +240,27 @@ class DrawIndex::Sweep {
     return second.source->process->python && restarts.begins_job(second.step) && first.step != second.step &&
            (first.step < 0 || (first.step == 0 && second.step > 1) || restarts.begins_job(first.step)) &&
            (first.source->purpose != trace::Purpose::order || activity(first).in_set_up);
+  }
+
+  bool comes_before_restore(const Record& record) const {
+    const std::uint32_t order = record.order & ~kHelperOrder;
+    const auto next = std::ranges::upper_bound(index_.preparations_, order, {}, &Preparation::end);
+    return next != index_.preparations_.end() && next->begin <= order;
+  }
+
+  bool result_between(const Record& earlier, const Record& later) const {
+    const auto next = std::ranges::upper_bound(index_.result_times_, earlier.order & ~kHelperOrder);
+    return next != index_.result_times_.end() && *next <= (later.order & ~kHelperOrder);
+  }
+
+  bool own_models(const DrawnRange& first, const DrawnRange& second) const {
+    const auto trains = [&](const Process* one) {
+      return one->python && (one->trains || index_.trainers_.contains(one));
+    };
+    const Process* a = first.source->process;
+    const Process* b = second.source->process;
+    return (reach_between(*a, *b) == Reach::workers || a->pooled) && trains(a) && trains(b) &&
+           replayed_by_job(first, second) == nullptr;
   }
 
   // A job in a process of its own counts its steps from 0, so the same draw at the same step is a replay.
@@ -251,34 +312,45 @@ class DrawIndex::Sweep {
     }
   }
 
-  void pair(const Record& one, const Record& other, std::int64_t readers) {
-    const bool in_order = time(one) < time(other);
+  void pair(const Record& one, const Record& other, std::int64_t readers, bool imported_again) {
+    const bool in_order = time(one) < time(other) || source(other).redraw != trace::Redraw::none;
+    const Record& earlier = in_order ? one : other;
     const Record& later = in_order ? other : one;
-    const DrawnRange first = range(in_order ? one : other);
+    const DrawnRange first = range(earlier);
     const DrawnRange second = range(later);
-    if (index_.restarts_.may_repeat(first.step, second.step) || set_up_again(first, second)) return;
     const Circumstances circumstances{
         .readers = readers,
         .draws_between = std::abs(std::int64_t{one.order} - std::int64_t{other.order}) - 1,
         .draws = activity(second).draws,
         .steps = index_.steps_,
-        .between_results = activity(first).between_results || activity(second).between_results};
-    if (deliberate(first, second, circumstances) && replayed_by_job(first, second) == nullptr) return;
-
+        .between_results = activity(first).between_results || activity(second).between_results,
+        .other_trial = index_.restarts_.may_repeat(first.step, second.step) || own_models(first, second),
+        .prepares_job = set_up_again(first, second) || (second.step < 0 && comes_before_restore(later)),
+        .reimported = imported_again,
+        .replayable = index_.replayable_};
+    const Excuse* excuse = find_excuse(first, second, circumstances);
     const Reach reach = reach_between(*first.source->process, *second.source->process);
     const std::uint64_t a = first.source->place->id;
     const std::uint64_t b = second.source->place->id;
     const int bits = second.source->value_bits;
     const bool twins = first.source->generator->variant != second.source->generator->variant;
-    Group& group = groups_[hash_of(std::min(a, b), std::max(a, b), reach, twins, bits)];
+    const bool evaluation = first.source->evaluation && second.source->evaluation;
+    const std::uint64_t excused = excuse == nullptr ? 0 : trace::digest_text(excuse->name);
+    Group& group = groups_[hash_of(std::min(a, b), std::max(a, b), reach, twins, bits, evaluation, excused)];
     Overlap& overlap = group.overlap;
-    if (overlap.count > 0 && first.step != overlap.first.step && second.step != overlap.second.step) {
-      overlap.recurs = true;
+    if (overlap.count > 0) {
+      overlap.recurs |= first.step != overlap.first.step && second.step != overlap.second.step;
+      overlap.seed_changes |= second.source->generator->seed != overlap.second.source->generator->seed;
     }
+    overlap.in_bursts = overlap.in_bursts && first.step == second.step && !result_between(earlier, later);
     if (overlap.count == 0 || time(later) < group.time) {
       overlap.first = first;
       overlap.second = second;
       overlap.reach = reach;
+      overlap.readers = readers;
+      overlap.same_values = first.short_digest == second.short_digest;
+      overlap.judgement.excuse = excuse;
+      group.circumstances = circumstances;
       group.time = time(later);
       group.value_bits = bits;
     }
@@ -305,11 +377,20 @@ void DrawIndex::drop_lone_readers(Records& records) {
   records.erase(std::remove_if(records.begin(), records.end(), is_alone), records.end());
 }
 
-std::vector<Overlap> DrawIndex::overlaps() {
+void DrawIndex::complete_sources() {
   for (DrawSource& source : sources_) {
-    const auto known = reaches_loss_.find(source.place);
-    if (known != reaches_loss_.end()) source.evaluation = !known->second;
+    if (const auto known = reaches_loss_.find(source.place); known != reaches_loss_.end()) {
+      source.reaches_loss = known->second;
+      source.evaluation = !known->second;
+    }
+    source.in_fit = fit_paths_.contains(source.place->user_path) && !source.generator->library.empty() &&
+                    source.generator->seeded_at->user_path == source.place->user_path;
   }
+}
+
+std::vector<Overlap> DrawIndex::overlaps() {
+  complete_sources();
+  std::erase_if(preparations_, [&](const Preparation& one) { return !written_.contains(one.path); });
   restarts_.end_trace();
   Sweep sweep(*this);
   for (Records& records : parts_) {

@@ -7,6 +7,7 @@
 #include <boost/container/deque.hpp>
 #include <deque>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "audit/draws/overlap.h"
@@ -16,9 +17,11 @@ namespace samebits::audit {
 
 class DrawIndex {
  public:
+  explicit DrawIndex(bool replayable) : replayable_(replayable) {}
+
   void begin_trace(const Process& process);
   void see(Cursor& cursor, const trace::Event& event);
-  // Earliest first. They point into the index.
+  // Earliest first, with their excuses. They point into the index.
   std::vector<Overlap> overlaps();
 
  private:
@@ -52,7 +55,17 @@ class DrawIndex {
     const Process* latest_process = nullptr;
     std::int64_t results_before_latest = 0;
   };
+  // The draws that a process made before it read a file, since it last wrote that file or had a result.
+  struct Preparation {
+    std::string path;
+    std::uint32_t begin = 0;
+    std::uint32_t end = 0;
+  };
   class Sweep;
+
+  void see_result(const trace::Event& event);
+  void see_file(const trace::File& file);
+  void complete_sources();
 
   void add(Cursor& cursor, const trace::Draw& draw);
   bool address_by_value(const trace::Draw& draw, DrawSource& source, Record& record);
@@ -68,7 +81,16 @@ class DrawIndex {
   std::unordered_map<std::uint64_t, Window> windows_;
   std::unordered_map<const Place*, Activity> activity_;
   std::unordered_map<const Place*, bool> reaches_loss_;
+  bool replayable_;
   std::int64_t results_ = 0;
+  std::vector<std::uint32_t> result_times_;                    // the number of draws before each result
+  std::uint32_t latest_state_ = 0;                             // and before the latest that was not printed
+  std::unordered_map<std::string, std::uint32_t> written_at_;  // in the current trace
+  std::unordered_set<std::string> written_;
+  std::vector<Preparation> preparations_;
+  std::unordered_set<const Process*> trainers_;
+  std::unordered_set<std::uint64_t> fit_paths_;
+  std::uint32_t most_optimizers_ = 0;
   std::int64_t steps_ = 0;
   Restarts restarts_;
 };

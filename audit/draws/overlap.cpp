@@ -4,62 +4,13 @@
 
 #include <cmath>
 
+#include "audit/draws/excuses.h"
 #include "audit/findings/wording.h"
 
 namespace samebits::audit {
 namespace {
 
 using trace::Purpose;
-
-// Enough for one image's flips, crops and retries.
-constexpr std::int64_t kDrawsOfOneSample = 32;
-constexpr std::int64_t kFewestClips = 4;
-
-// Small draws of one step from a generator that was put back: one choice for an image and its mask, or for each frame
-// of a clip. Noise that is drawn a number at a time comes back only after many other draws.
-bool one_choice(const DrawnRange& first, const DrawnRange& second, const Circumstances& circumstances) {
-  const DrawSource& a = *first.source;
-  const DrawSource& b = *second.source;
-  const bool close = circumstances.draws_between <= kDrawsOfOneSample;
-  const bool noise = a.place->op.find("normal") != std::string::npos || a.place->op == "gauss";
-  if (a.place != b.place) return close || !noise;
-  const bool clips =
-      (second.step >= 0 || b.process->helper) && circumstances.draws >= kFewestClips * circumstances.readers;
-  return close && (!noise || circumstances.draws_between == 0) && (circumstances.readers == 2 || clips);
-}
-
-// Ranks build one model and one dataset, share a shuffle of which each takes a part, and agree on one number for a
-// whole step, such as the size of its images.
-bool shared_by_ranks(const DrawnRange& second, const DrawSource& a, const Circumstances& circumstances) {
-  const DrawSource& b = *second.source;
-  if (a.purpose == Purpose::order || b.purpose == Purpose::order) return true;
-  if (b.process->helper) return false;
-  if (circumstances.steps == 0) return !circumstances.between_results || b.single;
-  return second.step < 1 ||
-         (b.single && b.process->python && circumstances.draws <= circumstances.readers * circumstances.steps);
-}
-
-// An image and its mask flipped together, or inputs and labels shuffled alike.
-bool paired(const DrawnRange& first, const DrawnRange& second, const Circumstances& circumstances) {
-  const DrawSource& a = *first.source;
-  const DrawSource& b = *second.source;
-  if (a.place->op != b.place->op) return false;
-  if (a.purpose == Purpose::order && b.purpose == Purpose::order && a.process->python) {
-    return a.place != b.place && first.step == second.step;
-  }
-  if (!a.small || !b.small) return false;
-  if (a.sequential && a.process->python) return first.step == second.step && one_choice(first, second, circumstances);
-  // One function makes one choice for both. Noise is no choice, and two bare draws are two places.
-  const bool noise = a.place->op.ends_with("normal") || a.place->op == "dropout";
-  const bool one_function = a.place->location == b.place->location ||
-                            (a.process->python && !a.place->direct && a.place->callee == b.place->callee);
-  // A dataset runs ahead of the steps, so one may end between the two.
-  const bool one_line_twice =
-      a.process->python && !a.place->direct && circumstances.readers == 2 && second.step - first.step <= 1;
-  return (a.place != b.place || one_line_twice) && !noise && one_function &&
-         first.short_digest == second.short_digest && a.generator->variant == b.generator->variant &&
-         (a.process->python || !a.generator->is_kernel());
-}
 
 std::string stream_text(const DrawnRange& range) {
   const trace::Address& address = range.address;
@@ -103,6 +54,10 @@ bool Overlap::same_place() const {
                                 a.place->location == b.place->location);
 }
 
+bool Overlap::splits() const {
+  return first.source->purpose == Purpose::seeding || second.source->purpose == Purpose::seeding;
+}
+
 bool Overlap::twin_kernels() const {
   const Generator& a = *first.source->generator;
   const Generator& b = *second.source->generator;
@@ -121,32 +76,6 @@ Reach reach_between(const Process& first, const Process& second) {
   return first.rank != second.rank ? Reach::ranks : Reach::workers;
 }
 
-bool deliberate(const DrawnRange& first, const DrawnRange& second, const Circumstances& circumstances) {
-  const DrawSource& a = *first.source;
-  const DrawSource& b = *second.source;
-  const Reach reach = reach_between(*a.process, *b.process);
-  if (a.evaluation && b.evaluation) return true;
-  // A key that is split twice gives the same parts twice, which shows if anything draws from them.
-  if (a.purpose == Purpose::seeding || b.purpose == Purpose::seeding) {
-    return a.purpose == b.purpose || a.evaluation || b.evaluation || reach != Reach::one_process;
-  }
-  // Evaluation under a fixed seed often borrows the seed that the program began with.
-  if ((a.evaluation || b.evaluation) && a.sequential && a.process->python) return true;
-  if (a.purpose == Purpose::initialization || b.purpose == Purpose::initialization) {
-    return a.purpose != b.purpose || reach != Reach::one_process || first.step != second.step;
-  }
-  // Processes that each train a model of their own are the trials of a sweep.
-  const auto own_model = [](const Process& process) { return process.python && (!process.helper || process.trains); };
-  if (reach == Reach::workers && own_model(*a.process) && own_model(*b.process)) return true;
-  if (reach == Reach::ranks) return shared_by_ranks(second, a, circumstances);
-  // The workers of one epoch must shuffle a stream alike, if each is to take a part of its own.
-  if (reach == Reach::workers) {
-    return a.process->streams && a.purpose == Purpose::order && a.place == b.place && first.step == second.step &&
-           a.process->worker != b.process->worker;
-  }
-  return paired(first, second, circumstances);
-}
-
 Finding start_finding(std::string_view rule, const Overlap& overlap) {
   const DrawSource& source = *overlap.second.source;
   Finding finding{
@@ -162,7 +91,36 @@ Finding start_finding(std::string_view rule, const Overlap& overlap) {
     finding.evidence.push_back({"processes", std::vector<std::string>{process_name(*overlap.first.source->process),
                                                                       process_name(*source.process)}});
   }
+  const Judgement& judgement = overlap.judgement;
+  if (judgement.evidence.empty()) return finding;
+  finding.evidence.push_back({"influence", judgement.evidence});
+  finding.evidence.push_back({"decided", overlap.is_fault()});
+  if (overlap.is_fault()) {
+    finding.evidence_lines.push_back("it matters: " + judgement.evidence);
+    return finding;
+  }
+  finding.severity = Severity::warning;
+  finding.evidence_lines.push_back("it may be meant: " + judgement.evidence);
+  finding.evidence_lines.push_back(fmt::format("if it is, put the comment `samebits: allow {}` on this line", rule));
   return finding;
+}
+
+void note_excuse(std::string_view rule, const Overlap& overlap, Ledger& ledger) {
+  const DrawSource& source = *overlap.second.source;
+  const Excuse& excuse = *overlap.judgement.excuse;
+  // The author of a scenario has said so with sb.evaluate.
+  if (!source.process->python && (source.evaluation || overlap.first.source->evaluation)) return;
+  Finding finding{.rule = std::string(rule),
+                  .severity = Severity::note,
+                  .message = fmt::format("{} reads a part of a random stream again, which is excused: {}",
+                                         source.place->op, excuse.name),
+                  .why = std::string(excuse.reason),
+                  .fix = "Nothing, if that is what the program does here. Otherwise give each draw a seed of its own.",
+                  .location = source.place->location,
+                  .step = reported_step(overlap.second.step),
+                  .evidence = {{"excuse", std::string(excuse.name)}}};
+  relate(finding, overlap.first.source->place->location, "it is first read here");
+  ledger.add(fmt::format("excuse {}", excuse.name), std::move(finding), "this is excused too");
 }
 
 }  // namespace samebits::audit

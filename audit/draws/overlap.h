@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 
+#include "audit/findings/ledger.h"
 #include "audit/read/cursor.h"
 
 namespace samebits::audit {
@@ -16,13 +17,20 @@ struct DrawSource {
   const Generator* generator = nullptr;
   const Process* process = nullptr;
   trace::Purpose purpose = trace::Purpose::general;
+  trace::Redraw redraw = trace::Redraw::none;
   bool evaluation = false;
+  bool no_gradients = false;
+  bool perturbable = false;
+  bool floats = false;
   bool sequential = false;
   bool small = false;   // a flip or an offset rather than noise
   bool single = false;  // one number
   // For draws without an address, which are matched by value: their collision bits. Otherwise 0.
   int value_bits = 0;
   std::uint64_t blocks = 0;  // the length of each one's range
+  // Known once the whole run has been read.
+  bool reaches_loss = false;  // as the recorded ops show
+  bool in_fit = false;        // a library made the generator for fitting one estimator
 };
 
 struct DrawnRange {
@@ -35,6 +43,15 @@ struct DrawnRange {
 
 enum class Reach : std::uint8_t { one_process, workers, ranks };
 
+struct Excuse;
+
+struct Judgement {
+  enum class Verdict : std::uint8_t { harmless, undecided, fault };
+  Verdict verdict = Verdict::harmless;
+  std::string evidence;            // what the replays showed, or why they could not decide
+  const Excuse* excuse = nullptr;  // if one made it harmless
+};
+
 // All the overlaps between two places, which may be one, and the earliest of them.
 struct Overlap {
   DrawnRange first;
@@ -44,7 +61,17 @@ struct Overlap {
   std::int64_t draws = 0;              // all draws at the second's place
   bool recurs = false;                 // both sides move on through the steps
   const Place* restored_at = nullptr;  // a checkpoint was restored between the two
+  std::int64_t readers = 0;            // of the earliest one's stream
+  bool same_values = false;            // in the earliest one
+  bool in_bursts = true;               // no result ever comes between two copies
+  bool seed_changes = false;           // the copies come from several seeds
+  bool one_model = false;              // the run has a single optimizer in each process
+  Judgement judgement;
 
+  bool is_fault() const { return judgement.verdict == Judgement::Verdict::fault; }
+  bool matters() const { return judgement.verdict != Judgement::Verdict::harmless; }
+  // One of the two splits a key.
+  bool splits() const;
   bool same_place() const;
   // Two kernels that one traced op turned into.
   bool twin_kernels() const;
@@ -54,19 +81,9 @@ struct Overlap {
 
 Reach reach_between(const Process& first, const Process& second);
 
-// What else the run says about two draws from one stream.
-struct Circumstances {
-  std::int64_t readers = 0;        // all the draws from that stream
-  std::int64_t draws_between = 0;  // from any stream
-  std::int64_t draws = 0;          // at the second's place
-  std::int64_t steps = 0;          // of the run
-  bool between_results = false;    // one of the places draws again after a result or a collective
-};
-
-// Whether programs share this randomness on purpose.
-bool deliberate(const DrawnRange& first, const DrawnRange& second, const Circumstances& circumstances);
-
-// A finding at the second draw, with both ranges as its evidence.
+// A finding at the second draw, with both ranges and the judgement as its evidence. Undecided, it is a warning.
 Finding start_finding(std::string_view rule, const Overlap& overlap);
+// The note that an excuse leaves.
+void note_excuse(std::string_view rule, const Overlap& overlap, Ledger& ledger);
 
 }  // namespace samebits::audit

@@ -8,22 +8,32 @@
 
 #include "audit/compare/causes.h"
 #include "audit/compare/comparison.h"
+#include "audit/compare/other_results.h"
+#include "audit/findings/reading.h"
 
 namespace samebits::audit {
 namespace {
 
 class Audit {
  public:
-  explicit Audit(std::span<const Run> runs) {
+  explicit Audit(std::span<const Run> runs) : experiments_(runs, catalog_), ledger_(experiments_) {
+    InfluenceTests influence(experiments_, catalog_);
     std::vector<std::unique_ptr<Check>> checks;
     for (const Rule& rule : rules()) {
       if (rule.check != nullptr) checks.push_back(rule.check(ledger_));
     }
-    for (const Run& run : runs) runs_.push_back(read_run(run, runs_.size(), checks, catalog_, ledger_));
+    for (const Run& run : runs) runs_.push_back(read_run(run, runs_.size(), checks, influence, catalog_, ledger_));
     for (const std::unique_ptr<Check>& check : checks) check->end_audit();
   }
 
-  Comparison open(std::size_t run) { return compare_with_reference(runs_, run, catalog_, ledger_); }
+  Comparison open(std::size_t run) {
+    Comparison comparison = compare_with_reference(runs_, run, catalog_, ledger_);
+    if (std::ranges::any_of(runs_[run].traces, [](const RecordedTrace& one) { return one.process.helper; })) {
+      add_results_of_helpers(comparison, experiments_);
+    }
+    drop_incidental_differences(comparison, ledger_);
+    return comparison;
+  }
   Ledger& ledger() { return ledger_; }
 
   Analysis close() {
@@ -32,9 +42,14 @@ class Audit {
 
  private:
   Catalog catalog_;
+  Experiments experiments_;
   Ledger ledger_;
   std::vector<RecordedRun> runs_;
 };
+
+bool is_aligned(Factor factor) {
+  return factor != Factor::probe && factor != Factor::replay && factor != Factor::entropy && factor != Factor::clock;
+}
 
 // The one factor in which two runs differ. They may not be meant to agree, as with two seeds.
 Factor differing_factor(const RecordedRun& left, const RecordedRun& right, RunDiff& diff) {
@@ -74,7 +89,7 @@ Analysis analyze(std::span<const Run> runs) {
   for (const bool reruns : {true, false}) {
     for (std::size_t index = 0; index < runs.size(); ++index) {
       const Run& run = runs[index];
-      if (!run.reference || *run.reference >= index || run.factor == Factor::probe ||
+      if (!run.reference || *run.reference >= index || !is_aligned(run.factor) ||
           (run.factor == Factor::rerun) != reruns) {
         continue;
       }
@@ -83,6 +98,21 @@ Analysis analyze(std::span<const Run> runs) {
     }
   }
   return audit.close();
+}
+
+ResultChanges compare_results(std::span<const std::filesystem::path> reference,
+                              std::span<const std::filesystem::path> other) {
+  Catalog catalog;
+  const ResultLog before = read_results(reference, catalog);
+  const ResultLog after = read_results(other, catalog);
+  ResultChanges changes;
+  for (const Result* result : changed_results(before, after)) {
+    if (result->kind == Result::Kind::seed) continue;
+    changes.keys.insert(result->key);
+    changes.beyond_text |= !result->is_text();
+    changes.beyond_noise |= !result->may_be_noise();
+  }
+  return changes;
 }
 
 RunDiff compare_runs(std::span<const std::filesystem::path> left, std::span<const std::filesystem::path> right) {

@@ -3,43 +3,38 @@
 
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "audit/findings/finding.h"
-#include "audit/trace/events.h"
-#include "audit/trace/factors.h"
+#include "audit/read/run.h"
 
 namespace samebits::audit {
-
-using trace::Factor;
-
-struct Run {
-  // What it changes from its reference. A resumed run holds only what came after the restore.
-  Factor factor = Factor::baseline;
-  std::optional<std::size_t> reference;  // an earlier run
-  std::vector<std::filesystem::path> traces;
-};
-
-// The origin of a difference was not probed: replay `run` and probe this op.
-struct ProbeRequest {
-  std::size_t run = 0;
-  std::int64_t step = 0;
-  trace::Identity identity = 0;
-};
 
 struct Analysis {
   std::vector<Finding> findings;  // one per cause, gravest first
   std::vector<NotChecked> not_checked;
   std::vector<ProbeRequest> probe_requests;
-  bool cut_short = false;  // some trace has no end
+  std::vector<ReplayRequest> replay_requests;  // the findings are provisional until these are answered
+  bool cut_short = false;                      // some trace has no end
   // Runs whose script error is the consequence of a finding, and so no error of usage.
   std::vector<std::size_t> explained_failures;
 };
 
 Analysis analyze(std::span<const Run> runs);
+
+// Which results differ between two runs, for planning the next ones.
+struct ResultChanges {
+  std::set<std::uint64_t> keys;
+  bool beyond_text = false;   // more than what is printed or saved
+  bool beyond_noise = false;  // more than a library's messages and files
+};
+
+ResultChanges compare_results(std::span<const std::filesystem::path> reference,
+                              std::span<const std::filesystem::path> other);
 
 // Where two runs part.
 struct RunDiff {

@@ -78,6 +78,7 @@ Analysis Ledger::close(bool cut_short) {
   }
   analysis.not_checked = std::move(not_checked_);
   analysis.probe_requests = std::move(requests_);
+  analysis.replay_requests = experiments_.take_requests();
   analysis.cut_short = cut_short;
   analysis.explained_failures.assign(explained_failures_.begin(), explained_failures_.end());
   return analysis;

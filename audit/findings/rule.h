@@ -8,24 +8,13 @@
 
 #include "audit/findings/analysis.h"
 #include "audit/findings/ledger.h"
-#include "audit/read/cursor.h"
+#include "audit/read/recorded_run.h"
 
 namespace samebits::audit {
 
 struct Comparison;
 struct Difference;
 struct Overlap;
-
-// What is known of a run once its first header has been read.
-struct RunInfo {
-  std::size_t index = 0;
-  Factor factor = Factor::baseline;
-  std::optional<std::size_t> reference;
-  trace::Settings settings;
-  bool python = false;
-
-  bool reproducible() const { return trace::setting(settings, "numerics") == "reproducible"; }
-};
 
 // Sees every run once, event by event, and then the overlapping draws of that run.
 class Check {

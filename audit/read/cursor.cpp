@@ -12,7 +12,8 @@ Cursor::Cursor(const std::filesystem::path& file, Catalog& catalog)
               .pooled = first.pooled,
               .python = first.producer == "python",
               .trains = first.settings.contains("trains"),
-              .streams = first.settings.contains("streams")};
+              .streams = first.settings.contains("streams"),
+              .revision = first.revision};
 }
 
 const trace::Event* Cursor::next() {
@@ -21,6 +22,8 @@ const trace::Event* Cursor::next() {
     step_ = step->step;
   } else if (const auto* seed = std::get_if<trace::Seed>(event)) {
     generators_[seed->generator] = &catalog_->generator(*seed, place(seed->site));
+  } else if (const auto* name = std::get_if<trace::Name>(event)) {
+    names_.add(name->text);
   } else if (const auto* end = std::get_if<trace::End>(event)) {
     end_ = *end;
   }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "audit/read/catalog.h"
+#include "audit/read/words.h"
 #include "audit/trace/reader.h"
 #include "audit/trace/settings.h"
 
@@ -23,6 +24,7 @@ struct Process {
   bool python = false;
   bool trains = false;   // a helper whose tasks are whole trainings
   bool streams = false;  // a loader's worker that picks its own part of the data
+  std::uint32_t revision = trace::kRevision;
 };
 
 class Cursor {
@@ -38,6 +40,8 @@ class Cursor {
   const std::optional<trace::End>& end() const { return end_; }
   const std::string& damage() const { return reader_.damage(); }
 
+  const OneRunNames& names() const { return names_; }
+
   const Place& place(trace::SiteId site);
   const Generator& generator(std::uint64_t id) const;
   // Where the program last set the global seed, which restarts every kernel under TensorFlow's seeding.
@@ -47,6 +51,7 @@ class Cursor {
   trace::Reader reader_;
   Catalog* catalog_;
   Process process_;
+  OneRunNames names_;
   std::int64_t step_ = trace::kSetupStep;
   std::optional<trace::End> end_;
   std::vector<const Place*> places_;

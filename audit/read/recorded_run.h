@@ -1,14 +1,28 @@
-// Reads each trace of a run once, for the checks and for a summary that comparisons start from.
+// A run as the rules see it.
 #pragma once
 
 #include <filesystem>
-#include <memory>
-#include <span>
 #include <vector>
 
-#include "audit/findings/rule.h"
+#include "audit/read/cursor.h"
+#include "audit/read/run.h"
 
 namespace samebits::audit {
+
+// What is known of a run once its headers have been read.
+struct RunInfo {
+  std::size_t index = 0;
+  Factor factor = Factor::baseline;
+  std::optional<std::size_t> reference;
+  trace::Settings settings;
+  bool python = false;
+  bool pinned = false;  // it has the entropy and the clock of its reference
+  bool shares_files = true;
+  bool reads_clock = false;  // known only once its events have been read
+  std::uint32_t revision = 0;
+
+  bool reproducible() const { return trace::setting(settings, "numerics") == "reproducible"; }
+};
 
 struct RecordedTrace {
   std::filesystem::path file;
@@ -25,8 +39,5 @@ struct RecordedRun {
 
 // What the headers say, with no traces read yet.
 RecordedRun describe_run(const Run& run);
-
-RecordedRun read_run(const Run& run, std::size_t index, std::span<const std::unique_ptr<Check>> checks,
-                     Catalog& catalog, Ledger& ledger);
 
 }  // namespace samebits::audit

@@ -32,6 +32,7 @@ Json json_of(const RunRecord& run) {
               {"device", or_null(run.device)}, {"threads", or_null(run.threads)},
               {"digest", or_null(run.digest)}, {"reference", or_null(run.reference)},
               {"outcome", name(run.ending)}};
+  if (!run.varied.empty()) record["varied"] = run.varied;
   if (!run.succeeded()) {
     record["error"] = json_of(run.failure);
     record["last_output"] = run.last_output;

@@ -48,6 +48,8 @@ struct RunRecord {
   Coverage coverage;
   std::vector<audit::NotChecked> lapses;  // crashed workers and serious gaps, which make the audit incomplete
 
+  std::vector<std::string> varied;  // all the factors of a run that varies several at once
+
   bool succeeded() const { return ending == Ending::completed || ending == Ending::stopped; }
 };
 

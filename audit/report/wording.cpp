@@ -28,9 +28,9 @@ Table run_table(const std::vector<RunRecord>& runs) {
   const auto or_dash = [](const std::string& text) { return text.empty() ? "-" : text; };
   Table rows{{"run", "factor", "mode", "device", "threads", "digest", "results"}};
   for (const RunRecord& run : runs) {
-    rows.push_back({std::to_string(rows.size() - 1), run.factor, or_dash(run.mode), or_dash(run.device),
-                    run.threads ? std::to_string(*run.threads) : "-", or_dash(run.digest.substr(0, kShortDigest)),
-                    comparison(run, runs)});
+    rows.push_back({std::to_string(rows.size() - 1), run.varied.empty() ? run.factor : joined(run.varied, "+"),
+                    or_dash(run.mode), or_dash(run.device), run.threads ? std::to_string(*run.threads) : "-",
+                    or_dash(run.digest.substr(0, kShortDigest)), comparison(run, runs)});
   }
   return rows;
 }

@@ -14,7 +14,7 @@ namespace {
 constexpr RuleManual kRepeatedSample = {
     .id = "repeated-sample",
     .summary = "One place yields the same draw or data again: across steps, epochs, workers or ranks",
-    .severity = "error",
+    .severity = "error; warning where replays cannot decide",
     .explanation =
         "Noise that repeats is no noise: the model sees one dropout mask, one augmentation or one order again and "
         "again, and nothing fails. The usual causes are:\n\n"
@@ -27,8 +27,11 @@ constexpr RuleManual kRepeatedSample = {
         "augmentation.\n\n"
         "Draws are compared by the part of the stream that they read, so coin flips that agree by chance raise "
         "nothing. Data is compared by the digests of its rows.\n\n"
-        "These are deliberate: repeats during evaluation, recomputation for a gradient, one initialisation on every "
-        "rank, a shuffle that ranks share and then split, a loader that was not asked to shuffle, and a host value "
+        "Whether a repeated draw matters is measured: two replays give each copy other values, and it is an error if "
+        "both change the same result. So fixed noise in validation and a sweep from one seed pass. What the replays "
+        "cannot decide is a warning. A few repeats that programs make on purpose, such as one flip for an image and "
+        "its "
+        "mask, are excused with a note. A loader that was not asked to shuffle raises nothing, nor does a host value "
         "that an eager run also draws only once.",
     .faulty_example = R"(local key = sb.key(3)
 for _ in sb.steps(5) do
@@ -257,6 +260,8 @@ class RepeatCheck : public Check {
     bool workers_repeat = false;
     for (const Overlap& overlap : overlaps) {
       if (!overlap.same_place()) continue;
+      if (overlap.judgement.excuse != nullptr) note_excuse(kRepeatedSample.id, overlap, ledger_);
+      if (!overlap.matters()) continue;
       const DrawSource& source = *overlap.second.source;
       shuffle_repeats |= source.purpose == trace::Purpose::order || source.place->op == "permutation";
       workers_repeat |= overlap.reach == Reach::workers;
@@ -321,6 +326,7 @@ class RepeatCheck : public Check {
       return first_cause_;
     }
     for (const Overlap& link : overlaps) {
+      if (!link.matters()) continue;
       const Place* other = link.second.source->place == source.place  ? link.first.source->place
                            : link.first.source->place == source.place ? link.second.source->place
                                                                       : nullptr;

@@ -66,7 +66,7 @@ class ReplayCheck : public Check {
   void end_run(const RunInfo& /*run*/, std::span<const Overlap> overlaps) override {
     for (const Overlap& overlap : overlaps) {
       const Place& place = *overlap.second.source->place;
-      if (overlap.restored_at == nullptr || ledger_.explains(place)) continue;
+      if (overlap.restored_at == nullptr || !overlap.matters() || ledger_.explains(place)) continue;
       Finding finding = start_finding(kResumeDivergence.id, overlap);
       finding.message = fmt::format("after the restore, {} draws {} what was already drawn {}", place.op,
                                     at_step(overlap.second.step), at_step(overlap.first.step));

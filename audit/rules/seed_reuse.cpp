@@ -12,7 +12,8 @@ namespace {
 constexpr RuleManual kSeedReuse = {
     .id = "seed-reuse",
     .summary = "Two different places read overlapping parts of one stream",
-    .severity = "error; warning or note for a key that is both split and drawn from",
+    .severity =
+        "error; warning where replays cannot decide; warning or note for a key that is both split and drawn from",
     .explanation =
         "Two draws that should be independent are made from the same random bits. Their values need not look alike, "
         "since one may be uniform and the other normal, but they are correlated, and a model can learn that.\n\n"
@@ -21,10 +22,9 @@ constexpr RuleManual kSeedReuse = {
         "than once in a million audits.\n\n"
         "A key that is split and also drawn from gives its parts the bits of that draw. The parts are hashed again "
         "before use, so that is a warning if it happens step after step, and a note otherwise.\n\n"
-        "These are deliberate, and raise nothing above a note: draws made during evaluation, among themselves; "
-        "recomputation for a gradient, or of a loss to show it; "
-        "an image and its mask flipped or cropped together by one function; one seed "
-        "given to several libraries.",
+        "Whether the overlap matters is measured: two replays give each side other values, and it is an error if both "
+        "change the same result. What they cannot decide is a warning. A few repeats that programs make on purpose, "
+        "such as one seed given to several libraries, are excused with a note.",
     .faulty_example = R"(for step in sb.steps(5) do
   local key = sb.key(7):fold(step)
   local x = sb.random.uniform({ 32 }, { key = key })
@@ -40,24 +40,6 @@ end
 end
 )",
 };
-
-// Libraries given one seed start from one state, and a program that seeds twice before training meets it again.
-bool harmless(const Overlap& overlap) {
-  const DrawSource& a = *overlap.first.source;
-  const DrawSource& b = *overlap.second.source;
-  if (!b.sequential || !b.process->python || overlap.recurs || overlap.reach != Reach::one_process) return false;
-  if (b.purpose == trace::Purpose::initialization) return false;
-  const bool shuffle = a.purpose == trace::Purpose::order || b.purpose == trace::Purpose::order;
-  return shuffle || !a.place->direct || !b.place->direct;
-}
-
-// JAX programs often compute a loss to print it, and then its gradient with the same key.
-bool shows_the_loss(const Overlap& overlap) {
-  const DrawSource& a = *overlap.first.source;
-  const DrawSource& b = *overlap.second.source;
-  return b.generator->family == "jax" && a.evaluation != b.evaluation && a.place->location == b.place->location &&
-         overlap.first.short_digest == overlap.second.short_digest && overlap.second.step - overlap.first.step <= 1;
-}
 
 bool splits(const DrawnRange& range) { return range.source->purpose == trace::Purpose::seeding; }
 
@@ -128,13 +110,6 @@ Finding describe_reuse(const Overlap& overlap) {
     relate(finding, overlap.seeded_at().location, "the same key is made here again");
   }
   explain(overlap, finding);
-  if (shows_the_loss(overlap)) {
-    finding.severity = Severity::note;
-    finding.why += " Only one of them is trained on, which is usual where a loss is computed again to show it.";
-  } else if (harmless(overlap)) {
-    finding.severity = Severity::note;
-    finding.why += " It happens only once, in a shuffle or a library, which is usual where one seed is given to all.";
-  }
   return finding;
 }
 
@@ -144,8 +119,9 @@ class ReuseCheck : public Check {
 
   void end_run(const RunInfo& /*run*/, std::span<const Overlap> overlaps) override {
     for (const Overlap& overlap : overlaps) {
-      if (overlap.same_place() || overlap.restored_at != nullptr) continue;
-      if (splits(overlap.first) || splits(overlap.second)) continue;
+      if (overlap.same_place()) continue;
+      if (overlap.judgement.excuse != nullptr) note_excuse(kSeedReuse.id, overlap, ledger_);
+      if (!overlap.matters() || overlap.restored_at != nullptr || overlap.splits()) continue;
       const Place& first = *overlap.first.source->place;
       const Place& second = *overlap.second.source->place;
       // A generator that restarts replays its stream to whichever place draws next.
@@ -158,14 +134,14 @@ class ReuseCheck : public Check {
       }
       const std::string cause = cause_of(overlap);
       Finding finding = describe_reuse(overlap);
-      if (finding.severity == Severity::error) {
+      if (overlap.is_fault()) {
         ledger_.explain(first);
         ledger_.explain(second);
       }
       ledger_.add(cause, std::move(finding), fmt::format("{} reads it too", second.op));
     }
     for (const Overlap& overlap : overlaps) {
-      if (splits(overlap.first) || splits(overlap.second)) report_split(overlap);
+      if (overlap.splits() && overlap.matters()) report_split(overlap);
     }
   }
 

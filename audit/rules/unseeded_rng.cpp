@@ -1,11 +1,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
 
 #include "audit/compare/difference.h"
+#include "audit/draws/unstable_seeds.h"
 #include "audit/findings/wording.h"
-#include "audit/trace/digest.h"
 
 namespace samebits::audit {
 namespace {
@@ -13,13 +12,15 @@ namespace {
 constexpr RuleManual kUnseededRng = {
     .id = "unseeded-rng",
     .summary = "Values from an entropy- or time-seeded generator reach the results",
-    .severity = "error",
+    .severity = "error; note if no result depends on it",
     .explanation =
         "A program has more generators than it seems: Python's `random`, NumPy's global one, each `default_rng()`, and "
         "the framework's. Seeding one does nothing for the others. The finding is at the first draw from a generator "
         "that took its seed from the system, from the clock, or from anything else that changes between runs.\n\n"
-        "If a rerun gives the same results all the same, the values went nowhere that matters, and the finding is a "
-        "note. A generator that nothing draws from raises nothing.",
+        "The finding is proved by pinning. An audit gives such generators the same seeds in every run but one. If the "
+        "results differ only in that one, replays give each generator's draws other values in turn, and the finding is "
+        "at the first draw that changes a result. If no result depends on a generator, the finding is a note. A "
+        "generator that nothing draws from raises nothing. `samebits run --pin` pins a real run in the same way.",
     .faulty_example = R"(import numpy as np
 
 np.random.seed(0)
@@ -33,150 +34,173 @@ print(rng.normal(size=8).mean())
 )",
 };
 
-// The first telling draw from the generators that were seeded at one place.
-struct Use {
-  const Generator* generator = nullptr;
-  const Place* place = nullptr;
-  std::int64_t step = 0;
-  bool only_seeding = true;
-  std::int64_t draws = 0;
-  bool only_scalars = true;
-  bool python = false;
-};
+using Proof = UnstableSeed::Proof;
 
-Finding describe(const Use& use) {
-  const Generator& generator = *use.generator;
-  Finding finding{
-      .rule = std::string(kUnseededRng.id), .location = use.place->location, .step = reported_step(use.step)};
-  const std::string name = use.python && !generator.owner.empty() ? generator.owner : "a generator";
-  std::string source = "run";
+std::string generator_name(const UnstableSeed& source) {
+  const Generator& generator = *source.generator;
+  if (!source.python || generator.owner.empty()) return "a generator";
+  const bool own = generator.kind == trace::GeneratorKind::object && !generator.library.empty();
+  return own ? fmt::format("{} that {} made", generator.owner, generator.library) : generator.owner;
+}
+
+std::string seeding_line(const Generator& generator) {
+  const bool global = generator.kind == trace::GeneratorKind::global;
+  if (generator.family == "numpy") return global ? "np.random.seed(0)" : "np.random.default_rng(0)";
+  if (generator.family == "random") return global ? "random.seed(0)" : "random.Random(0)";
+  if (generator.family == "tensorflow") return "tf.random.set_seed(0)";
+  if (generator.family == "jax") return "jax.random.key(0)";
+  if (generator.family == "system") return "random.Random(0)";
+  return global ? "torch.manual_seed(0)" : "torch.Generator().manual_seed(0)";
+}
+
+std::string repair(const UnstableSeed& source, const Place& place) {
+  const Generator& generator = *source.generator;
+  const Location& seeded = generator.seeded_at->location;
+  const std::string line = seeding_line(generator);
+  if (!source.python) return "Set a global seed with sb.random.set_seed(n), or pass the draw a seed or a key.";
+  if (generator.family == "system") return fmt::format("Draw from a seeded generator instead, such as `{}`.", line);
+  if (seeded.file.empty() && place.innermost.file.find("/keras/") != std::string::npos) {
+    return "Call keras.utils.set_random_seed(n): tf.random.set_seed does not reach the seeds of Keras' layers.";
+  }
+  if (seeded.file.empty()) return fmt::format("Put `{}` at the start of the program.", line);
+  if (!generator.library.empty()) {
+    return fmt::format("Pass a seed to {} at {}, by its `seed` or `random_state` argument.", generator.library,
+                       line_of(seeded, place.location));
+  }
+  return fmt::format("Give it a fixed seed at {}, as in `{}`{}.", line_of(seeded, place.location), line,
+                     source.in_worker ? ", plus a number of its own for each worker or task" : "");
+}
+
+Finding describe(const UnstableSeed& source, const UnstableSeed::Site& site) {
+  const Generator& generator = *source.generator;
+  const Place& place = *site.place;
+  Finding finding{.rule = std::string(kUnseededRng.id), .location = place.location, .step = reported_step(site.step)};
+  const std::string name = generator_name(source);
+  std::string origin = "run";
   if (generator.source == trace::SeedSource::entropy) {
-    source = "entropy";
-    finding.message = fmt::format("{} draws from {}, which was never given a seed", use.place->op, name);
+    origin = "entropy";
+    finding.message = generator.family == "system"
+                          ? fmt::format("{} takes entropy from the operating system", name)
+                          : fmt::format("{} draws from {}, which was never given a seed", place.op, name);
     finding.why =
         "It took its seed from the operating system, so every run draws other values. Seeding another "
         "generator or library does not reach it.";
-  } else if (generator.source == trace::SeedSource::time) {
-    source = "time";
-    finding.message = fmt::format("{} draws from {}, which was seeded from the clock", use.place->op, name);
+  } else if (source.from_clock) {
+    origin = "time";
+    finding.message = fmt::format("{} draws from {}, which was seeded from the clock", place.op, name);
     finding.why = "Runs that start at different times draw other values.";
   } else {
-    finding.message = fmt::format("{} draws from {}, whose seed changes from run to run", use.place->op, name);
+    finding.message = fmt::format("{} draws from {}, whose seed changes from run to run", place.op, name);
     finding.why = "The seed is computed from something like the clock or a process id.";
   }
-  finding.fix =
-      !use.python ? "Set a global seed with sb.random.set_seed(n), or pass the draw a seed or a key."
-      : generator.seeded_at->location.file.empty() && use.place->innermost.file.find("/keras/") != std::string::npos
-          ? "Call keras.utils.set_random_seed(n): tf.random.set_seed does not reach the seeds of Keras' layers."
-      : generator.seeded_at->location.file.empty()
-          ? "Seed this library too, at the start of the program."
-          : "Give it a fixed seed, or one derived from the run's seed and the worker's number.";
+  finding.fix = repair(source, place);
   relate(finding, generator.seeded_at->location, "it gets its seed here");
-  finding.evidence = {{"family", generator.family}, {"seed_source", source}, {"draws", use.draws}};
+  finding.evidence = {{"family", generator.family}, {"seed_source", origin}, {"draws", source.draws}};
+  if (!generator.library.empty()) finding.evidence.push_back({"library", generator.library});
   return finding;
+}
+
+std::string cause_of(const UnstableSeed& source) {
+  const Location& seeded = source.generator->seeded_at->location;
+  if (!source.python) return "no global seed";
+  if (source.generator->family == "system") return cause_at(kUnseededRng.id, source.sites.front().place->location);
+  return seeded.file.empty() ? "unseeded " + source.generator->family : cause_at(kUnseededRng.id, seeded);
+}
+
+// A library's wait before a retry, say. Without a proof it is not worth a note.
+bool librarys_own(const UnstableSeed& source) {
+  const Place& seeded = *source.generator->seeded_at;
+  return !source.sites.front().place->direct && !seeded.direct && !seeded.location.file.empty();
 }
 
 class SeedCheck : public Check {
  public:
   using Check::Check;
 
-  void see(const RunInfo& run, Cursor& cursor, const trace::Event& event) override {
-    if (const auto* draw = std::get_if<trace::Draw>(&event)) {
-      const Generator& generator = cursor.generator(draw->generator);
-      if (generator.unseeded() || (run.python && generator.source == trace::SeedSource::given)) {
-        count(uses_[key_of(generator)], run, cursor, *draw);
-      }
-    } else if (const auto* seed = std::get_if<trace::Seed>(&event); seed != nullptr && run.python) {
-      const Generator& generator = cursor.generator(seed->generator);
-      if (seed->source != trace::SeedSource::given) return;
-      std::set<trace::Digest>& seeds = given_[{run.index, key_of(generator)}];
-      seeds.insert(trace::digest_text(seed->seed));
-      if (seeds.size() > kMostSeeds) seeds.erase(std::prev(seeds.end()));
-    }
-  }
+  void see(const RunInfo& run, Cursor& cursor, const trace::Event& event) override { sources_.see(run, cursor, event); }
 
-  void end_run(const RunInfo& run, std::span<const Overlap> /*overlaps*/) override {
-    if (run.factor == Factor::rerun && run.reference) reruns_.emplace_back(*run.reference, run.index);
-    if (run.factor != Factor::probe) runs_.push_back(run.index);
-  }
+  void end_run(const RunInfo& run, std::span<const Overlap> /*overlaps*/) override { runs_.push_back(run.index); }
 
   void end_audit() override {
-    std::vector<const Use*> uses = suspects();
-    // A name for the run, or a library's wait before a retry, is less likely to matter than anything else.
-    const auto slight = [](const Use* use) { return use->only_scalars && (use->draws <= 1 || !use->place->direct); };
-    if (!std::all_of(uses.begin(), uses.end(), slight)) std::erase_if(uses, slight);
-    const auto librarys_own = [](const Use* use) {
-      const Place& seeded = *use->generator->seeded_at;
-      return !use->place->direct && !seeded.direct && !seeded.location.file.empty();
-    };
-    for (const Use* use : uses) {
-      const Location& seeded = use->generator->seeded_at->location;
-      const std::string cause = !use->python          ? "no global seed"
-                                : seeded.file.empty() ? "unseeded " + use->generator->family
-                                                      : cause_at(kUnseededRng.id, seeded);
-      Finding finding = describe(*use);
-      const bool needs_no_rerun = !use->python || (reruns_.empty() && !slight(use) && !librarys_own(use));
-      if (needs_no_rerun) {
-        ledger_.add(cause, finding, "this draw is unseeded too");
-        for (const std::size_t run : runs_) ledger_.taint(run, use->python ? trace::kSetupStep : use->step);
-        continue;
-      }
-      finding.factor = "rerun";
-      ledger_.suspect(Cause::unseeded, cause, finding);
-      if (!use->generator->unseeded() || librarys_own(use)) continue;
-      finding.severity = Severity::note;
-      finding.factor.reset();
-      finding.why += " No result was seen to depend on it.";
-      ledger_.add(cause, std::move(finding));
+    std::vector<const UnstableSeed*> pinned;
+    std::vector<const UnstableSeed*> loose;
+    for (const UnstableSeed* source : sources_.unstable(ledger_.experiments())) {
+      (source->pinned && ledger_.experiments().run(0).replayable ? pinned : loose).push_back(source);
     }
+    const std::vector<Proof> proofs = prove(pinned, ledger_.experiments());
+    for (std::size_t i = 0; i < pinned.size(); ++i) report(*pinned[i], proofs[i]);
+    if (std::ranges::none_of(pinned, [](const UnstableSeed* one) { return !one->from_clock; })) report_unseen_entropy();
+    suspect(loose);
   }
 
  private:
-  // The smallest digests of a set are a fair sample of it.
-  static constexpr std::size_t kMostSeeds = 256;
-
-  static std::uint64_t key_of(const Generator& generator) {
-    return hash_of(generator.seeded_at->id, generator.family_key, generator.source);
-  }
-
-  static void count(Use& use, const RunInfo& run, Cursor& cursor, const trace::Draw& draw) {
-    const bool seeding = draw.purpose == trace::Purpose::seeding;
-    if (use.place == nullptr || (use.only_seeding && !seeding)) {
-      use.generator = &cursor.generator(draw.generator);
-      use.place = &cursor.place(draw.site);
-      use.step = cursor.step();
-      use.only_seeding = seeding;
-      use.python = run.python;
+  void report(const UnstableSeed& source, const Proof& proof) {
+    Finding finding = describe(source, *proof.site);
+    if (proof.verdict == Proof::Verdict::harmless && (librarys_own(source) || !source.generator->unseeded())) return;
+    if (proof.verdict == Proof::Verdict::harmless) {
+      finding.severity = Severity::note;
+      finding.why += " " + proof.evidence;
+      ledger_.add(cause_of(source), std::move(finding));
+      return;
     }
-    if (run.index == 0) ++use.draws;
-    use.only_scalars &= draw.value.shape.empty();
+    const bool proved = proof.verdict == Proof::Verdict::proved;
+    if (!proved) finding.severity = Severity::warning;
+    if (ledger_.experiments().find(Factor::rerun)) finding.factor = reported_factor(Factor::entropy);
+    finding.evidence_lines.push_back(proof.evidence);
+    finding.evidence.push_back({"pinned", proved});
+    ledger_.add(cause_of(source), std::move(finding), "this draw is unseeded too");
+    if (source.from_clock && proved) ledger_.alias(std::string(kClockCause), cause_of(source));
   }
 
-  // The unseeded generators, or else those whose given seeds differ between reruns. Earliest first.
-  std::vector<const Use*> suspects() {
-    std::vector<const Use*> uses;
-    std::vector<const Use*> changing;
-    for (const auto& [key, use] : uses_) {
-      bool changes = false;
-      for (const auto& [first, second] : reruns_) {
-        const std::set<trace::Digest>& seeds = given_[{first, key}];
-        const std::set<trace::Digest>& again = given_[{second, key}];
-        changes |= !std::includes(seeds.begin(), seeds.end(), again.begin(), again.end()) &&
-                   !std::includes(again.begin(), again.end(), seeds.begin(), seeds.end());
+  // No recorded draw took it: compiled code may have read a pinned generator, or the program its seed.
+  void report_unseen_entropy() {
+    Experiments& experiments = ledger_.experiments();
+    const std::optional<std::size_t> run = experiments.find(Factor::entropy);
+    if (!run) return;
+    for (const Result* result : experiments.effect_of(*run).changed) {
+      // A checkpoint may hold the state of a generator that nothing draws from.
+      if (result->kind == Result::Kind::saved || (result->by_library && !result->fraction)) continue;
+      ledger_.add("unseen entropy",
+                  {.rule = std::string(kUnseededRng.id),
+                   .message = fmt::format("{} depends on a generator that was never given a seed", *result->subject),
+                   .why = "It is the same while all such generators are pinned, and differs with other entropy.",
+                   .fix = "Put `random.seed(0)`, `np.random.seed(0)` and `torch.manual_seed(0)` at the start of the "
+                          "program, and pass a seed to each generator that it makes.",
+                   .location = result->place->location,
+                   .factor = reported_factor(Factor::entropy),
+                   .step = reported_step(result->step),
+                   .evidence = {{"seed_source", std::string("entropy")}, {"pinned", true}}});
+      return;
+    }
+  }
+
+  // These differ in every run. They are the cause if a rerun's results differ, and nothing else explains that.
+  void suspect(std::vector<const UnstableSeed*> sources) {
+    // A name for the run, or a library's wait before a retry, is less likely to matter than anything else.
+    const auto slight = [](const UnstableSeed* one) {
+      return one->only_scalars && (one->draws <= 1 || !one->sites.front().place->direct);
+    };
+    if (!std::ranges::all_of(sources, slight)) std::erase_if(sources, slight);
+    const bool has_rerun = ledger_.experiments().find(Factor::rerun).has_value();
+    for (const UnstableSeed* source : sources) {
+      const UnstableSeed::Site& site = source->sites.front();
+      Finding finding = describe(*source, site);
+      if (!source->python || (!has_rerun && !slight(source) && !librarys_own(*source))) {
+        ledger_.add(cause_of(*source), finding, "this draw is unseeded too");
+        for (const std::size_t run : runs_) ledger_.taint(run, source->python ? trace::kSetupStep : site.step);
+        continue;
       }
-      if (use.generator->unseeded()) uses.push_back(&use);
-      if (changes) changing.push_back(&use);
+      finding.factor = reported_factor(Factor::rerun);
+      ledger_.suspect(Cause::unseeded, cause_of(*source), finding);
+      if (!source->generator->unseeded() || librarys_own(*source)) continue;
+      finding.severity = Severity::note;
+      finding.factor.reset();
+      finding.why += " No result was seen to depend on it.";
+      ledger_.add(cause_of(*source), std::move(finding));
     }
-    if (uses.empty()) uses = changing;
-    std::stable_sort(uses.begin(), uses.end(), [](const Use* a, const Use* b) {
-      return std::tie(a->step, a->place->location.line) < std::tie(b->step, b->place->location.line);
-    });
-    return uses;
   }
 
-  std::map<std::uint64_t, Use> uses_;
-  std::map<std::pair<std::size_t, std::uint64_t>, std::set<trace::Digest>> given_;
-  std::vector<std::pair<std::size_t, std::size_t>> reruns_;
+  UnstableSeeds sources_;
   std::vector<std::size_t> runs_;
 };
 

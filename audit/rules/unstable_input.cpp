@@ -17,10 +17,10 @@ constexpr RuleManual kUnstableInput = {
     .explanation =
         "Every seed is set, and yet two runs train on different data, or on the same data in another order. The usual "
         "sources are the iteration order of a set of strings, a directory listing, results gathered as workers finish, "
-        "threads, parallel maps or loop iterations that share one generator, and a file that an earlier run left "
-        "behind.\n\n"
+        "threads, parallel maps or loop iterations that share one generator, and the date.\n\n"
         "The audit reruns the program, also with another hash seed, and follows the differing results back to the "
-        "first value that differs. Differences that never reach the results, such as timings, raise nothing.",
+        "first value that differs. Differences that never reach the results raise nothing. Nor do timings: every run "
+        "is given the first run's clock readings, and text that changes only when the clock does is no result.",
     .faulty_example = R"(import numpy as np
 
 words = list({"warm", "funny", "clever", "dull", "slow", "long"})
@@ -35,7 +35,7 @@ print(ids @ np.array([0.5, 0.25, 0.125]))
 )",
 };
 
-// Watches for the two causes that show within a run: shared generators and files left behind.
+// Watches for the causes that show within a run: shared generators, files left behind and the clock.
 class SharingCheck : public Check {
  public:
   using Check::Check;
@@ -53,6 +53,8 @@ class SharingCheck : public Check {
       Turns& turns = generators_[seed->generator];
       turns.seeders.insert(seed->thread);
       turns.seeder = seed->thread;
+    } else if (const auto* read = std::get_if<trace::ClockRead>(&event); read != nullptr && run.index == 0) {
+      clock_reads_.push_back({&cursor.place(read->site), cursor.step()});
     } else if (const auto* file = std::get_if<trace::File>(&event)) {
       if (file->written) written_now_.insert(file->path);
       if (!file->written && written_before_.contains(file->path) && !written_now_.contains(file->path)) {
@@ -65,23 +67,53 @@ class SharingCheck : public Check {
 
   void end_run(const RunInfo& run, std::span<const Overlap> /*overlaps*/) override {
     for (const auto& [path, place] : stale_) {
-      if (run.factor == Factor::resume) break;
-      ledger_.suspect(
-          Cause::stale_file, cause_at("stale file", place->location),
-          {.rule = std::string(kUnstableInput.id),
-           .message = fmt::format("this run read {}, which an earlier run wrote", path),
-           .why = "An audit runs the program several times, and each run finds what the others left behind.",
-           .fix = "Keep outputs under {run_dir}, a placeholder in the command, or under $SAMEBITS_RUN_DIR.",
-           .location = place->location,
-           .factor = reported_factor(run.factor),
-           .evidence = {{"path", path}}});
+      if (run.factor == Factor::resume || !run.shares_files) break;
+      ledger_.suspect(Cause::stale_file, cause_at("stale file", place->location),
+                      {.rule = std::string(kUnstableInput.id),
+                       .message = fmt::format("this run read {}, which an earlier run wrote", path),
+                       .why = "The runs were made in place, so each found what the others left behind.",
+                       .fix = "Audit without --in-place, or keep outputs under {run_dir} or $SAMEBITS_RUN_DIR.",
+                       .location = place->location,
+                       .factor = reported_factor(run.factor),
+                       .evidence = {{"path", path}}});
     }
     stale_.clear();
     written_before_.merge(written_now_);
     written_now_.clear();
   }
 
+  // Text that changes with the clock is a timing. Anything else that does is a result that depends on the time.
+  void end_audit() override {
+    Experiments& experiments = ledger_.experiments();
+    const std::optional<std::size_t> run = experiments.find(Factor::clock);
+    if (!run || ledger_.find(std::string(kClockCause)) != nullptr) return;
+    const std::vector<const Result*>& changed = experiments.effect_of(*run).changed;
+    const auto state = std::ranges::find_if(changed, [](const Result* one) { return !one->is_text(); });
+    if (state != changed.end()) ledger_.add(std::string(kClockCause), describe_clock(**state));
+  }
+
  private:
+  Finding describe_clock(const Result& result) const {
+    Finding finding{
+        .rule = std::string(kUnstableInput.id),
+        .message = fmt::format("{} depends on the clock", *result.subject),
+        .why = "It is the same when a run is given the first run's clock readings, and differs at another time.",
+        .fix = "Compute with a fixed date, such as datetime(2025, 1, 1), and count steps in place of seconds.",
+        .location = result.place->location,
+        .factor = reported_factor(Factor::clock),
+        .step = reported_step(result.step)};
+    std::vector<const Place*> reads;
+    for (const bool direct : {true, false}) {
+      for (const auto& [place, step] : clock_reads_) {
+        if (place->direct == direct && step <= result.step) reads.push_back(place);
+      }
+    }
+    if (reads.size() == 1) finding.location = reads.front()->location;
+    relate(finding, result.place->location, "the time reaches the results here");
+    for (const Place* read : reads) relate(finding, read->location, "the clock is read here");
+    return finding;
+  }
+
   // Which threads have used one generator.
   struct Turns {
     std::set<std::uint32_t> drawers;
@@ -127,6 +159,7 @@ class SharingCheck : public Check {
   std::unordered_map<std::uint64_t, Turns> generators_;
   std::set<std::pair<const Place*, bool>> reported_;
   std::set<std::pair<std::size_t, const Place*>> racing_;
+  std::vector<std::pair<const Place*, std::int64_t>> clock_reads_;
   std::set<std::string> written_before_;
   std::set<std::string> written_now_;
   std::map<std::string, const Place*> stale_;
@@ -164,7 +197,7 @@ void relate_sources(const Comparison& comparison, const Difference& source, cons
 }
 
 bool judge_input(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
-  if (ledger.attribute(Cause::stale_file)) return true;
+  if (comparison.factor == Factor::rerun && ledger.attribute(Cause::stale_file)) return true;
   if (comparison.factor == Factor::rerun && ledger.attribute(Cause::shared_generator)) return true;
   const Difference& source = source_of(comparison, difference);
   if (!source.reordered && ledger.attribute(Cause::racing_draws)) return true;

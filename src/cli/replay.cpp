@@ -1,8 +1,10 @@
 // The child process of a scenario's run: the other side of runner::scenario_command.
+#include <cstring>
 #include <iostream>
 #include <sstream>
 
 #include "audit/trace/writer.h"
+#include "base/files.h"
 #include "src/cli/options.h"
 #include "src/runner/scenario_run.h"
 #include "src/script/scenario.h"
@@ -53,6 +55,13 @@ int replay_command(const Arguments& arguments) {
   parser.option("stop-after-step", "N", "", [&](const std::string& n) { options.stop_after_step = parse_integer(n); });
   parser.repeatable("probe", "STEP:IDENTITY", "",
                     [&](const std::string& op) { options.probe_at.push_back(parse_probe(op)); });
+  parser.option("perturb", "FILE", "", [&](const std::string& file) {
+    const std::string bytes = base::read_file(file);
+    options.perturbed.resize(bytes.size() / sizeof(std::uint64_t));
+    std::memcpy(options.perturbed.data(), bytes.data(), options.perturbed.size() * sizeof(std::uint64_t));
+    options.probe = false;
+  });
+  parser.flag("pin", "", options.pin);
   parser.option("capture", "DIR", "", store(options.capture_dir));
   parser.parse_operands(arguments, 0, 0, "no arguments");
 

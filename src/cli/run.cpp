@@ -89,6 +89,11 @@ int run_command(const Arguments& arguments) {
   parser.option("trace", "DIR", "Keep the trace there, in place of an earlier run's.", store(request.trace_dir));
   parser.option("checkpoints", "DIR", "Where a scenario saves and restores checkpoints; a program's {run_dir}.",
                 store(request.checkpoint_dir));
+  parser.flag(
+      "pin",
+      "Make a program reproducible with no edit: generators that would take entropy or the time get seeds derived "
+      "from --seed, and the hash seed, listings and the thread count (--threads, or 1) are fixed.",
+      request.settings.pin);
   add_run_settings(parser, request.settings);
   const std::vector<runner::Target> targets = targets_of(parser, parser.parse(arguments));
   if (targets.size() > 1) {

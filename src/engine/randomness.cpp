@@ -20,14 +20,11 @@ std::uint64_t generator_id(std::string_view kind, std::initializer_list<std::uin
   return id;
 }
 
+constexpr int kAttempts = 12;  // a coin may fall the same way several times
+
 std::uint64_t bits(std::int64_t number) { return static_cast<std::uint64_t>(number); }
 
 std::string to_string(rng::SeedPair seeds) { return fmt::format("({}, {})", seeds.seed, seeds.seed2); }
-
-rng::SeedPair entropy() {
-  std::random_device source;
-  return {source() >> 1U, source() >> 1U};
-}
 
 }  // namespace
 
@@ -38,8 +35,9 @@ ops::Tensor key_tensor(rng::Stream key) {
 
 rng::Stream key_stream(const ops::Tensor& key) { return {bits(key.integer_at(0)), bits(key.integer_at(1))}; }
 
-Randomness::Randomness(Journal& journal, rng::Policy policy, std::optional<std::int64_t> seed)
-    : journal_(journal), policy_(policy), seed_(seed.value_or(0)) {
+Randomness::Randomness(Journal& journal, rng::Policy policy, std::optional<std::int64_t> seed,
+                       Interventions interventions)
+    : journal_(journal), policy_(policy), seed_(seed.value_or(0)), interventions_(std::move(interventions)) {
   if (seed) tensorflow_.set_seed(*seed);
 }
 
@@ -64,6 +62,21 @@ void Randomness::end_loop() {
   first_ordinal_ += kAfterLoop;
   draws_in_step_.clear();
   if (!host_seed_) host_position_ = bits(first_ordinal_);
+}
+
+rng::SeedPair Randomness::entropy() {
+  if (interventions_.pinned) {
+    const rng::Block words = rng::block(rng::make_key(seed_), entropy_seeds_.size());
+    return {words[0] >> 1U, words[1] >> 1U};
+  }
+  std::random_device source;
+  return {source() >> 1U, source() >> 1U};
+}
+
+std::uint64_t Randomness::next_handle(SiteId site, SiteId caller) {
+  if (!journal_.recording()) return 0;
+  const std::uint64_t place = trace::combine(journal_.fingerprint(site), journal_.fingerprint(caller));
+  return trace::combine(place, draws_at_[place]++);
 }
 
 std::uint64_t Randomness::address(const Node& node, std::span<const Value> inputs, const Context& context,
@@ -126,7 +139,16 @@ Value Randomness::draw(const Node& node, std::span<const Value> inputs, ops::Dev
   const bool by_kernel = sample.source == Source::eager_kernel || sample.source == Source::graph_kernel;
   const std::uint64_t generator =
       by_kernel ? address_kernel(node, device, context, draw) : address(node, inputs, context, draw);
+  const std::uint64_t handle = next_handle(node.origin.site, context.caller);
   Value value = make_value(device.draw(draw, node.types[0].shape));
+  if (interventions_.perturbed.contains(handle)) {
+    const trace::Digest usual = describe(value->tensor).digest;
+    rng::Draw other = draw;
+    for (int attempt = 0; attempt < kAttempts && describe(value->tensor).digest == usual; ++attempt) {
+      other.stream = rng::fold(other.stream, static_cast<std::int64_t>(handle));
+      value = make_value(device.draw(other, node.types[0].shape));
+    }
+  }
   if (journal_.recording()) {
     const std::uint64_t blocks = draw.count == 0 ? 0 : rng::blocks_read(draw);
     trace::Event event = trace::Draw{.site = node.origin.site,
@@ -135,7 +157,8 @@ Value Randomness::draw(const Node& node, std::span<const Value> inputs, ops::Dev
                                      .address = {draw.stream.key, draw.stream.high, draw.offset, draw.offset + blocks},
                                      .collision_bits = rng::collision_bits(draw),
                                      .caller = sample.caller != 0 ? sample.caller : context.caller,
-                                     .evaluation = sample.evaluation || context.evaluation};
+                                     .evaluation = sample.evaluation || context.evaluation,
+                                     .handle = handle};
     journal_.write_about(event, value);
   }
   return value;
@@ -153,10 +176,14 @@ std::pair<rng::Block, trace::Draw> Randomness::host_draw(SiteId site) {
                                .seed = std::to_string(seed_),
                                .owner = "math.random"});
   }
-  return {rng::block(stream, position), trace::Draw{.site = site,
-                                                    .generator = generator,
-                                                    .address = {stream.key, stream.high, position, position + 1},
-                                                    .host = true}};
+  const std::uint64_t handle = next_handle(site, 0);
+  const bool perturbed = interventions_.perturbed.contains(handle);
+  return {rng::block(perturbed ? rng::fold(stream, static_cast<std::int64_t>(handle)) : stream, position),
+          trace::Draw{.site = site,
+                      .generator = generator,
+                      .address = {stream.key, stream.high, position, position + 1},
+                      .host = true,
+                      .handle = handle}};
 }
 
 void Randomness::set_host_seed(std::int64_t seed, SiteId site) {

@@ -18,10 +18,16 @@ using RandomSnapshot = std::array<std::int64_t, 4>;
 ops::Tensor key_tensor(rng::Stream key);
 rng::Stream key_stream(const ops::Tensor& key);
 
+// What an audit or a pinned run changes about the draws.
+struct Interventions {
+  std::unordered_set<std::uint64_t> perturbed;  // handles of draws that give other values, and advance as usual
+  bool pinned = false;                          // kernels without a seed get fixed ones
+};
+
 class Randomness {
  public:
   // Only TensorFlow's policy can go without a seed.
-  Randomness(Journal& journal, rng::Policy policy, std::optional<std::int64_t> seed);
+  Randomness(Journal& journal, rng::Policy policy, std::optional<std::int64_t> seed, Interventions interventions);
 
   rng::Policy policy() const { return policy_; }
   rng::TensorflowSeeding& tensorflow() { return tensorflow_; }
@@ -46,11 +52,15 @@ class Randomness {
   // Sets the draw's stream and offset, and returns its generator.
   std::uint64_t address(const Node& node, std::span<const Value> inputs, const Context& context, rng::Draw& draw);
   std::uint64_t address_kernel(const Node& node, const ops::Device& device, const Context& context, rng::Draw& draw);
+  rng::SeedPair entropy();
+  std::uint64_t next_handle(SiteId site, SiteId caller);
   bool is_new(std::uint64_t generator) { return journal_.recording() && announced_.insert(generator).second; }
 
   Journal& journal_;
   rng::Policy policy_;
   std::int64_t seed_;
+  Interventions interventions_;
+  std::unordered_map<std::uint64_t, std::uint64_t> draws_at_;  // by place
   std::int64_t first_ordinal_ = 0;
   std::map<std::string, std::int64_t> draws_in_step_;
   rng::TensorflowSeeding tensorflow_;

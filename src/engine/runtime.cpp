@@ -29,7 +29,7 @@ Runtime::Runtime(Journal& journal, RuntimeOptions options)
     : journal_(journal),
       placer_(journal, std::move(options.placement)),
       prober_(journal, std::move(options.probes)),
-      randomness_(journal, options.seeding, options.seed),
+      randomness_(journal, options.seeding, options.seed, options.interventions),
       state_(journal) {}
 
 Value Runtime::execute(const Node& node, std::span<const Value> inputs, const Context& context) {

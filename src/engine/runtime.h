@@ -16,6 +16,7 @@ struct RuntimeOptions {
   ProbeOptions probes;
   rng::Policy seeding = rng::Policy::stateless;
   std::optional<std::int64_t> seed = 0;
+  Interventions interventions;
 };
 
 class Runtime {

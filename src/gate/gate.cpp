@@ -28,12 +28,15 @@ struct Audited {
 
 Audited audit_with_results(const Target& target, runner::AuditOptions options) {
   Audited audited;
-  options.on_plain_run = [&](const runner::Traces& traces) { audited.plain_runs.push_back(read_results(traces)); };
+  options.on_plain_run = [&](trace::Factor factor, const runner::Traces& traces) {
+    if (factor != trace::Factor::clock) audited.plain_runs.push_back(read_results(traces));
+  };
   audited.report = runner::audit_target(target, options);
   if (target.kind != Target::Kind::recorded || audited.report.bad_input) return audited;
   for (std::size_t row = 0; row < std::min(target.runs.size(), audited.report.runs.size()); ++row) {
     const report::RunRecord& run = audited.report.runs[row];
-    if (row == 0 || (run.factor == "rerun" && run.reference == 0U)) options.on_plain_run(target.runs[row]);
+    if (row == 0 || (run.factor == "rerun" && run.reference == 0U))
+      options.on_plain_run(trace::Factor::rerun, target.runs[row]);
   }
   return audited;
 }

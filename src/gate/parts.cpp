@@ -71,6 +71,7 @@ report::RunRecord run_from(const Json& json) {
                         .digest = text_from(json.at("digest")),
                         .ending = named(json.at("outcome"), report::Ending::cut_short),
                         .last_output = json.value("last_output", "")};
+  run.varied = json.value("varied", run.varied);
   if (json.contains("error")) run.failure = failure_from(json.at("error"));
   return run;
 }

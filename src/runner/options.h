@@ -34,6 +34,7 @@ struct RunSettings {
   std::optional<std::int64_t> max_batches;  // of each pass over a program's loaders
   std::uint64_t max_trace_size = trace::kDefaultSizeLimit;
   std::optional<double> timeout;  // seconds, for each run
+  bool pin = false;               // `run` gives unseeded generators seeds of its own
   std::string python = "python3";
   std::string record = "ops";
   bool in_place = false;  // an audited program changes the real files
@@ -54,8 +55,8 @@ struct AuditOptions {
   std::vector<std::string> required_devices;
   std::optional<std::int64_t> resume_at;  // a program is stopped after this many steps
   std::optional<std::string> resume_command;
-  // Is shown the traces of the baseline, and then those of its plain rerun, while they exist.
-  std::function<void(const std::vector<std::filesystem::path>&)> on_plain_run;
+  // Is shown the traces of the baseline, and then those of its plain reruns, while they exist.
+  std::function<void(Factor, const std::vector<std::filesystem::path>&)> on_plain_run;
   std::optional<std::string> capsule_dir;
 
   bool names(Factor factor) const { return vary && std::find(vary->begin(), vary->end(), factor) != vary->end(); }

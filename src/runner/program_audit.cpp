@@ -1,57 +1,81 @@
-// The plan for a Python program: the command as given, then once more for each factor. Runs never overlap, since
-// programs compete for ports, files and memory.
+// The plan for a Python program. Runs never overlap, since programs compete for ports, files and memory.
+//
+// Every run is pinned: it gets the baseline's entropy and clock readings, unless those are what it varies. So one cause
+// does not hide another. The factors that a correct program does not notice are varied together in one run, and get
+// runs of their own only if its results differ. Then come the other factors, and the replays that the rules ask for.
 #include <fmt/core.h>
 
-#include <chrono>
-#include <thread>
+#include <algorithm>
+#include <random>
 
 #include "audit/trace/reader.h"
 #include "src/runner/audit.h"
 #include "src/runner/console.h"
-#include "src/runner/program_run.h"
-#include "src/runner/run_log.h"
-#include "src/runner/workspace.h"
+#include "src/runner/hash_seeds.h"
+#include "src/runner/left_files.h"
+#include "src/runner/replays.h"
 
 namespace samebits::runner {
 namespace {
 
+namespace fs = std::filesystem;
+
 constexpr std::size_t kFirstRun = 0;
-// A seed taken from the clock in whole seconds must differ in the rerun.
-constexpr std::chrono::milliseconds kClockTick(1100);
-constexpr std::uint32_t kMostHashSeeds = 8;
+constexpr std::size_t kMostProgramReplays = 16;
+
+Environment merged(Environment base, const Environment& changes) {
+  for (const auto& [name, value] : changes) base[name] = value;
+  return base;
+}
+
+struct Finished {
+  Environment changes;
+  ProgramSummary summary;
+  Survey survey;
+  std::vector<fs::path> traces;
+
+  bool succeeded() const { return summary.record.succeeded(); }
+};
 
 class ProgramAudit {
  public:
   ProgramAudit(const Target& target, const AuditOptions& options)
-      : target_(target), options_(options), log_(target.name, options) {}
+      : target_(target),
+        options_(options),
+        log_(target.name, options),
+        pins_{{"SAMEBITS_PIN", "audit"},
+              {"SAMEBITS_PIN_SEED", std::to_string(std::random_device()())},
+              {"SAMEBITS_CLOCK", "replay"},
+              {"SAMEBITS_READINGS", workspace_.new_folder("clock")}} {}
 
   report::TargetReport perform() {
     check_usage();
     if (!options_.vary || !options_.vary->empty()) {
-      notice(
-          fmt::format("{} will run several times, with all its side effects. Each run has a folder of its own for "
-                      "output: {{run_dir}} in the command, or $SAMEBITS_RUN_DIR.",
-                      target_.name));
+      notice(fmt::format("{} will run several times{}", target_.name,
+                         options_.settings.in_place
+                             ? ", with all its side effects. Each run has a folder of its own for output: {run_dir} in "
+                               "the command, or $SAMEBITS_RUN_DIR."
+                             : ". Each run writes to its own copy of your files, which is then dropped."));
     }
     log_.note_unvaried(options_, &trace::FactorRow::for_programs);
+    log_.allow_replays(options_.settings.in_place);
 
-    const auto started = std::chrono::steady_clock::now();
-    ProgramRun first = new_run(Factor::baseline, {});
+    ProgramRun first = new_run({{"SAMEBITS_CLOCK", "record"}});
     first.echo = Echo::to_stderr;
-    baseline_ = execute(Factor::baseline, first);
-    if (!baseline_.record.succeeded()) {
+    baseline_ = execute("baseline", first);
+    baseline_.changes.clear();
+    for (const audit::NotChecked& remark : baseline_.summary.remarks) log_.leave_out(remark.what, remark.why);
+    enter(Factor::baseline, baseline_);
+    if (!baseline_.succeeded()) {
       log_.leave_out("the other runs", "the baseline did not finish");
       return log_.finish();
     }
-    if (options_.varies(Factor::rerun)) std::this_thread::sleep_until(started + kClockTick);
-    vary(Factor::rerun, {});
-    if (rerun_differs()) {
-      vary_memory_fill();
-      log_.leave_out("threads, hash-seed, listing-order, mode, recording, resume",
-                     "the results already differ on a plain rerun; repair that first");
-    } else {
-      vary_other_factors();
-    }
+    vary_harmless_factors();
+    vary_clock();
+    vary_cell();
+    if (options_.varies(Factor::resume)) audit_resume();
+    answer_replay_requests(log_, workspace_, kMostProgramReplays,
+                           [this](const auto& request, const fs::path& handles) { return replay(request, handles); });
     return log_.finish();
   }
 
@@ -66,67 +90,145 @@ class ProgramAudit {
     }
   }
 
-  ProgramRun new_run(Factor factor, Environment changes) {
-    return {workspace_.new_folder(trace::name_of(factor)), workspace_.new_folder("run"), std::move(changes)};
+  ProgramRun new_run(const Environment& changes) {
+    return {.trace_dir = workspace_.new_folder("traces"),
+            .run_dir = workspace_.new_folder("run"),
+            .changes = changes,
+            .layer = options_.settings.in_place ? fs::path() : workspace_.new_folder("layer")};
   }
 
-  RunSummary execute(Factor factor, const ProgramRun& run) {
-    show_progress(fmt::format("{}: run {} ({})", target_.name, log_.rows().size(), trace::name_of(factor)));
-    RunSummary summary = run_program(target_, options_.settings, run);
-    log_.add(factor, log_.rows().empty() ? std::nullopt : std::optional(kFirstRun), summary.record,
-             trace::trace_files(run.trace_dir));
-    const bool plain = factor == Factor::baseline || factor == Factor::rerun;
-    if (plain && options_.on_plain_run) options_.on_plain_run(trace::trace_files(run.trace_dir));
-    return summary;
+  ProgramSummary start(std::string_view purpose, ProgramRun run) {
+    show_progress(fmt::format("{}: run {} ({})", target_.name, runs_made_++, purpose));
+    run.changes = merged(pins_, run.changes);
+    run.changes["SAMEBITS_SCRATCH"] = workspace_.new_folder("scratch");
+    return run_program(target_, options_.settings, run);
   }
 
-  void vary(Factor factor, Environment changes) {
-    if (options_.varies(factor)) execute(factor, new_run(factor, std::move(changes)));
+  Finished execute(std::string_view purpose, const ProgramRun& run) {
+    Finished finished{run.changes, start(purpose, run)};
+    finished.survey = survey(trace::trace_files(run.trace_dir));
+    if (finished.succeeded()) record_left_files(run, finished.summary.written, finished.survey);
+    finished.traces = trace::trace_files(run.trace_dir);
+    std::error_code error;
+    for (const fs::path& folder : {run.layer, run.run_dir}) fs::remove_all(folder, error);  // checkpoints would pile up
+    return finished;
   }
 
-  // Then every other factor would differ too, and a run of each would only cost time.
-  bool rerun_differs() {
-    const report::RunRecord& last = log_.rows().back();
-    if (!last.succeeded() || last.digest == baseline_.record.digest) return false;
-    const std::vector<audit::Finding>& findings = log_.analysis().findings;
-    return !findings.empty() && findings.front().severity == audit::Severity::error;
+  void enter(Factor factor, const Finished& run) {
+    const bool first = factor == Factor::baseline;
+    changes_of_row_[log_.add(factor, first ? std::nullopt : std::optional(kFirstRun), run.summary.record, run.traces)] =
+        run.changes;
+    const bool plain = first || trace::row_of(factor).chosen_by == Factor::rerun;
+    if (plain && options_.on_plain_run) options_.on_plain_run(factor, run.traces);
   }
 
-  void vary_memory_fill() { vary(Factor::memory_fill, {{"MALLOC_PERTURB_", "165"}, {"SAMEBITS_FILL", "1"}}); }
+  Finished vary(Factor factor, const Environment& changes) {
+    Finished run = execute(trace::name_of(factor), new_run(changes));
+    enter(factor, run);
+    return run;
+  }
 
-  // A set of two items keeps its order under every second seed, so go on until each small set has had another.
-  void vary_hash_seed() {
-    auto unmoved = baseline_.small_sets;
-    for (std::uint32_t offset = 1; offset <= kMostHashSeeds; ++offset) {
-      const RunSummary run =
-          execute(Factor::hash_seed,
-                  new_run(Factor::hash_seed, {{"PYTHONHASHSEED", std::to_string(fixed_hash_seed() + offset)}}));
-      std::erase_if(unmoved, [&](const auto& entry) {
-        const auto twin = run.small_sets.find(entry.first);
-        return twin == run.small_sets.end() || twin->second != entry.second;
-      });
-      if (unmoved.empty() || run.record.digest != baseline_.record.digest) return;
+  audit::ResultChanges changes_in(const Finished& run) const {
+    return audit::compare_results(baseline_.traces, run.traces);
+  }
+
+  // Enough to see seeds, draws and results.
+  Environment without_ops() const {
+    return options_.settings.record == "ops" && !recording_matters_ ? Environment{{"SAMEBITS_RECORD", "draws"}}
+                                                                    : Environment();
+  }
+
+  Environment changes_for(Factor factor) const {
+    Environment changes;
+    for (const auto& [name, value] : trace::row_of(factor).environment) {
+      if (!name.empty()) changes.emplace(name, value);
     }
+    if (factor == Factor::hash_seed) changes["PYTHONHASHSEED"] = std::to_string(hash_seeds_.front());
+    return changes;
   }
 
-  void vary_other_factors() {
-    vary(Factor::threads, cell_environment({.threads = baseline_.record.threads == 1 ? 2 : 1}));
-    if (options_.varies(Factor::hash_seed)) vary_hash_seed();
-    if (baseline_.listed) vary(Factor::listing_order, {{"SAMEBITS_REVERSE_LISTINGS", "1"}});
-    vary_memory_fill();
-    if (baseline_.compiled) {
+  std::vector<Factor> harmless_factors() const {
+    std::vector<Factor> factors;
+    for (const trace::FactorRow& row : trace::kFactors) {
+      if (row.harmless && options_.varies(row.factor)) factors.push_back(row.factor);
+    }
+    if (!baseline_.survey.listed) std::erase(factors, Factor::listing_order);
+    if (options_.settings.record == "results") std::erase(factors, Factor::recording);
+    return factors;
+  }
+
+  void vary_harmless_factors() {
+    std::vector<Factor> factors = harmless_factors();
+    if (options_.varies(Factor::hash_seed))
+      hash_seeds_ = other_hash_seeds(fixed_hash_seed(), baseline_.survey.small_sets);
+    // Entropy that is drawn from will probably change the results, and would only make the joint run useless.
+    const bool entropy_apart = baseline_.survey.takes_entropy && std::erase(factors, Factor::entropy) > 0;
+    const bool all_agree = factors.size() > 1 ? vary_together(factors) : factors.empty() || vary_alone(factors.front());
+    for (std::size_t more = 1; all_agree && more < hash_seeds_.size(); ++more) {
+      const Finished run = vary(Factor::hash_seed, {{"PYTHONHASHSEED", std::to_string(hash_seeds_[more])}});
+      if (changes_in(run).beyond_noise) break;
+    }
+    if (entropy_apart) vary_alone(Factor::entropy);
+  }
+
+  // Whether the results stay the same.
+  bool vary_alone(Factor factor) {
+    const Finished run =
+        vary(factor, merged(factor == Factor::entropy ? without_ops() : Environment(), changes_for(factor)));
+    const audit::ResultChanges changes = changes_in(run);
+    if (factor == Factor::rerun) rerun_changes_ = changes;
+    if (factor == Factor::recording) recording_matters_ = changes.beyond_text && !rerun_changes_.beyond_text;
+    return run.succeeded() && changes.keys.empty();
+  }
+
+  bool vary_together(const std::vector<Factor>& factors) {
+    Environment changes;
+    for (const Factor factor : factors) changes = merged(changes, changes_for(factor));
+    Finished joint = execute("several factors", new_run(changes));
+    for (const Factor factor : factors) joint.summary.record.varied.emplace_back(trace::name_of(factor));
+    const audit::ResultChanges changed = changes_in(joint);
+    if (joint.succeeded() && changed.keys.empty()) {
+      enter(factors.front(), joint);
+      return true;
+    }
+    bool repeated = false;
+    for (const Factor factor : factors) {
+      repeated |= !vary_alone(factor);
+      // Only a library's own text differs, and it does so whatever is varied.
+      if (joint.succeeded() && !changed.beyond_noise && std::ranges::includes(rerun_changes_.keys, changed.keys))
+        return true;
+    }
+    // No factor alone does it. So it takes two of them, or it is a race that showed only this once.
+    if (!repeated) enter(Factor::rerun, joint);
+    return false;
+  }
+
+  void vary_clock() {
+    if (!options_.varies(Factor::clock) || !baseline_.survey.reads_clock) return;
+    Finished run = execute("clock", new_run(merged(without_ops(), changes_for(Factor::clock))));
+    // The long delays that expose every timing also trip time limits, which a real rerun would not.
+    if (!run.succeeded() || (changes_in(run).beyond_text && !rerun_changes_.beyond_text)) {
+      run = execute("clock", new_run(merged(without_ops(), {{"SAMEBITS_CLOCK", "shift"}})));
+    }
+    if (run.succeeded() && !changes_in(run).beyond_text) run.summary.record.digest = baseline_.summary.record.digest;
+    enter(Factor::clock, run);
+  }
+
+  void vary_cell() {
+    const report::RunRecord& baseline = baseline_.summary.record;
+    if (options_.varies(Factor::threads))
+      vary(Factor::threads, cell_environment({.threads = baseline.threads == 1 ? 2 : 1}));
+    if (baseline_.survey.compiled && options_.varies(Factor::mode)) {
       vary(Factor::mode, cell_environment({.mode = "eager"}));
     } else if (options_.names(Factor::mode)) {
       log_.leave_out("mode", "the program compiles and traces nothing");
     }
     // Only TensorFlow names devices so. A PyTorch program that asks for a GPU would fail without one.
-    if (baseline_.record.device.starts_with("/device:")) {
+    if (baseline.device.starts_with("/device:") && options_.varies(Factor::device)) {
       vary(Factor::device, cell_environment({.device = "cpu"}));
     } else if (options_.names(Factor::device)) {
       log_.leave_out("device", "the program has no TensorFlow device beside the CPU");
     }
-    if (options_.settings.record != "results") vary(Factor::recording, {{"SAMEBITS_RECORD", "results"}});
-    if (options_.varies(Factor::resume)) audit_resume();
   }
 
   void audit_resume() {
@@ -135,23 +237,40 @@ class ProgramAudit {
       return;
     }
     const std::int64_t steps = *options_.resume_at;
-    show_progress(fmt::format("{}: stopping before step {}", target_.name, steps));
-    const ProgramRun first_part = new_run(Factor::resume, {{"SAMEBITS_MAX_STEPS", std::to_string(steps)}});
-    const report::RunRecord stopped = run_program(target_, options_.settings, first_part).record;
+    const ProgramRun first_part = new_run({{"SAMEBITS_MAX_STEPS", std::to_string(steps)}});
+    const report::RunRecord stopped = start(fmt::format("stopping before step {}", steps), first_part).record;
     if (!stopped.succeeded()) {
       log_.add(Factor::resume, kFirstRun, stopped, {});
     } else if (stopped.ending == report::Ending::completed) {
       log_.leave_out("resume", fmt::format("the program ends before step {}", steps));
     } else {
-      execute(Factor::resume, {workspace_.new_folder("resume"), first_part.run_dir, {}, options_.resume_command});
+      enter(Factor::resume, execute("resume", {.trace_dir = workspace_.new_folder("traces"),
+                                               .run_dir = first_part.run_dir,
+                                               .shell_line = options_.resume_command,
+                                               .layer = first_part.layer}));
     }
+  }
+
+  std::optional<std::vector<fs::path>> replay(const audit::ReplayRequest& request, const fs::path& handles) {
+    Environment changes = merged(changes_of_row_.at(request.run), without_ops());
+    changes["SAMEBITS_PERTURB"] = handles;
+    if (request.first_row_only) changes["SAMEBITS_PERTURB_FIRST_ROW"] = "1";
+    if (request.steps) changes["SAMEBITS_MAX_STEPS"] = std::to_string(*request.steps);
+    Finished run = execute("replay", new_run(changes));
+    return run.succeeded() ? std::optional(std::move(run.traces)) : std::nullopt;
   }
 
   const Target& target_;
   const AuditOptions& options_;
   Workspace workspace_;
   RunLog log_;
-  RunSummary baseline_;
+  Environment pins_;
+  Finished baseline_;
+  std::size_t runs_made_ = 0;
+  std::map<std::size_t, Environment> changes_of_row_;
+  std::vector<std::uint32_t> hash_seeds_;
+  audit::ResultChanges rerun_changes_;
+  bool recording_matters_ = false;
 };
 
 }  // namespace

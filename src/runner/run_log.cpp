@@ -47,7 +47,8 @@ std::size_t RunLog::add(Factor factor, std::optional<std::size_t> reference, rep
                         std::vector<std::filesystem::path> traces) {
   const std::size_t row = report_.runs.size();
   if (!traces.empty()) {
-    runs_.push_back({factor, run_of(reference), std::move(traces)});
+    runs_.push_back(
+        {factor, run_of(reference), std::move(traces), replayable_ && factor != Factor::resume, share_files_});
     row_of_run_.push_back(row);
     analysis_.reset();
   }
@@ -61,6 +62,14 @@ std::size_t RunLog::add(Factor factor, std::optional<std::size_t> reference, rep
 void RunLog::add_probes(std::size_t row, std::filesystem::path trace) {
   runs_.push_back({Factor::probe, run_of(row), {std::move(trace)}});
   row_of_run_.push_back(row);
+  analysis_.reset();
+}
+
+void RunLog::add_replay(const audit::ReplayRequest& request, std::optional<std::vector<std::filesystem::path>> traces) {
+  runs_.push_back(
+      {.factor = Factor::replay, .reference = run_of(request.run), .answers = request.id, .failed = !traces});
+  if (traces) runs_.back().traces = std::move(*traces);
+  row_of_run_.push_back(request.run);
   analysis_.reset();
 }
 
@@ -90,6 +99,7 @@ const audit::Analysis& RunLog::analysis() {
   show_progress(report_.target + ": checking the traces");
   analysis_ = runs_.empty() ? audit::Analysis() : audit::analyze(runs_);
   for (audit::ProbeRequest& request : analysis_->probe_requests) request.run = row_of_run_.at(request.run);
+  for (audit::ReplayRequest& request : analysis_->replay_requests) request.run = row_of_run_.at(request.run);
   for (audit::Finding& finding : analysis_->findings) {
     if (auto* run = audit::find_fact<std::int64_t>(finding, audit::kRunFact)) *run = row_of_run_.at(*run);
   }

@@ -25,6 +25,14 @@ class RunLog {
   // A replay of `row` that only answers probe requests, and has no row of its own.
   void add_probes(std::size_t row, std::filesystem::path trace);
 
+  // Says that the runs added from now on can be made again. `share_files`: each finds what the others wrote.
+  void allow_replays(bool share_files) {
+    replayable_ = true;
+    share_files_ = share_files;
+  }
+  // The answer to a request of the rules, which has no row either. It has no traces if it failed.
+  void add_replay(const audit::ReplayRequest& request, std::optional<std::vector<std::filesystem::path>> traces);
+
   void leave_out(std::string what, std::string why);
   // Notes the factors that --vary leaves out, and those that it names although `applies` is false for them.
   void note_unvaried(const AuditOptions& options, bool trace::FactorRow::*applies);
@@ -41,6 +49,8 @@ class RunLog {
   std::optional<std::size_t> run_of(std::optional<std::size_t> row) const;
 
   bool pictures_;
+  bool replayable_ = false;
+  bool share_files_ = true;
   report::TargetReport report_;
   std::vector<audit::Run> runs_;  // those that left traces
   std::vector<std::size_t> row_of_run_;

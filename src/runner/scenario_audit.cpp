@@ -6,7 +6,7 @@
 #include "src/runner/audit.h"
 #include "src/runner/console.h"
 #include "src/runner/devices.h"
-#include "src/runner/run_log.h"
+#include "src/runner/replays.h"
 #include "src/runner/scenario_run.h"
 #include "src/runner/workspace.h"
 
@@ -17,6 +17,7 @@ namespace fs = std::filesystem;
 using report::Ending;
 
 constexpr int kProbeRounds = 3;
+constexpr std::size_t kMostScenarioReplays = 64;
 constexpr std::size_t kBaseline = 0;
 
 // The runs that depend on one that crashed or hung would only do the same.
@@ -40,6 +41,7 @@ class ScenarioAudit {
       : file_(target.name), options_(options), log_(target.name, options) {}
 
   report::TargetReport perform() {
+    log_.allow_replays(false);
     plan_.push_back({Factor::baseline, std::nullopt, {.echo = Echo::to_stderr}});
     if (options_.varies(Factor::threads)) vary(kBaseline, Factor::threads).threads = 1;
     plan_reruns_and_eager(kBaseline);
@@ -51,6 +53,8 @@ class ScenarioAudit {
       audit_devices();
       if (options_.varies(Factor::resume)) audit_resume();
       answer_probe_requests();
+      answer_replay_requests(log_, workspace_, kMostScenarioReplays,
+                             [this](const auto& request, const fs::path& handles) { return replay(request, handles); });
       reject_script_errors();
     } else {
       log_.leave_out("the other runs", "the baseline did not finish");
@@ -103,7 +107,7 @@ class ScenarioAudit {
     std::vector<fs::path> traces;
     if (fs::exists(*planned.run.trace_file)) traces.push_back(*planned.run.trace_file);
     const bool plain = !reference || (planned.factor == Factor::rerun && reference == kBaseline);
-    if (plain && options_.on_plain_run) options_.on_plain_run(traces);
+    if (plain && options_.on_plain_run) options_.on_plain_run(planned.factor, traces);
     planned.row = log_.add(planned.factor, reference, *planned.record, std::move(traces));
   }
 
@@ -202,8 +206,24 @@ class ScenarioAudit {
     }
   }
 
+  const Planned& planned_as(std::size_t row) const {
+    return *std::find_if(plan_.begin(), plan_.end(), [&](const Planned& planned) { return planned.row == row; });
+  }
+
+  std::optional<std::vector<fs::path>> replay(const audit::ReplayRequest& request, const fs::path& handles) {
+    const ScenarioRun& original = planned_as(request.run).run;
+    ScenarioRun run{original.mode, original.device, original.threads};
+    if (request.steps) run.stop_after_step = *request.steps - 1;
+    Command command = prepare(run, std::nullopt, "replay");
+    command.arguments.push_back("--perturb=" + handles.string());
+    // A script that fails as it did before has still shown what the draws reach.
+    const Ending ending = scenario_result(run, run_command(command)).record.ending;
+    if (ending != Ending::stopped && ending != log_.rows()[request.run].ending) return std::nullopt;
+    return std::vector{*run.trace_file};
+  }
+
   void replay_with_probes(std::size_t row, std::vector<std::pair<std::int64_t, trace::Identity>> ops) {
-    const Planned& original = *std::find_if(plan_.begin(), plan_.end(), [&](const Planned& p) { return p.row == row; });
+    const Planned& original = planned_as(row);
     ScenarioRun run{original.run.mode, original.run.device, original.run.threads};
     run.stop_after_step = std::max<std::int64_t>(0, std::max_element(ops.begin(), ops.end())->first);
     run.probe_at = std::move(ops);

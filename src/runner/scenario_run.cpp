@@ -82,6 +82,7 @@ Command scenario_command(const std::string& file, const RunSettings& settings, c
   pass("max-nesting", limits.nesting);
   pass("max-graph-size", limits.graph_size);
   if (limits.untrusted) command.arguments.emplace_back("--untrusted");
+  if (settings.pin) command.arguments.emplace_back("--pin");
   if (settings.numerics) pass("numerics", *settings.numerics);
   if (settings.seed) pass("seed", *settings.seed);
   if (settings.max_steps) pass("max-steps", *settings.max_steps);

@@ -44,6 +44,12 @@ RunSummary run_program_once(const Target& target, const SingleRun& request, Work
                  .echo = request.echo,
                  .input = Input::inherited,
                  .metrics = Metrics::keep};
+  if (request.settings.pin) {
+    run.changes.merge(cell_environment({.threads = 1}));
+    run.changes.insert({{"SAMEBITS_PIN", "run"},
+                        {"SAMEBITS_PIN_SEED", std::to_string(request.settings.seed.value_or(0))},
+                        {"SAMEBITS_SCRATCH", workspace.new_folder("scratch")}});
+  }
   TraceFolder traces(request.trace_dir.value_or(workspace.new_folder("traces")), true);
   run.trace_dir = traces.path();
   RunSummary summary = run_program(target, request.settings, run);

@@ -41,15 +41,7 @@ void read_cell(const trace::Header& header, report::RunRecord& record) {
 
 // What the plan of an audit needs to know.
 void note_for_plan(const trace::Reader& reader, const trace::Event& event, RunSummary& summary, Metrics metrics) {
-  if (const auto* op = std::get_if<trace::Op>(&event)) {
-    summary.compiled |= op->kind == trace::OpKind::compiled;
-    summary.listed |= op->kind == trace::OpKind::arrival && reader.site(op->site).role == trace::SiteRole::listing;
-    if (op->kind == trace::OpKind::statement && reader.site(op->site).op.starts_with("set-order ")) {
-      summary.small_sets.try_emplace(op->identity, op->output.digest);
-    }
-  } else if (const auto* gap = std::get_if<trace::Gap>(&event)) {
-    summary.compiled |= gap->kind == trace::GapKind::compiled;
-  } else if (const auto* step = std::get_if<trace::Step>(&event)) {
+  if (const auto* step = std::get_if<trace::Step>(&event)) {
     summary.last_step = std::max(summary.last_step, step->step);
   } else if (const auto* checkpoint = std::get_if<trace::Checkpoint>(&event)) {
     summary.restored |= checkpoint->restored;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <filesystem>
-#include <map>
 #include <span>
 
 #include "audit/report/report.h"
@@ -21,9 +20,6 @@ struct RunSummary {
   std::vector<std::int64_t> saves;  // the steps that checkpoints were saved after
   std::int64_t last_step = trace::kSetupStep;
   bool restored = false;
-  bool compiled = false;                                // a program compiled or traced a function
-  bool listed = false;                                  // a program listed a folder
-  std::map<trace::Identity, trace::Digest> small_sets;  // the order in which a program took the items of each
 };
 
 enum class Metrics : std::uint8_t { skip, keep };

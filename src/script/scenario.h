@@ -27,7 +27,9 @@ struct RunOptions {
   std::optional<std::int64_t> max_steps;  // ends the run, as `stopped`, before that step
 
   std::optional<std::filesystem::path> trace_file;
-  bool probe = true;  // with a trace: check ops in place, on a thinning schedule
+  bool probe = true;                     // with a trace: check ops in place, on a thinning schedule
+  std::vector<std::uint64_t> perturbed;  // handles of the draws that are to give other values
+  bool pin = false;                      // without any seed, kernels get fixed ones in place of entropy
   std::vector<std::pair<std::int64_t, trace::Identity>> probe_at;  // (step, identity): probed whatever the schedule
   std::optional<std::filesystem::path> capture_dir;                // where those ops are left, as capsules
 

@@ -12,34 +12,38 @@ LOG_ENVIRONMENT = """
     names = "PYTHONHASHSEED OMP_NUM_THREADS MALLOC_PERTURB_ SAMEBITS_RECORD SAMEBITS_SEED SAMEBITS_PARAM_BATCH_SIZE"
     seen = {name: os.environ.get(name) for name in names.split()}
     assert sys.argv[1] == "--out=" + os.environ["SAMEBITS_RUN_DIR"]
-    with open(os.path.join(os.environ["SAMEBITS_RUN_DIR"], "mine"), "x"), open("log", "a") as log:
+    with open(os.path.join(os.environ["SAMEBITS_RUN_DIR"], "mine"), "x"), open(os.environ["LOG"], "a") as log:
         log.write(json.dumps(seen) + "\\n")
 """
 
 
-def test_each_run_changes_one_variable_and_has_its_own_folder(samebits, scenario, tmp_path):
-    command = [sys.executable, scenario(LOG_ENVIRONMENT, "train.py"), "--out={run_dir}"]
-    options = ["--format", "json", "--seed", 3, "--param", "batch-size=8"]
-    result = samebits("audit", *options, "--", *command, env={"PYTHONHASHSEED": "5", "OMP_NUM_THREADS": "2"}, status=0)
+def runs_of(samebits, scenario, tmp_path, source):
+    """Each run's row in the report, and the variables in which each start of the program differed from the first."""
+    command = [sys.executable, scenario(source, "train.py"), "--out={run_dir}"]
+    options = ["--format", "json", "--in-place", "--seed", 3, "--param", "batch-size=8"]
+    env = {"PYTHONHASHSEED": "5", "OMP_NUM_THREADS": "2", "LOG": str(tmp_path.parent / f"{tmp_path.name}.log")}
+    result = samebits("audit", *options, "--", *command, env=env)
     assert "will run several times" in result.stderr.splitlines()[0]
-
     (report,) = json.loads(result.stdout)["targets"]
-    environments = [json.loads(line) for line in (tmp_path / "log").read_text().splitlines()]
-    baseline = environments[0]
+    with open(env["LOG"]) as log:
+        baseline, *others = map(json.loads, log)
     assert (baseline["PYTHONHASHSEED"], baseline["SAMEBITS_SEED"]) == ("5", "3")
     assert baseline["SAMEBITS_PARAM_BATCH_SIZE"] == "8"
-    changes = {
-        run["factor"]: [name for name, value in environment.items() if value != baseline[name]]
-        for run, environment in zip(report["runs"], environments, strict=True)
-    }
-    assert changes == {
-        "baseline": [],
-        "rerun": [],
-        "threads": ["OMP_NUM_THREADS"],
-        "hash-seed": ["PYTHONHASHSEED"],
-        "memory-fill": ["MALLOC_PERTURB_"],
-        "recording": ["SAMEBITS_RECORD"],
-    }
+    return report["runs"], [[name for name in seen if seen[name] != baseline[name]] for seen in others]
+
+
+def test_harmless_factors_share_one_run(samebits, scenario, tmp_path):
+    runs, changes = runs_of(samebits, scenario, tmp_path, LOG_ENVIRONMENT)
+    assert [run["factor"] for run in runs] == ["baseline", "rerun", "threads"]
+    assert runs[1]["varied"] == ["rerun", "hash-seed", "memory-fill", "recording", "entropy"]
+    assert changes == [["PYTHONHASHSEED", "MALLOC_PERTURB_", "SAMEBITS_RECORD"], ["OMP_NUM_THREADS"]]
+
+
+def test_factors_get_runs_of_their_own_when_the_results_differ(samebits, scenario, tmp_path):
+    runs, changes = runs_of(samebits, scenario, tmp_path, LOG_ENVIRONMENT + "    print(hash('a'))")
+    factors = ["baseline", "rerun", "hash-seed", "memory-fill", "recording", "entropy", "threads"]
+    assert [run["factor"] for run in runs] == factors
+    assert changes[1:4] == [[], ["PYTHONHASHSEED"], ["MALLOC_PERTURB_"]]
 
 
 def test_a_crash_is_incomplete_and_shows_the_last_output(samebits, scenario):

@@ -18,6 +18,7 @@ trace::Address blocks(std::uint64_t stream, std::uint64_t begin = 0, std::uint64
 }
 trace::Address state(std::uint64_t digest) { return {digest, 0, 0, 1, true}; }
 
+// These traces cannot be replayed, so a repeat is at most a warning.
 using Draws = RulesTest;
 
 TEST_F(Draws, RangesMustOverlapAndNotOnlyTouch) {
@@ -31,7 +32,7 @@ TEST_F(Draws, RangesMustOverlapAndNotOnlyTouch) {
 TEST_F(Draws, ALongRangeIsNotHiddenByAShortOne) {
   Synthetic run;
   run.add(run.draw(1, blocks(7, 0, 100))).add(run.draw(2, blocks(7, 1, 2))).add(run.draw(3, blocks(7, 50, 51)));
-  EXPECT_THAT(alone({run}), ElementsAre("error seed-reuse:2"));
+  EXPECT_THAT(alone({run}), ElementsAre("warning seed-reuse:2"));
   EXPECT_EQ(analysis_.findings[0].related.size(), 2);
 }
 
@@ -48,12 +49,12 @@ TEST_F(Draws, OneReseedingIsOneFinding) {
     run.step(step).add(trace::Seed{.site = run.site("seed", 3), .generator = 1, .seed = "42"});
     run.add(run.draw(4, state(1))).add(run.draw(5, state(2)));
   }
-  EXPECT_THAT(alone({run}), ElementsAre("error repeated-sample:4"));
+  EXPECT_THAT(alone({run}), ElementsAre("warning repeated-sample:4"));
   EXPECT_EQ(analysis_.findings[0].step, 1);
   EXPECT_EQ(analysis_.findings[0].related[0].location.line, 3);
 }
 
-TEST_F(Draws, DeliberateRepeatsAreSilent) {
+TEST_F(Draws, DeliberateRepeatsLeaveANote) {
   for (int kind = 0; kind < 4; ++kind) {
     Synthetic run = Synthetic::python();
     for (int step = 0; step < 3; ++step) {
@@ -65,7 +66,7 @@ TEST_F(Draws, DeliberateRepeatsAreSilent) {
       if (kind == 3) run.add(trace::Trial{});
       run.add(draw);
     }
-    EXPECT_THAT(alone({run}), IsEmpty()) << kind;
+    EXPECT_THAT(alone({run}), ElementsAre(testing::StartsWith("note"))) << kind;
   }
 }
 
@@ -81,11 +82,12 @@ TEST_F(Draws, AKeyThatIsSplitAndDrawnFromIsAWarningOnlyIfThatRecurs) {
         run.add(split);
       }
       if (steps == 1) {
-        EXPECT_THAT(alone({run}), IsEmpty());
+        EXPECT_THAT(alone({run}), ElementsAre("note seed-reuse:3"));
       }
       run.add(run.draw(4, blocks(step + 1)));
     }
-    EXPECT_THAT(alone({run}), ElementsAre(steps == 1 ? "note seed-reuse:4" : "warning seed-reuse:4"));
+    EXPECT_THAT(alone({run}), testing::UnorderedElementsAre("note seed-reuse:3",
+                                                            steps == 1 ? "note seed-reuse:4" : "warning seed-reuse:4"));
   }
 }
 
@@ -98,7 +100,7 @@ TEST_F(Draws, RanksMayShareAShuffleButNoNoise) {
       draw.purpose = purpose;
       rank.step(1).add(draw);
     }
-    EXPECT_EQ(alone(ranks).size(), purpose == Purpose::order ? 0 : 1);
+    EXPECT_EQ(std::ranges::count(alone(ranks), "warning repeated-sample:4"), purpose == Purpose::order ? 0 : 1);
   }
   EXPECT_THAT(analysis_.findings[0].message, HasSubstr("in rank 1 as in rank 0"));
 }
@@ -106,7 +108,7 @@ TEST_F(Draws, RanksMayShareAShuffleButNoNoise) {
 TEST_F(Draws, KilledWorkersWithOneStateRepeatAndAreNotCutShort) {
   std::vector<Synthetic> workers = {Synthetic::python(-1, 0), Synthetic::python(-1, 1)};
   for (Synthetic& worker : workers) worker.add(worker.draw(4, state(1))).ending.reset();
-  EXPECT_THAT(alone(workers), ElementsAre("error repeated-sample:4"));
+  EXPECT_THAT(alone(workers), ElementsAre("warning repeated-sample:4"));
   EXPECT_FALSE(analysis_.cut_short);
 }
 
@@ -134,10 +136,10 @@ Synthetic values_only(int bits, int count, int period) {
 TEST_F(Draws, EqualValuesCountOnlyBeyondChance) {
   for (const int bits : {1, 8, 23}) {
     EXPECT_THAT(alone({values_only(bits, 20000, 20000)}), IsEmpty()) << bits;
-    EXPECT_THAT(alone({values_only(bits, 600, 200)}), ElementsAre("error repeated-sample:4")) << bits;
+    EXPECT_THAT(alone({values_only(bits, 600, 200)}), ElementsAre("warning repeated-sample:4")) << bits;
   }
   EXPECT_THAT(alone({values_only(23, 101, 100)}), IsEmpty());
-  EXPECT_THAT(alone({values_only(63, 101, 100)}), ElementsAre("error repeated-sample:4"));
+  EXPECT_THAT(alone({values_only(63, 101, 100)}), ElementsAre("warning repeated-sample:4"));
 }
 
 TEST_F(Draws, EachRangeKeepsItsOwnLength) {
@@ -147,7 +149,7 @@ TEST_F(Draws, EachRangeKeepsItsOwnLength) {
     return run.add(run.draw(5, {7, 0, begin, begin + 1}));
   };
   EXPECT_THAT(alone({read_after_long_draw(1ULL << 40U)}), IsEmpty());
-  EXPECT_THAT(alone({read_after_long_draw((1ULL << 40U) - 1)}), ElementsAre("error seed-reuse:5"));
+  EXPECT_THAT(alone({read_after_long_draw((1ULL << 40U) - 1)}), ElementsAre("warning seed-reuse:5"));
 }
 
 TEST_F(Draws, AThreadThatLosesItsSeedIsUnstableInput) {

@@ -116,6 +116,9 @@ class RulesTest : public testing::Test {
       if (runs.size() > 1) runs.back().reference = run.reference;
     }
     analysis_ = analyze(runs);
+    return findings();
+  }
+  std::vector<std::string> findings() const {
     std::vector<std::string> found;
     for (const Finding& finding : analysis_.findings) {
       const char* severity = finding.severity == Severity::error     ? "error "

@@ -30,13 +30,17 @@ def _prepare_jax(settings: Settings) -> None:
 CLOUDPICKLES = ("cloudpickle.cloudpickle", "joblib.externals.cloudpickle.cloudpickle", "ray.cloudpickle.cloudpickle")
 
 ADAPTERS = (
+    Adapter("sys", "host.gauges", "readings of the clock"),
+    Adapter("sys", "host.names", "temporary names"),
     Adapter("sys", "host.output", "printed results"),
-    Adapter("sys", "host.files", "files", Level.DRAWS),
-    Adapter("sys", "host.arrivals", "listing and completion order", Level.DRAWS),
+    Adapter("sys", "host.files", "files"),
+    Adapter("sys", "host.saved", "saved results"),
+    Adapter("sys", "host.arrivals", "listing and completion order"),
     Adapter("sys", "host.statements", "the order of lists and dictionaries", Level.OPS),
-    Adapter("random", "stdlib_random", "draws of the random module", Level.DRAWS),
+    Adapter("random", "stdlib_random", "draws of the random module"),
+    Adapter("sys", "host.system_entropy", "entropy from the system"),
     Adapter("numpy", "numpy_arrays", "NumPy arrays"),
-    Adapter("numpy.random", "numpy_random", "draws of NumPy", Level.DRAWS),
+    Adapter("numpy.random", "numpy_random", "draws of NumPy"),
     Adapter("pandas", "pandas_tables", "pandas tables"),
     Adapter("scipy.sparse", "sparse_matrices", "sparse matrices"),
     *(Adapter(copy, "pickled_functions", "functions that are sent to workers") for copy in CLOUDPICKLES),

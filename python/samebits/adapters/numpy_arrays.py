@@ -1,13 +1,14 @@
-"""Digests of NumPy arrays, the arrays that a program saves, and the filling of `np.empty`."""
+"""Digests of NumPy arrays, and the filling of `np.empty`."""
 
 from typing import Any
 
 import numpy as np
 
+from samebits.adapters.host import statements
 from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.native import Value, digest_bytes, digest_memory
-from samebits.recorder.settings import FILL_BYTE
+from samebits.recorder.settings import FILL_BYTE, Level
 
 _WHAT = "NumPy arrays"
 
@@ -36,9 +37,9 @@ class _Arrays:
         return [_digest(np.asarray(row)) for row in np.asarray(array)] if array.ndim else []
 
 
-def _fill(array: Any, /, *args: Any, **kwargs: Any) -> None:
+def _fill(array: Any) -> None:
     """NumPy keeps small blocks for reuse, where the allocator's own filling does not reach."""
-    if sites.caller() is sites.Owner.USER and type(array) is np.ndarray and array.dtype.kind in "iufc":
+    if type(array) is np.ndarray and array.dtype.kind in "iufc":
         array[...] = np.frombuffer(bytes([FILL_BYTE]) * array.itemsize, array.dtype)[0]
 
 
@@ -46,13 +47,12 @@ def install(recorder: Recorder) -> None:
     values.register_array((np.ndarray, np.generic), _Arrays())
     recorder.details["numpy"] = np.__version__
 
-    def saved(_: None, /, *args: Any, **kwargs: Any) -> None:
+    def allocated(array: Any, /, *args: Any, **kwargs: Any) -> None:
         if sites.caller() is sites.Owner.USER:
-            arrays = list(values.arrays_in((args, kwargs)))
-            recorder.results.incidental(recorder.sites.here("save"), "the saved data", values.digest(arrays))
+            statements.fresh_allocations.add(id(array))
+            if recorder.settings.fill_memory:
+                _fill(array)
 
-    for name in ("save", "savez", "savez_compressed", "savetxt"):
-        recorder.observe(np, name, _WHAT, saved)
-    if recorder.settings.fill_memory:
+    if recorder.settings.fill_memory or recorder.settings.level >= Level.OPS:
         for name in ("empty", "empty_like"):
-            recorder.observe(np, name, _WHAT, _fill)
+            recorder.observe(np, name, _WHAT, allocated)

@@ -1,7 +1,7 @@
 """Seeds and draws of NumPy: the global functions, RandomState and Generator."""
 
+import copy
 import functools
-import os
 import sys
 from typing import Any
 
@@ -10,6 +10,7 @@ from samebits.recorder.core import Recorder
 from samebits.recorder.generators import RESTORED, Generator, Origin, sequential
 from samebits.recorder.hooks import Function, wrap
 from samebits.recorder.native import GeneratorKind, Purpose, SeedSource
+from samebits.recorder.settings import Level, Pin
 
 _WHAT = "draws of NumPy"
 _NOT_DRAWS = ("seed", "get_state", "set_state", "spawn")
@@ -28,14 +29,6 @@ def _plain(seed: Any) -> object:
     return seed.tolist() if hasattr(seed, "tolist") else seed
 
 
-def _is_private() -> bool:
-    """Whether scikit-learn is making a generator from a `random_state`, which everyone gives the same number."""
-    frames = [
-        frame.f_code for frame in sites.library_frames() if f"{os.sep}sklearn{os.sep}" in frame.f_code.co_filename
-    ]
-    return bool(frames) and not any(code.co_name in ("shuffle", "resample") for code in frames[-2:])
-
-
 class _NumpyRandom:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder, self._generators = recorder, recorder.generators
@@ -43,12 +36,35 @@ class _NumpyRandom:
         self._global = self._module.mtrand._rand
         self._by_id = {
             id(_bit_generator(self._global)): Generator(
-                "numpy", "NumPy's global generator", Origin(), kind=GeneratorKind.GLOBAL
+                "numpy", "NumPy's global generator", self._generators.unseeded, kind=GeneratorKind.GLOBAL
             )
         }
         self._entropies: dict[int, Origin] = {}
 
     def install(self) -> None:
+        recorder, module = self._recorder, self._module
+        self._pin()
+        recorder.observe(module.RandomState, "seed", _WHAT, self._seeded)
+        if recorder.settings.level >= Level.DRAWS:
+            self._observe()
+        for namespace in (module, module.mtrand):
+            for name, function in list(vars(namespace).items()):
+                if getattr(function, "__self__", None) is self._global:
+                    setattr(namespace, name, getattr(self._global, function.__name__))
+
+    def _pin(self) -> None:
+        """Every generator that takes entropy asks a SeedSequence for it."""
+        entropy, module = self._recorder.entropy, self._module
+        entropy.pin_argument(module.SeedSequence, "__init__", "entropy", "numpy", 128)
+        if self._recorder.settings.pin is Pin.RUN:  # these take a seed from the clock past the SeedSequence
+            entropy.pin_argument(module.RandomState, "__init__", "seed", "numpy", 32)
+            entropy.pin_argument(module.RandomState, "seed", "seed", "numpy", 32)
+        seed, generator = module.RandomState.seed, self._generator(self._global)
+        entropy.pin_global(
+            lambda: seed(self._global, entropy.seed("numpy", 32)), lambda: generator.origin.source is SeedSource.ENTROPY
+        )
+
+    def _observe(self) -> None:
         recorder, module = self._recorder, self._module
         for cls in (module.RandomState, module.Generator):
             for name, method in list(vars(cls).items()):
@@ -56,13 +72,8 @@ class _NumpyRandom:
                     wrap(cls, name, functools.partial(self._draw, name))
             recorder.observe(cls, "__init__", _WHAT, self._constructed)
         recorder.observe(module.SeedSequence, "__init__", _WHAT, self._sequence_made)
-        recorder.observe(module.RandomState, "seed", _WHAT, self._seeded)
         recorder.observe(module.RandomState, "get_state", _WHAT, self._saved)
         recorder.observe(module.RandomState, "set_state", _WHAT, self._restored)
-        for namespace in (module, module.mtrand):
-            for name, function in list(vars(namespace).items()):
-                if getattr(function, "__self__", None) is self._global:
-                    setattr(namespace, name, getattr(self._global, function.__name__))
         self._generators.global_states[self._generator(self._global)] = lambda: _state(self._global)
 
     def _generator(self, instance: Any) -> Generator:
@@ -73,7 +84,7 @@ class _NumpyRandom:
 
     def _sequence_made(self, _: None, sequence: Any, entropy: object = None, **kwargs: Any) -> None:
         if entropy is None and not self._recorder.context.muted:
-            self._entropies[sequence.entropy] = self._generators.origin(None)
+            self._entropies[sequence.entropy] = self._generators.origin(None, pinned=True)
             if len(self._entropies) > 1024:
                 self._entropies.pop(next(iter(self._entropies)), None)
 
@@ -88,10 +99,11 @@ class _NumpyRandom:
             if isinstance(entropy, int) and entropy in self._entropies:
                 return self._entropies[entropy]
             seed = (entropy, *sequence.spawn_key) if sequence.spawn_key else entropy
-        origin = self._generators.origin(_plain(seed))
-        return origin._replace(private=origin.source is SeedSource.GIVEN and _is_private())
+        return self._generators.origin(_plain(seed), pinned=True)
 
     def _constructed(self, _: None, instance: Any, seed: object = None, bit_generator: object = None) -> None:
+        if self._recorder.context.muted:
+            return
         self._by_id.pop(id(_bit_generator(instance)), None)
         self._generator(instance).origin = self._origin(bit_generator or seed)
 
@@ -111,14 +123,29 @@ class _NumpyRandom:
             self._recorder.gap("the seeds of some NumPy generators", "the recorder did not see them being made")
         generator = self._generator(instance)
 
-        def record(result: object, before: int, after: int) -> None:
-            drawn = args[0] if name == "shuffle" and args else result
+        in_place = name == "shuffle" and bool(args)
+
+        def record(result: object, before: int, after: int) -> int:
             in_order = name in _ORDERS or (name == "choice" and kwargs.get("replace") is False)
             purpose = Purpose.ORDER if in_order else Purpose.GENERAL
-            self._generators.host_draw(generator, name, sequential(before, after), drawn, purpose)
+            drawn = args[0] if in_place else result
+            return self._generators.host_draw(generator, name, sequential(before, after), drawn, purpose)
+
+        def perturb(result: Any, handle: int) -> Any:
+            perturbation, usual = self._generators.perturbation, copy.copy(args[0] if in_place else result)
+            legacy = isinstance(instance, self._module.RandomState)
+            make = self._module.RandomState if legacy else self._module.default_rng
+            other = perturbation.other_values(
+                handle,
+                usual,
+                lambda seed: original(make(seed), *args, **kwargs),
+                lambda drawn: args[0] if in_place else drawn,
+            )
+            perturbation.keep_rest(other, usual)
+            return other
 
         call = functools.partial(original, instance, *args, **kwargs)
-        return self._generators.observe(generator, call, lambda: _state(instance), record)
+        return self._generators.observe(generator, call, lambda: _state(instance), record, perturb)
 
 
 def install(recorder: Recorder) -> None:

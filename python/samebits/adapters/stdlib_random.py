@@ -2,14 +2,16 @@
 
 import _random
 import functools
+import os
 import random
 from typing import Any
 
 from samebits.recorder import sites
 from samebits.recorder.core import Recorder
-from samebits.recorder.generators import RESTORED, Generator, Origin, sequential
+from samebits.recorder.generators import RESTORED, Generator, sequential
 from samebits.recorder.hooks import Function, wrap
-from samebits.recorder.native import MASK, Address, GeneratorKind, Purpose
+from samebits.recorder.native import MASK, GeneratorKind, Purpose, SeedSource
+from samebits.recorder.settings import Level
 
 _WHAT = "draws of the random module"
 _NOT_DRAWS = ("seed", "getstate", "setstate")
@@ -20,38 +22,50 @@ def _state(instance: random.Random) -> int:
     return hash(_random.Random.getstate(instance)) & MASK  # hashes of numbers do not depend on the hash seed
 
 
-def _is_the_programs(name: str, system: bool) -> bool:
-    """The standard library draws names for temporary files, libraries draw secrets, and NumPy its entropy."""
-    caller = sites.caller()
-    if system:
-        return caller is sites.Owner.USER and name != "getrandbits"
-    return caller in (sites.Owner.USER, sites.Owner.LIBRARY)
-
-
 class _Random:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder, self._generators = recorder, recorder.generators
-        self._global = Generator("random", "the random module's global generator", Origin(), kind=GeneratorKind.GLOBAL)
+        owner = "the random module's global generator"
+        self._global = Generator("random", owner, self._generators.unseeded, kind=GeneratorKind.GLOBAL)
         self._by_id = {id(_GLOBAL): self._global}
-        self._system = Generator("random", "a SystemRandom", Origin())
 
     def install(self) -> None:
         recorder = self._recorder
         methods = [name for name in random.__all__ if getattr(getattr(random, name), "__self__", None) is _GLOBAL]
-        for name in methods:
-            if name not in _NOT_DRAWS:
-                wrap(random.Random, name, functools.partial(self._draw, name))
-                if name in vars(random.SystemRandom):
-                    wrap(random.SystemRandom, name, functools.partial(self._draw, name))
-        wrap(random.Random, "__init__", self._construct)
-        recorder.observe(random.Random, "seed", _WHAT, self._seeded)
-        recorder.observe(random.Random, "getstate", _WHAT, self._saved)
-        recorder.observe(random.Random, "setstate", _WHAT, self._restored)
+        wrap(random.Random, "seed", self._seed)
+        self._pin()
+        # The module reseeds itself in a forked child, with the method that it had before it was wrapped.
+        recorder.on_fork.append(lambda: self._generators.seeded(self._global, self._generators.unseeded))
+        os.register_at_fork(after_in_child=self._pin)
+        if recorder.settings.level >= Level.DRAWS:
+            for name in methods:
+                if name not in _NOT_DRAWS:
+                    wrap(random.Random, name, functools.partial(self._draw, name))
+            wrap(random.Random, "__init__", self._construct)
+            recorder.observe(random.Random, "getstate", _WHAT, self._saved)
+            recorder.observe(random.Random, "setstate", _WHAT, self._restored)
+            self._generators.global_states[self._global] = lambda: _state(_GLOBAL)
         for name in methods:
             setattr(random, name, getattr(_GLOBAL, name))
-        self._generators.global_states[self._global] = lambda: _state(_GLOBAL)
-        # The module reseeds itself in a forked child, with the method that it had before it was wrapped.
-        recorder.on_fork.append(lambda: self._generators.seeded(self._global, Origin()))
+
+    def _pin(self) -> None:
+        entropy = self._recorder.entropy
+        entropy.pin_global(
+            lambda: _random.Random.seed(_GLOBAL, entropy.seed("random")),
+            lambda: self._global.origin.source is SeedSource.ENTROPY,
+        )
+
+    def _seed(self, original: Function, instance: random.Random, a: Any = None, version: int = 2) -> None:
+        # The standard library seeds generators of its own, for temporary names. They keep their entropy.
+        callers = (frame for frame in sites.stack() if frame.f_globals is not vars(random))
+        caller = next((sites.owners[frame.f_code.co_filename] for frame in callers), sites.Owner.HIDDEN)
+        if caller is sites.Owner.STANDARD_LIBRARY and a is None and instance is not _GLOBAL:
+            self._by_id[id(instance)] = Generator("random", "a random.Random", RESTORED)  # as when it is unpickled
+            return original(instance, a, version)  # type: ignore[no-any-return]
+        original(instance, self._recorder.entropy.replace(a, "random", 64), version)
+        with self._recorder.guard(_WHAT):
+            self._generators.seeded(self._generator(instance), self._generators.origin(a, pinned=True))
+        return None
 
     def _generator(self, instance: random.Random) -> Generator:
         if id(instance) not in self._by_id:
@@ -62,9 +76,6 @@ class _Random:
         self._by_id.pop(id(instance), None)
         original(instance, *args, **kwargs)
 
-    def _seeded(self, _: None, instance: random.Random, a: object = None, version: int = 2) -> None:
-        self._generators.seeded(self._generator(instance), self._generators.origin(a))
-
     def _saved(self, _: object, instance: random.Random) -> None:
         self._generators.saved(self._generator(instance), _state(instance))
 
@@ -72,22 +83,31 @@ class _Random:
         self._generators.restored(self._generator(instance), _state(instance))
 
     def _draw(self, name: str, original: Function, instance: random.Random, /, *args: Any, **kwargs: Any) -> Any:
-        if self._recorder.context.muted:
+        # The standard library draws names for temporary files.
+        elsewhere = isinstance(instance, random.SystemRandom) or self._recorder.context.muted
+        if elsewhere or sites.caller() not in (sites.Owner.USER, sites.Owner.LIBRARY):
             return original(instance, *args, **kwargs)
-        system = isinstance(instance, random.SystemRandom)
-        if not _is_the_programs(name, system):
-            return original(instance, *args, **kwargs)
-        generator = self._system if system else self._generator(instance)
+        generator, in_place = self._generator(instance), name == "shuffle" and bool(args)
 
-        def record(result: object, before: int, after: int) -> None:
-            drawn = args[0] if name == "shuffle" and args else result
+        def record(result: object, before: int, after: int) -> int:
             purpose = Purpose.ORDER if name in ("shuffle", "sample") else Purpose.GENERAL
-            self._generators.host_draw(
-                generator, name, Address() if system else sequential(before, after), drawn, purpose
+            drawn = args[0] if in_place else result
+            return self._generators.host_draw(generator, name, sequential(before, after), drawn, purpose)
+
+        def perturb(result: Any, handle: int) -> Any:
+            perturbation, usual = self._generators.perturbation, args[0] if in_place else result
+            other = perturbation.other_values(
+                handle,
+                usual,
+                lambda seed: original(random.Random(seed), *args, **kwargs),
+                lambda drawn: args[0] if in_place else drawn,
             )
+            if name == "choices":
+                perturbation.keep_rest(other, usual)
+            return other
 
         call = functools.partial(original, instance, *args, **kwargs)
-        return self._generators.observe(generator, call, lambda: _state(instance), record)
+        return self._generators.observe(generator, call, lambda: _state(instance), record, perturb)
 
 
 def install(recorder: Recorder) -> None:

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from samebits.recorder.ancestry import Ancestry
+from samebits.recorder.clock import Clock
+from samebits.recorder.entropy import Entropy
 from samebits.recorder.generators import Generators
 from samebits.recorder.journal import Journal
 from samebits.recorder.native import Outcome
@@ -17,7 +20,11 @@ class Recorder(Journal):
         super().__init__(settings, name, role, rank)
         self.steps = Steps(self, lambda: self.finish(Outcome.STOPPED))
         self.results = Results(self)
-        self.generators = Generators(self, self.steps)
+        self.ancestry = Ancestry(self)
+        self.clock = Clock(self, self.ancestry)
+        self.entropy = Entropy(self, self.ancestry, self.clock)
+        self.generators = Generators(self, self.ancestry, self.clock)
+        self.steps.on_step.append(self.generators.on_step)
 
     def restart_in_child(self, name: str) -> None:
         """After a fork. The parent's trace is left as it is."""
@@ -32,10 +39,10 @@ class Recorder(Journal):
             with self.guard("the end of the run"):
                 self.on_finish.pop()()
         with self.guard("the end of the run"):
-            self.trace.end(outcome=outcome, digest=self.results.digest(), **(_describe_error(error) if error else {}))
+            self.trace.end(outcome=outcome, digest=self.results.digest(), **(describe_error(error) if error else {}))
 
 
-def _describe_error(error: BaseException) -> dict[str, Any]:
+def describe_error(error: BaseException) -> dict[str, Any]:
     fields: dict[str, Any] = {"message": f"{type(error).__name__}: {error}"}
     traceback = error.__traceback__
     while traceback:

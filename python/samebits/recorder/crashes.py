@@ -5,7 +5,7 @@ import signal
 from types import ModuleType
 from typing import Any
 
-from samebits.recorder.core import Recorder, _describe_error
+from samebits.recorder.core import Recorder, describe_error
 from samebits.recorder.hooks import Function, wrap
 from samebits.recorder.launches import called_by_user
 
@@ -38,7 +38,7 @@ class Crashes:
         if isinstance(error, SystemExit) and error.__context__:  # as in the workers of torch.multiprocessing
             error = error.__context__
         with self._recorder.guard(_WHAT):
-            fields = _describe_error(error)
+            fields = describe_error(error)
             if own or "file" in fields:
                 self.report(who, **fields)
             else:

@@ -3,15 +3,17 @@
 import itertools
 import math
 import threading
-import time
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from samebits.recorder import intent, values
+from samebits.recorder import sites, values
+from samebits.recorder.ancestry import Ancestry
+from samebits.recorder.clock import Clock
 from samebits.recorder.journal import Journal
 from samebits.recorder.native import Address, GeneratorKind, Purpose, Redraw, SeedSource, Value
+from samebits.recorder.perturbation import Perturbation
+from samebits.recorder.settings import ClockMode, Pin
 from samebits.recorder.sites import Site
-from samebits.recorder.steps import Steps
 
 T = TypeVar("T")
 
@@ -19,9 +21,7 @@ T = TypeVar("T")
 _DENSE_DRAWS = 4096
 _SPARSE_INTERVAL = 256
 _REMEMBERED_STATES = 1024
-_CLOCK_SLACK_SECONDS = 300
 _PREVIEW = 4
-_STAGED = frozenset({"tensorflow", "jax"})  # their adapters tell trials and validation by themselves
 
 
 class Origin(NamedTuple):
@@ -32,11 +32,12 @@ class Origin(NamedTuple):
     source: SeedSource = SeedSource.ENTROPY
     thread: int = 0
     synthesis: set[str] | None = None
-    setting: str = ""  # the point of a sweep; one seed for each point is the usual way to compare them
-    private: bool = False  # a library made it for one call, from a seed it was given: its draws are not recorded
+    library: str = ""  # the package that seeded it, unless the user's own code did
+    copied: bool = False
+    pinned: bool = False
 
 
-RESTORED = Origin(seed="a saved state", source=SeedSource.GIVEN)
+RESTORED = Origin(seed="a saved state", source=SeedSource.GIVEN, copied=True)
 
 
 class Generator:
@@ -59,34 +60,23 @@ def sequential(before: int, after: int) -> Address | None:
     return Address(before, 0, 0, 1, True) if before != after else None
 
 
-def _is_clock_reading(seed: object) -> bool:
-    if isinstance(seed, list | tuple):
-        return any(_is_clock_reading(part) for part in seed)
-    if not isinstance(seed, int | float) or not 0 < seed < 2**64:
-        return False
-    return any(abs(seed / unit - time.time()) < _CLOCK_SLACK_SECONDS for unit in (1, 1e3, 1e6, 1e9))
-
-
 class Generators:
-    def __init__(self, journal: Journal, steps: Steps) -> None:
-        self._journal = journal
+    def __init__(self, journal: Journal, ancestry: Ancestry, clock: Clock) -> None:
+        self._journal, self._ancestry, self._clock = journal, ancestry, clock
+        self.perturbation = Perturbation(journal.settings)
         self._saved: dict[int, Origin] = {}
         # What was drawn in this step since the program took a copy of a state, and whether it has put one back.
         self._replayable: set[tuple[object, ...]] | None = None
         self._rewound = False
-        self.any_drew = False
-        self._sweeps = intent.Sweeps()
-        self._prepared: set[tuple[object, ...]] = set()  # what jobs have drawn before loading their checkpoint
-        self.unseeded_sites: set[Site] = set()  # in the user's own code
         self.backward_passes: set[Site] = set()
-        journal.on_finish.append(self._note_validation)
-        steps.on_step.append(self._on_step)
         self._last_parent: Origin | None = None
         self.latest_steps: dict[Site, int] = {}  # at which each site drew
         # Digests of the global generators' states, by name, for checkpoints.
         self.global_states: dict[Generator, Callable[[], int]] = {}
+        # The origin of a global generator that its adapter pins.
+        self.unseeded = Origin(pinned=journal.settings.pin is not Pin.NONE)
 
-    def _on_step(self) -> None:
+    def on_step(self) -> None:
         self._replayable, self._rewound = None, False
 
     def _replays(self, site: Site, address: Address) -> bool:
@@ -98,43 +88,23 @@ class Generators:
         self._replayable.add(key)
         return again
 
-    def _prepares_again(self, site: Site, address: Address) -> bool:
-        if self._journal.step >= 0 or not intent.prepares_job(site):
-            return False
-        key = address, site.op, site.line
-        again = key in self._prepared
-        self._prepared.add(key)
-        return again
-
-    def _note_validation(self) -> None:
-        journal = self._journal
-        if journal.trace.worker < 0 and _STAGED.isdisjoint(journal.details):
-            training = [frame for site in self.backward_passes for frame in site.frames if not frame.library]
-            for site in list(self.latest_steps):
-                if intent.only_reported(site, training):
-                    journal.trace.emit("influence", site=site, loss=False)
-
-    def origin(self, seed: object, derived: bool = False) -> Origin:
-        """Of a generator that is being seeded here; None asks the system for entropy."""
-        context = self._journal.context
+    def origin(self, seed: object, derived: bool = False, pinned: bool = False) -> Origin:
+        """Of a generator that is being seeded here. None asks for entropy, which the adapter may have `pinned`."""
+        context, settings = self._journal.context, self._journal.settings
         site: Site | None = self._journal.sites.here("seed")
+        library = _calling_package()
         if seed is None:
-            return Origin(site, "", SeedSource.ENTROPY, context.thread)
-        source = SeedSource.TIME if _is_clock_reading(seed) else SeedSource.GIVEN
+            pinned = pinned and settings.pin is not Pin.NONE
+            return Origin(site, "", SeedSource.ENTROPY, context.thread, library=library, pinned=pinned)
+        source = SeedSource.TIME if self._clock.explains(seed) else SeedSource.GIVEN
         if derived:  # the line to repair is the one that seeded its parent
             site, source = self._last_parent.site if self._last_parent else site, SeedSource.DERIVED
         plain = isinstance(seed, int | float | str | list | tuple) and len(text := str(seed)) < 80
         shown = text if plain else f"{values.digest(seed):#x}"
         if context.synthesis is not None:
             context.synthesis.add(shown)
-        return Origin(site, shown, source, context.thread, context.synthesis, self._setting())
-
-    def _setting(self) -> str:
-        """Only for programs without an optimizer, since there a new model shows where a sweep goes on."""
-        details = self._journal.details
-        if self._journal.step >= 0 or not _STAGED.isdisjoint(details):
-            return ""
-        return self._sweeps.point(with_floats="torch" not in details)
+        pinned = source is SeedSource.TIME and (settings.clock is not ClockMode.REAL or settings.pin is Pin.RUN)
+        return Origin(site, shown, source, context.thread, context.synthesis, library, pinned=pinned)
 
     def seeded(self, generator: Generator, origin: Origin) -> None:
         if self._journal.context.muted:
@@ -154,39 +124,53 @@ class Generators:
     def restored(self, generator: Generator, state: int) -> None:
         self._rewound = True
         origin = self._saved.get(state) or RESTORED._replace(site=self._journal.sites.here("seed"))
-        self.seeded(generator, origin._replace(thread=self._journal.context.thread))
+        self.seeded(generator, origin._replace(thread=self._journal.context.thread, copied=True))
 
     def observe(
         self,
         generator: Generator,
         call: Callable[[], T],
         state: Callable[[], Any],
-        record: Callable[[T, Any, Any], object],
+        record: Callable[[T, Any, Any], int],
+        perturb: Callable[[T, int], T],
     ) -> T:
-        """Makes a draw by `call`, then has it recorded with the generator's state before and after."""
+        """Makes a draw by `call`. `record` gets the generator's state before and after, and gives the draw's handle.
+
+        If this run is to perturb that draw, `perturb` gets its result and its handle, and gives another result.
+        """
         journal = self._journal
         context = journal.context
         if generator.announced_in is not journal.trace:
             generator.lock, generator.draws = threading.RLock(), 0  # a fork may have copied it locked
         context.muted += 1
         try:
-            if generator.origin.private or self._thinned(generator):
+            if self._thinned(generator):
                 return call()
             with generator.lock:  # or another thread's draw could get the same address
                 before = state()
                 result = call()
                 with journal.guard(f"draws of {generator.family}"):
-                    record(result, before, state())
+                    handle = record(result, before, state())
+                    if handle in self.perturbation.handles:
+                        return perturb(result, handle)
                 return result
         finally:
             context.muted -= 1
 
     def host_draw(
         self, generator: Generator, op: str, address: Address | None, result: object, purpose: Purpose
-    ) -> None:
+    ) -> int:
+        """Gives the draw's handle, or 0 if it is not recorded."""
         site = self._journal.sites.here(op)
-        if address and site.in_program:
-            self.draw(generator, site, address, result, purpose, host=True)
+        if not address or not site.in_program:
+            return 0
+        handle = self.handle(site)
+        self.draw(generator, site, address, result, purpose, host=True, handle=handle)
+        return handle
+
+    def handle(self, site: Site) -> int:
+        """Names the next draw at `site` for a replay. Steps are no part of it, since workers run ahead of them."""
+        return self._ancestry.next(site.key)
 
     def draw(
         self, generator: Generator, site: Site, address: Address, result: object, purpose: Purpose, **fields: Any
@@ -200,10 +184,6 @@ class Generators:
             self._last_parent = generator.origin
         elif context.synthesis is not None and generator.origin.synthesis is context.synthesis:
             purpose = Purpose.SYNTHESIS
-        elif purpose is Purpose.GENERAL and journal.trace.rank >= 0 and intent.split_by_rank(site):
-            purpose = Purpose.ORDER
-        if generator.origin.source in (SeedSource.ENTROPY, SeedSource.TIME) and not site.frames[0].library:
-            self.unseeded_sites.add(site)
         value = result if isinstance(result, Value) else values.value_of(result)
         fields = {
             "site": site,
@@ -216,7 +196,7 @@ class Generators:
             "purpose": purpose,
             **fields,
         }
-        if self._replays(site, address) or self._prepares_again(site, address):
+        if self._replays(site, address):
             fields["redraw"] = Redraw.REWOUND
         if context.frozen_draws is not None and fields.get("host") and context.is_tracing():
             context.frozen_draws.append(fields)
@@ -226,8 +206,7 @@ class Generators:
     def emit(self, fields: dict[str, Any], **more: Any) -> None:
         journal = self._journal
         self.latest_steps[fields["site"]] = journal.step
-        usual = {"identity": journal.identity(fields["site"]), "evaluation": journal.evaluating()}
-        event = {**usual, **fields, **more}
+        event = {"identity": journal.identity(fields["site"]), "evaluation": journal.evaluating(), **fields, **more}
         journal.trace.emit("draw", recomputation=bool(event.get("redraw")), **event)
 
     def _thinned(self, generator: Generator) -> bool:
@@ -244,7 +223,7 @@ class Generators:
 
     def _announce(self, generator: Generator) -> None:
         origin = generator.origin
-        generator.announced_in, self.any_drew = self._journal.trace, True
+        generator.announced_in = self._journal.trace
         self._journal.trace.emit(
             "seed",
             site=origin.site or 0,
@@ -256,8 +235,18 @@ class Generators:
             owner=generator.owner,
             thread=origin.thread,
             kind=generator.kind,
-            sweep_point=values.digest(origin.setting) if origin.setting else 0,
+            library=origin.library,
+            copied=origin.copied,
+            pinned=origin.pinned,
         )
+
+
+def _calling_package() -> str:
+    """The library through which the user's line came here. Empty if it came directly."""
+    frames = [
+        frame for frame in sites.library_frames() if sites.owners[frame.f_code.co_filename] is sites.Owner.LIBRARY
+    ]
+    return str(frames[-1].f_globals.get("__name__", "")).partition(".")[0] if frames else ""
 
 
 def _collision_bits(value: Value) -> float:

@@ -1,4 +1,4 @@
-"""What a run produces: variables, metrics, and the digest over them."""
+"""What a run produces: variables, metrics, what it prints and saves, and the digest over them."""
 
 from samebits.recorder import values
 from samebits.recorder.journal import Journal
@@ -9,6 +9,7 @@ from samebits.recorder.sites import Site
 class Results:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
+        self.names: list[str] = []  # that are new in each run. A trace gets them once it has text that may hold one
         self.clear()
 
     def clear(self) -> None:
@@ -16,24 +17,45 @@ class Results:
         self._history = 0
         self._incidental = 0
         self._history_of_threads = self._incidental_of_threads = 0  # sums, since threads take turns by chance
+        self._names_written = 0
 
     def variable(self, site: Site, name: str, value: Value, label: str = "", optimizer: int = 0) -> None:
         """`name` pairs it across runs and locks, so it never changes. Reports show `label`."""
         self._final[name] = value.digest
+        if self._journal.trace.pooled:  # a worker numbers its optimizers in the order in which tasks happen to reach it
+            name, label = self._in_thread("a variable"), label or name
         self._write(site, name, value, label=label, optimizer=optimizer)
 
     def output(self, site: Site, name: str, digest: int) -> None:
         """A result that no later one replaces, such as a prediction."""
         self._extend_history(digest)
-        self._write(site, self._in_thread(name), Value(digest), kind=ResultKind.OUTPUT)
+        self._write(site, self._in_thread(name), Value(digest), kind=ResultKind.OUTPUT, label=name)
 
-    def incidental(self, site: Site, name: str, digest: int) -> None:
-        """Something printed or saved, which is all that a program without an optimizer may have to show."""
+    def incidental(
+        self, site: Site, name: str, digest: int, kind: ResultKind = ResultKind.OUTPUT, **fields: object
+    ) -> None:
+        """A result that enters the run's digest only if the run has no variables."""
+        self.add_to_digest(digest)
+        self._write(site, self._in_thread(name), Value(digest), kind=kind, incidental=True, **{"label": name, **fields})
+
+    def printed(self, site: Site, text: str, exact: list[float], by_library: bool) -> None:
+        """Lines pair by their place, so that one more line from a library shifts no other."""
+        self.write_names()
+        name = self._in_thread(f"text {site.key:016x}")
+        value = Value(combine(digest_text(text), *map(values.digest, exact)))
+        fields = {"text": text, "exact": exact, "by_library": by_library}
+        self._write(site, name, value, kind=ResultKind.PRINTED, incidental=True, **fields)
+
+    def write_names(self) -> None:
+        for name in self.names[self._names_written :]:
+            self._names_written += 1
+            self._journal.trace.emit("name", text=name)
+
+    def add_to_digest(self, digest: int) -> None:
         if strand := self._journal.context.strand:
             self._incidental_of_threads += combine(strand, digest)
         else:
             self._incidental = combine(self._incidental, digest)
-        self._write(site, self._in_thread(name), Value(digest), kind=ResultKind.OUTPUT, incidental=True)
 
     def metric(self, name: str, metric: object) -> None:
         journal = self._journal
@@ -41,6 +63,7 @@ class Results:
             value = values.value_of(metric)
             self._extend_history(digest_text(name), value.digest)
             site = journal.sites.here("metric")
+            name = self._in_thread(name) if journal.trace.pooled else name
             journal.trace.emit("metric", site=site, name=name, value=value, values=values.numbers(metric))
 
     def any(self) -> bool:

@@ -1,13 +1,27 @@
 """What the runner asks of this run, from the environment."""
 
 import os
-from enum import IntEnum
+from enum import Enum, IntEnum
 
 
 class Level(IntEnum):
     RESULTS = 0
     DRAWS = 1
     OPS = 2
+
+
+class Pin(Enum):
+    NONE = ""
+    AUDIT = "audit"
+    RUN = "run"  # for real training: seeds from the clock are replaced too, and `secrets` is left alone
+
+
+class ClockMode(Enum):
+    REAL = ""
+    RECORD = "record"
+    REPLAY = "replay"
+    SHIFT = "shift"  # to another date
+    VARY = "vary"  # and with other durations
 
 
 class Settings:
@@ -17,17 +31,30 @@ class Settings:
         self.target = get("SAMEBITS_TARGET", "")
         self.level = Level[get("SAMEBITS_RECORD", "ops").upper()]
         self.max_steps = int(os.environ["SAMEBITS_MAX_STEPS"]) if get("SAMEBITS_MAX_STEPS") else None
+        self.max_batches = int(os.environ["SAMEBITS_MAX_BATCHES"]) if get("SAMEBITS_MAX_BATCHES") else None
         self.eager = get("SAMEBITS_MODE") == "eager"
         # Runs that differ in these are other experiments, and no reruns.
         self.experiment = {
-            name.removeprefix("SAMEBITS_").lower().replace("param_", "param.").replace("max_steps", "max-steps"): value
+            name.removeprefix("SAMEBITS_")
+            .lower()
+            .replace("param_", "param.")
+            .replace("max_steps", "max-steps")
+            .replace("max_batches", "max-batches"): value
             for name, value in os.environ.items()
-            if name in ("SAMEBITS_SEED", "SAMEBITS_MAX_STEPS") or name.startswith("SAMEBITS_PARAM_")
+            if name in ("SAMEBITS_SEED", "SAMEBITS_MAX_STEPS", "SAMEBITS_MAX_BATCHES")
+            or name.startswith("SAMEBITS_PARAM_")
         }
         self.threads = get("SAMEBITS_THREADS")
         self.only_cpu = get("SAMEBITS_DEVICE") == "cpu"
         self.fill_memory = get("SAMEBITS_FILL") == "1"
         self.reverse_listings = get("SAMEBITS_REVERSE_LISTINGS") == "1"
+        self.pin = Pin(get("SAMEBITS_PIN", ""))
+        self.pin_seed = int(get("SAMEBITS_PIN_SEED", 0)) + bool(get("SAMEBITS_VARY_ENTROPY"))
+        self.clock = ClockMode(get("SAMEBITS_CLOCK", ""))
+        self.readings = get("SAMEBITS_READINGS", "")  # the folder of the baseline's readings
+        self.scratch = get("SAMEBITS_SCRATCH", "")  # a folder that only this run's processes share
+        self.perturb = get("SAMEBITS_PERTURB", "")  # a file with the handles of the draws to perturb
+        self.perturb_first_row = get("SAMEBITS_PERTURB_FIRST_ROW") == "1"
 
     def for_header(self) -> dict[str, str]:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

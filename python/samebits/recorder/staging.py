@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple, TypeVar
 
-from samebits.recorder import flow, sites, values
+from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import untraced
 from samebits.recorder.native import GapKind, OpKind, Value, combine
@@ -144,7 +144,6 @@ class Call:
         self.frames = entered if frames is None else frames
         self.variant = "plain"
         self.seen: list[int] = []  # digests of what the taps saw
-        self.draws: list[Site] = []
 
 
 class Place(NamedTuple):
@@ -168,10 +167,7 @@ class Staging:
         self.thread = _Thread()
         self.order = itertools.count(1)  # of the taps in the program's text
         self._reports: collections.deque[tuple[int, Callable[[Call], None]]] = collections.deque()
-        self._training_stacks: set[Frames] = set()
-        self._trained_on: set[Site] = set()
-        self._framework_draws: set[Site] = set()
-        recorder.on_finish.append(self._finish)
+        recorder.on_finish.append(self.drain)
 
     def stack(self) -> Frames:
         return user_frames(self._recorder.sites.here("call").frames)
@@ -199,16 +195,12 @@ class Staging:
                 record(call)
 
     def drew(self, site: Site, call: Call, digest: int) -> None:
-        self._framework_draws.add(site)
-        call.draws.append(site)
         call.seen.append(digest)
 
     def differentiating(self) -> None:
         """The program takes a gradient here, or applies one."""
         for staged in self.thread.running:
             staged.trains = True
-        if not self.thread.running:
-            self._training_stacks.add(self.stack())
 
     @contextmanager
     def inside(self, call: Call) -> Iterator[None]:
@@ -257,9 +249,6 @@ class Staging:
         """Records an outermost call whose reports are drained. Gives the place of its function."""
         recorder = self._recorder
         site = recorder.sites.at(staged.op, staged.definition() or call.frames)
-        if staged.trains:
-            self._training_stacks.add(call.frames)
-            self._trained_on.update(call.draws)
         # Rounding is measured over all the results together: one of them alone may hold nothing but rounding.
         floats = [(array, value) for array, value in outputs if is_float(value)]
         coarsest = min((value.dtype for _, value in floats), key=lambda dtype: dtype[-2:], default="")
@@ -280,14 +269,3 @@ class Staging:
         scalars = [array for array, value in outputs if is_float(value) and not value.shape]
         if scalars:
             self._recorder.results.metric("loss", scalars[0])
-
-    def _finish(self) -> None:
-        """Draws that cannot reach a gradient or an update are for evaluation."""
-        self.drain()
-        recorder = self._recorder
-        for site, step in list(recorder.generators.latest_steps.items()) if self._training_stacks else ():
-            if site in self._trained_on or (step < 1 and site not in self._framework_draws):
-                continue
-            origin = user_frames(site.frames)
-            if not any(flow.may_reach(origin, stack) for stack in self._training_stacks):
-                recorder.trace.emit("influence", site=site, loss=False)

@@ -8,11 +8,16 @@ import samebits
 from samebits.adapters import ADAPTERS, Adapter
 from samebits.recorder import processes
 from samebits.recorder.core import Recorder
+from samebits.recorder.native import GapKind
 from samebits.recorder.settings import Settings
 
 
 def _install(recorder: Recorder, adapter: Adapter, _library: ModuleType) -> None:
-    importlib.import_module("samebits.adapters." + adapter.module).install(recorder)
+    try:
+        importlib.import_module("samebits.adapters." + adapter.module).install(recorder)
+    except Exception as error:
+        why = f"the recorder failed to follow it: {type(error).__name__}: {error}"
+        recorder.gap(adapter.what, why, GapKind.SERIOUS)
 
 
 def start() -> None:
@@ -20,6 +25,8 @@ def start() -> None:
     if recorder.trace.role != "helper":
         recorder.trace.reserve()
     processes.follow(recorder)
+    if recorder.settings.scratch:
+        recorder.ancestry.install()
     for adapter in ADAPTERS:
         if recorder.settings.level >= adapter.level:
             if adapter.prepare:

@@ -10,6 +10,7 @@ from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import Function, wrap
 from samebits.recorder.native import OpKind, SiteRole, Value, combine, digest_text
+from samebits.recorder.settings import Pin
 from samebits.recorder.sites import Site
 
 _WHAT = "listing and completion order"
@@ -53,6 +54,11 @@ class _Arrivals:
             "concurrent.futures", _WHAT, lambda futures: wrap(futures, "as_completed", self._completed)
         )
 
+    def _follows_caller(self) -> bool:
+        """A library's listings are its own business, but a pinned run must fix those too."""
+        caller = sites.caller()
+        return caller is sites.Owner.USER or (caller is sites.Owner.LIBRARY and self._recorder.settings.pin is Pin.RUN)
+
     def _record(self, site: Site, digests: list[int]) -> None:
         with self._recorder.guard(_WHAT):
             output = Value(combine(*digests), "list", (len(digests),))
@@ -65,6 +71,8 @@ class _Arrivals:
 
     def _listed(self, site: Site, entries: list[Any]) -> None:
         site.with_role(SiteRole.LISTING)
+        if self._recorder.settings.pin is Pin.RUN:
+            entries.sort(key=os.fsdecode)
         if self._recorder.settings.reverse_listings:
             entries.reverse()
         if len(entries) > 1:
@@ -73,7 +81,7 @@ class _Arrivals:
 
     def _listing(self, name: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         listing = original(*args, **kwargs)
-        if sites.caller() is not sites.Owner.USER:
+        if not self._follows_caller():
             return listing
         site = self._recorder.sites.here("listing by " + name)
         if isinstance(listing, list):
@@ -88,7 +96,7 @@ class _Arrivals:
 
     def _scan(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         scan = original(*args, **kwargs)
-        if sites.caller() is not sites.Owner.USER:
+        if not self._follows_caller():
             return scan
         return _Scan(scan, self._lazy_listing(self._recorder.sites.here("listing by scandir"), scan))
 
@@ -99,7 +107,7 @@ class _Arrivals:
                 self._listed(site, files)
                 yield folder, folders, files
 
-        if sites.caller() is not sites.Owner.USER:
+        if not self._follows_caller():
             return original(*args, **kwargs)
         return listed(self._recorder.sites.here("listing by walk"))
 

@@ -1,10 +1,11 @@
-"""Which files the program reads and writes, so that one run's reading another's output can be told."""
+"""Which files the program reads and writes: what it wrote is a result, and reading that back is a restore."""
 
 import builtins
 import io
 import os
 from typing import Any
 
+from samebits.recorder import sites
 from samebits.recorder.core import Recorder
 from samebits.recorder.sites import library_markers
 
@@ -20,6 +21,8 @@ def record_file(recorder: Recorder, file: object, written: bool) -> None:
     if not isinstance(file, str | bytes | os.PathLike) or recorder.context.muted:
         return
     path = os.path.abspath(os.fsdecode(file))
+    if (path, not written) in _seen:  # each turn between writing and reading is recorded
+        _seen.discard((path, not written))
     if (path, written) in _seen or path.startswith(_SYSTEM) or path.endswith(_CODE):
         return
     if any(marker in path for marker in library_markers):
@@ -30,6 +33,11 @@ def record_file(recorder: Recorder, file: object, written: bool) -> None:
     _seen.add((path, written))
     site = recorder.sites.here("open")
     if site.in_program:
+        if written:
+            recorder.results.write_names()
+        # The file is the user's own unless a library stands between their line and `open`.
+        if not any(sites.owners[frame.f_code.co_filename] is sites.Owner.LIBRARY for frame in sites.library_frames()):
+            site = recorder.sites.at("open", tuple(frame for frame in site.frames if not frame.library))
         recorder.trace.emit("file", site=site, path=path, written=written)
 
 
@@ -43,6 +51,8 @@ def install(recorder: Recorder) -> None:
     def moved(_: None, src: object, dst: object, **kwargs: Any) -> None:
         record_file(recorder, dst, written=True)
 
+    recorder.on_fork.append(_seen.clear)
+    recorder.on_finish.append(lambda: recorder.results.write_names() if _seen else None)
     recorder.observe(io, "open", _WHAT, opened)
     builtins.open = io.open
     for name in ("rename", "replace"):

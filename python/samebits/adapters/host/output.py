@@ -1,93 +1,133 @@
-"""The numbers that a program prints, which stand in for its results when it has no optimizer."""
+"""What a program prints on either stream, line by line, whoever writes it there."""
 
-import functools
+import os
 import re
 import sys
+import threading
+from types import FrameType
 from typing import Any
 
-from samebits.adapters.host.lines import look_up
-from samebits.recorder import flow, sites, source, values
+from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
-from samebits.recorder.sites import Site
+from samebits.recorder.hooks import Function, wrap
+from samebits.recorder.native import digest_text
+from samebits.recorder.sites import Owner, Site, owners
 
 _WHAT = "printed results"
-_FRAMEWORKS = frozenset({"torch", "tensorflow", "jax"})
+_LONGEST_LINE = 4096  # the rest goes into the trace as a digest
+_MOST_VARIABLES = 256
+_EXACT_LINES_PER_PLACE = 64
 # Not inside a word or a path, where digits are more often a name.
-_FRACTION = re.compile(r"(?<![\w./])\d+\.\d+(?:e[-+]?\d+)?(?![\w.])|\b(?:nan|inf)\b")
-_LIST = re.compile(r"\[[^\[\]]*,[^\[\]]*\]")
+_FRACTION = re.compile(r"(?<![\w./])-?\d+\.(\d+)(?:e([-+]?\d+))?(?![\w.])")
+_SET = re.compile(r"\{([^{}:]*,[^{}:]*)\}")
+_DIAGNOSTICS = frozenset({"warnings", "_py_warnings", "traceback"})
 
 
-def _user_frames(site: Site) -> list[sites.Frame]:
-    return [frame for frame in site.frames if not frame.library]
+class _Line(threading.local):
+    def __init__(self) -> None:
+        self.parts: list[bytes] = []
 
 
-@functools.cache
-def _reaches(draw: Site, shown: Site) -> bool:
-    return flow.may_reach(_user_frames(draw), _user_frames(shown))
+def _printer() -> FrameType | None:
+    """The frame whose text this is: the standard library only passes it on. Warnings and tracebacks have none."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and owners[frame.f_code.co_filename] in (Owner.HIDDEN, Owner.STANDARD_LIBRARY):
+        if frame.f_globals.get("__name__") in _DIAGNOSTICS:
+            return None
+        frame = frame.f_back
+    return frame
+
+
+def _exact_numbers(text: str, frame: FrameType) -> list[float]:
+    """Text is rounded. A variable of the printing frame that rounds to a printed number shows the other digits too."""
+    rounded = [match for match in _FRACTION.finditer(text) if 3 <= len(match[0].lstrip("-0.").replace(".", "")) < 15]
+    variables = frame.f_locals if rounded else {}
+    if len(variables) > _MOST_VARIABLES:
+        return []
+    held = [float(value) for value in variables.values() if issubclass(type(value), float)]
+    exact = []
+    for match in rounded:
+        half_unit = 0.5 * 10.0 ** (int(match[2] or 0) - len(match[1]))
+        exact += sorted({value for value in held if abs(value - float(match[0])) <= half_unit})[:1]
+    return exact
 
 
 class _Output:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
+        self._lines: dict[Site, int] = {}
+        self._clock_readings = 1  # one reading makes no duration
 
-    def printed(self, text: str) -> None:
+    def follow(self, stream: Any) -> None:
+        line = _Line()
+
+        def write(original: Function, data: Any) -> Any:
+            count = original(data)
+            self.written(line, bytes(data))
+            return count
+
+        stream.reconfigure(write_through=True)  # so that text reaches the buffer while its line of code still runs
+        wrap(stream.buffer, "write", write)
+
+    def written(self, line: _Line, data: bytes) -> None:
+        line.parts.append(data)
+        if b"\n" not in data and b"\r" not in data:
+            return
+        *whole, rest = b"".join(line.parts).split(b"\n")
+        line.parts = [b"\r" if b"\r" in rest else rest]
+        with self._recorder.guard(_WHAT):
+            for one in whole:
+                text = one.removesuffix(b"\r").decode(errors="replace")
+                if "\r" not in text and "\b" not in text and text.strip():  # a progress bar draws over itself
+                    self._printed(text)
+
+    def _printed(self, text: str) -> None:
         recorder = self._recorder
-        trained, unseeded = recorder.steps.current > 0, recorder.generators.unseeded_sites
-        if (trained and not unseeded) or recorder.context.muted or not any(map(str.isalnum, text)):
+        frame = _printer()
+        if frame is None or not (site := recorder.sites.here("print", frame)).in_program:
             return
-        frame = next(frame for frame in sites.stack() if "logging" not in frame.f_globals.get("__name__", ""))
-        if sites.owners[frame.f_code.co_filename] is not sites.Owner.USER:
-            return
-        names, shows_time = source.shown_by(frame.f_code.co_filename, frame.f_lineno)
-        shown = [] if shows_time else _FRACTION.findall(text) + _LIST.findall(text)
-        named = [look_up(frame, name) for name in names]
-        # Text is rounded, so scalars are taken in full. An array may hold more than was shown, and junk at that.
-        exact = [value for value in named if values.array_kind(value) and not (shown and value.ndim)]
-        exact += [value for value in named if type(value) is float]
-        if not shown and not exact:
-            return
-        site, digest = recorder.sites.here("print"), values.digest([shown, exact])
-        if trained:
-            # An evaluation on unseeded draws changes no weight, but it changes what the program reports.
-            if not shows_time and any(_reaches(draw, site) for draw in list(unseeded)):
-                recorder.results.output(site, "the printed result", digest)
-        elif self._may_be_a_measurement():
-            recorder.results.incidental(site, "the printed result", digest)
-        else:
-            recorder.results.output(site, "the printed result", digest)
+        if "{" in text:  # a set has no order to compare
+            text = _SET.sub(lambda match: "{" + ", ".join(sorted(match[1].split(", "))) + "}", text)
+        own = owners[frame.f_code.co_filename] is Owner.USER
+        count = self._lines[site] = self._lines.get(site, 0) + 1
+        exact = _exact_numbers(text, frame) if own and count <= _EXACT_LINES_PER_PLACE else []
+        # The digest leaves out a line that follows a reading of the clock, so that it does not change with a timing.
+        if own and recorder.clock.own_readings <= self._clock_readings:
+            recorder.results.add_to_digest(values.digest([self._without_names(text), exact]))
+        self._clock_readings = max(1, recorder.clock.own_readings)
+        if len(text) > _LONGEST_LINE:
+            text = f"{text[:_LONGEST_LINE]} ... {digest_text(text[_LONGEST_LINE:])}"
+        recorder.results.printed(site, text, exact, by_library=not own)
 
-    def _may_be_a_measurement(self) -> bool:
-        """With a framework it may also be mere talk before the training, whose results are the weights."""
-        files = [file for file, owner in list(sites.owners.items()) if owner is sites.Owner.USER]
-        return not _FRAMEWORKS.isdisjoint(self._recorder.details) or any(map(source.may_measure, files))
+    @staticmethod
+    def _without_names(text: str) -> object:
+        """A line with fractions is known by those, since its other words may be a date, a path or a process id."""
+        return [match[0] for match in _FRACTION.finditer(text)] or re.sub(r"\S*[/:]\S*\d\S*", "", text)
 
     def at_end(self) -> None:
         """A program that showed nothing is known by the arrays that it leaves."""
         recorder = self._recorder
         main = sys.modules["__main__"]
-        if recorder.results.any() or recorder.trace.role == "helper":
+        if recorder.results.any() or self._lines or recorder.trace.role == "helper":
             return
         file = getattr(main.__loader__, "path", "")  # __file__ is gone by now
-        if sites.owners[file] is sites.Owner.USER:
+        if owners[file] is Owner.USER:
             site = recorder.sites.at("exit", (sites.describe(compile("", file, "exec"), 1),))
             for name, value in sorted(vars(main).items()):
                 if values.array_kind(value):
                     recorder.results.incidental(site, name, values.digest(value))
-        if not recorder.results.any() and recorder.generators.any_drew:
-            recorder.gap("the program's results", "none was seen: no optimizer step, estimator or printed fraction")
 
 
 def install(recorder: Recorder) -> None:
     output = _Output(recorder)
     recorder.on_finish.append(output.at_end)
-    if sys.stdout:
-        recorder.observe(sys.stdout, "write", _WHAT, lambda _, text: output.printed(text) if _is_print() else None)
+    for stream in (sys.stdout, sys.stderr):
+        if stream:
+            output.follow(stream)
+    unbuffered = _Line()
 
-    def logged(_: None, logger: object, record: Any) -> None:
-        output.printed(record.getMessage())
+    def wrote(count: int, descriptor: int, data: Any) -> None:
+        if descriptor in (1, 2):
+            output.written(unbuffered, bytes(data)[:count])
 
-    recorder.after_import("logging", _WHAT, lambda logging: recorder.observe(logging.Logger, "handle", _WHAT, logged))
-
-
-def _is_print() -> bool:
-    return sites.caller() is sites.Owner.USER
+    recorder.observe(os, "write", _WHAT, wrote)

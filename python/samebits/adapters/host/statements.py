@@ -1,15 +1,16 @@
 """The lists, dictionaries and arrays that the user's lines make while the program prepares its data.
 
 An op sees only that its input differs. This finds the line where the same items first came in another order. It
-watches the first calls of each function, and stops after the first steps or a fixed number of lines.
+watches the first calls of each function, and stops after the first steps or when its budget is spent. It knows a
+value as new because a variable holds another object than before the line ran, and reads neither source nor bytecode.
 """
 
+import itertools
 import sys
 from types import FrameType
 from typing import Any
 
-from samebits.adapters.host.lines import look_up, names_by_line
-from samebits.recorder import source, values
+from samebits.recorder import values
 from samebits.recorder.core import Recorder
 from samebits.recorder.native import OpKind, Value, combine
 from samebits.recorder.sites import Owner, describe, owners
@@ -17,11 +18,27 @@ from samebits.recorder.sites import Owner, describe, owners
 _WHAT = "the order of lists and dictionaries"
 _CALLS_PER_FUNCTION = 2
 _LAST_STEP = 1
-_MOST_LINES = 500_000
+_MOST_LINES = 50_000
+_MOST_LOOKS = 500_000  # at variables
 _MOST_ITEMS = 20_000  # of one value
-_MOST_ITEMS_IN_ALL = 500_000
+_MOST_ITEMS_IN_ALL = 100_000
+_SAMPLED = 8  # items of a collection within a collection
+_WATCHED = 16  # collections that may yet change in place
 _SMALL_SET = 5  # a larger one is all but sure to have another order under the next hash seed
-_ALLOCATORS = frozenset({".empty", ".empty_like"})
+_MOST_SMALL_SETS = 32
+
+# The ids of the arrays that were just allocated without being written. An adapter adds to it.
+fresh_allocations: set[int] = set()
+
+
+def _item(item: Any) -> int:
+    if type(item) in (list, tuple) and len(item) > _SAMPLED:
+        item = len(item), item[:: len(item) // _SAMPLED]
+    return values.digest(item, values.DEEPEST - 3)
+
+
+def _is_collection(value: object) -> bool:
+    return issubclass(type(value), list | tuple | dict) and type(value).__module__ in ("builtins", "collections")
 
 
 def _items(value: Any, room: int) -> list[int] | None:
@@ -29,32 +46,38 @@ def _items(value: Any, room: int) -> list[int] | None:
     kind = values.array_kind(value)
     if kind and type(value).__name__ == "ndarray":
         return kind.rows(value) if value.ndim and len(value) <= room and value.size <= 100 * _MOST_ITEMS else None
-    if type(value) is float or (kind and type(value).__module__ == "numpy"):
+    is_hash = type(value) is int and abs(value) > 2**32
+    if type(value) is float or is_hash or (kind and type(value).__module__ == "numpy"):
         return [values.digest(value)]
     if type(value) is str:
         return [values.digest(character) for character in value] if len(value) <= 256 else None
-    if isinstance(value, list | tuple | dict) and type(value).__module__ in ("builtins", "collections"):
-        return [values.digest(item, values.DEEPEST - 2) for item in list(value)] if len(value) <= room else None
-    return None
+    return [_item(item) for item in list(value)] if _is_collection(value) and len(value) <= room else None
 
 
-def _follows_a_set(frame: FrameType, line: int, value: Any) -> bool:
-    """Whether the line may have made this list or dictionary of strings by going through a set."""
-    mentioned = names_by_line(frame.f_code).get(line, ())
-    if not isinstance(value, list | tuple | dict) or "sorted" in mentioned or ".sort" in mentioned:
-        return False
-    if not all(type(item) is str for item in value):
-        return False
-    held = any(type(look_up(frame, name)) in (set, frozenset) for name in mentioned)
-    return held or source.makes_set(frame.f_code.co_filename, line)
+def _outline(value: Any) -> object:
+    """Changes when a list or a dictionary is added to or reordered."""
+    return len(value), *map(id, itertools.islice(value, _SAMPLED))
+
+
+def _variables(frame: FrameType) -> dict[str, Any]:
+    """With the attributes of a method's own object. Runs none of the program's code."""
+    variables, code = dict(frame.f_locals), frame.f_code
+    if code.co_argcount:
+        try:
+            attributes = object.__getattribute__(variables.get(code.co_varnames[0]), "__dict__")
+            variables.update(("." + name, value) for name, value in attributes.items())
+        except (AttributeError, TypeError):
+            pass
+    return variables
 
 
 class _Statements:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._calls: dict[int, int] = {}
-        self.lines_left = _MOST_LINES
+        self.lines_left, self.looks_left = _MOST_LINES, _MOST_LOOKS
         self._items_left = _MOST_ITEMS_IN_ALL
+        self._small_sets: set[frozenset[str]] = set()
         self.tracer = self._on_call
 
     def _on_call(self, frame: FrameType, event: str, argument: object) -> Any:
@@ -72,25 +95,29 @@ class _Statements:
         if self._recorder.steps.current > _LAST_STEP:
             self.stop()
 
-    def record(self, frame: FrameType, line: int, name: str, value: Any, known: dict[str, int]) -> None:
+    def _note_small_set(self, value: Any) -> None:
+        if not (_is_collection(value) or type(value) in (set, frozenset)) or not 2 <= len(value) <= _SMALL_SET:
+            return
+        items = list(value)
+        if not all(type(item) is str and len(item) <= 256 for item in items) or frozenset(items) in self._small_sets:
+            return
+        in_set_order = type(value) in (set, frozenset) or items in (list(set(items)), list({*items[::-1]}))
+        if in_set_order and len(self._small_sets) < _MOST_SMALL_SETS:
+            self._small_sets.add(frozenset(items))
+            self._recorder.trace.emit("small_set", items=items, interpreter=sys.executable)
+
+    def record(self, frame: FrameType, line: int, name: str, value: Any) -> None:
         recorder = self._recorder
         with recorder.guard(_WHAT):
-            mentioned = names_by_line(frame.f_code).get(line, ())
-            hashed = type(value) is int and "hash" in mentioned
-            items = [values.digest(value)] if hashed else _items(value, min(_MOST_ITEMS, self._items_left))
-            if not items or name in source.timed_names(frame.f_code.co_filename):
+            self._note_small_set(value)
+            items = _items(value, min(_MOST_ITEMS, self._items_left))
+            if not items:
                 return
             self._items_left -= len(items)
             digest = values.digest(value) if values.array_kind(value) else combine(*items)
-            small_set = 2 <= len(items) <= _SMALL_SET and _follows_a_set(frame, line, value)
-            if known.get(name) == digest and not small_set:
-                return
-            known[name] = digest
-            allocates = not _ALLOCATORS.isdisjoint(mentioned)
-            op = ("set-order " if small_set else "assign ") + name.lstrip(".")
-            site = recorder.sites.at(op, (describe(frame.f_code, line),))
+            site = recorder.sites.at("assign " + name.lstrip("."), (describe(frame.f_code, line),))
             output = Value(digest, type(value).__name__, (len(items),))
-            kind = OpKind.ALLOCATION if allocates else OpKind.STATEMENT
+            kind = OpKind.ALLOCATION if id(value) in fresh_allocations else OpKind.STATEMENT
             recorder.trace.op(site, recorder.identity(site), [], output, kind, elements=values.in_any_order(items))
 
 
@@ -99,26 +126,42 @@ class _Call:
 
     def __init__(self, statements: _Statements, frame: FrameType) -> None:
         self._statements = statements
-        self._names = names_by_line(frame.f_code)
         self._reached: set[int] = set()
-        self._mentioned: dict[str, int] = {}  # with the line that did so last
-        self._known: dict[str, int] = {}
+        self._line = frame.f_lineno  # the latest that ran
+        # An id may pass to a new object, but only two lines later. Holding the objects would keep their memory.
+        self._ids = {name: id(value) for name, value in _variables(frame).items()}
+        self._outlines: dict[str, object] = {}
 
     def on_event(self, frame: FrameType, event: str, argument: object) -> Any:
         statements, line = self._statements, frame.f_lineno
         if event == "return" or line not in self._reached:
             self._reached.add(line)
-            for name, last_line in self._mentioned.items():
-                statements.record(frame, last_line, name, look_up(frame, name), self._known)
-            self._mentioned = {}
+            self._record_changes(frame)
         if event == "return":
-            statements.record(frame, line, "the returned value", argument, self._known)
-        for name in self._names.get(line, ()):
-            self._mentioned[name] = line
+            statements.record(frame, line, "the returned value", argument)
+        self._line = line
         statements.lines_left -= 1
-        if statements.lines_left <= 0:
+        if statements.lines_left <= 0 or statements.looks_left <= 0:
             statements.stop()
         return self.on_event
+
+    def _record_changes(self, frame: FrameType) -> None:
+        variables, ids, outlines = _variables(frame), self._ids, self._outlines
+        self._statements.looks_left -= len(variables)
+        changed = [name for name, value in variables.items() if ids.get(name) != id(value)]
+        for name in changed:
+            ids[name] = id(variables[name])
+            outlines.pop(name, None)
+        changed += [name for name, was in outlines.items() if name in variables and _outline(variables[name]) != was]
+        for name in changed:
+            value = variables[name]
+            if isinstance(name, str):
+                self._statements.record(frame, self._line, name, value)
+            if _is_collection(value):
+                outlines[name] = _outline(value)
+                if len(outlines) > _WATCHED:
+                    del outlines[next(iter(outlines))]
+        fresh_allocations.clear()
 
 
 def install(recorder: Recorder) -> None:

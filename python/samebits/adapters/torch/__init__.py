@@ -24,6 +24,8 @@ def install(recorder: Recorder) -> None:
     ops = (capture.OpCapturer if capture.REQUEST in os.environ else OpRecorder)(recorder, lineage)
     generators = draws.Draws(recorder, lineage)
 
+    with recorder.guard("pinning PyTorch's seeds"):
+        generators.pin()
     with recorder.guard("PyTorch's optimizers"):
         training.install(recorder, lineage, ops)
     with recorder.guard("compiled PyTorch code"):

@@ -12,11 +12,13 @@ from typing import Any, TypeVar
 import torch
 
 from samebits.adapters.torch.lineage import Drawn, Lineage
-from samebits.adapters.torch.tensors import block_of, dtype_names
-from samebits.recorder import sites
+from samebits.adapters.torch.tensors import block_of, dtype_names, unobserved
+from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.generators import Generator, Origin, sequential
+from samebits.recorder.hooks import Function, wrap
 from samebits.recorder.native import MASK, Address, GeneratorKind, Purpose, Redraw, SeedSource, Value, digest_memory
+from samebits.recorder.settings import Pin
 from samebits.recorder.sites import Site
 
 T = TypeVar("T")
@@ -33,7 +35,7 @@ _SEED_BYTES = 8  # the state begins with the seed as given, of which only the lo
 _MOST_PREVIEWED_BYTES = 1 << 15
 _SEEDERS = ("/utils/data/sampler.py", "/utils/data/_utils/worker.py")
 
-_get_state = torch.Generator.get_state
+_get_state, _set_state, _manual_seed = torch.Generator.get_state, torch.Generator.set_state, torch.Generator.manual_seed
 
 
 def _device_type(generator: Any) -> str:
@@ -85,6 +87,21 @@ class Draws:
         self._samplers: weakref.WeakKeyDictionary[Any, Site] = weakref.WeakKeyDictionary()  # where each got its seed
         self._library: Any = None
 
+    def pin(self) -> None:
+        entropy, default = self._recorder.entropy, torch.default_generator
+        pinned = 0
+
+        def seed(original: Function, native: Any) -> int:
+            nonlocal pinned
+            _manual_seed(native, pinned := entropy.seed("torch", 63))
+            return pinned
+
+        if entropy.pins:
+            wrap(torch.Generator, "seed", seed)
+            entropy.pin_global(lambda: seed(_manual_seed, default), lambda: default.initial_seed() == pinned)
+        if self._recorder.settings.pin is Pin.RUN:
+            entropy.pin_argument(torch.Generator, "manual_seed", "seed", "torch", 63)
+
     def install(self) -> None:
         recorder = self._recorder
         self._library = torch.library.Library("aten", "IMPL")
@@ -115,7 +132,12 @@ class Draws:
             generator = known[0]
         elif is_default:
             owner = "PyTorch's global generator" + ("" if native.device.type == "cpu" else f" on {native.device}")
-            generator = Generator("torch " + native.device.type, owner, Origin(), kind=GeneratorKind.GLOBAL)
+            generator = Generator(
+                "torch " + native.device.type,
+                owner,
+                self._generators.unseeded if native.device.type == "cpu" else Origin(),
+                kind=GeneratorKind.GLOBAL,
+            )
         else:  # a new one has a fixed seed
             origin = Origin(seed=str(seed), source=SeedSource.GIVEN)
             generator = Generator("torch " + native.device.type, "a torch.Generator", origin)
@@ -128,7 +150,7 @@ class Draws:
     def _seeded(self, _: object, native: Any, seed: object = None) -> None:
         caller = next(frame for frame in sites.stack() if not frame.f_code.co_filename.endswith("/torch/random.py"))
         derived = caller.f_code.co_filename.endswith(_SEEDERS)
-        origin = self._generators.origin(None if seed is None else native.initial_seed(), derived)
+        origin = self._generators.origin(None if seed is None else native.initial_seed(), derived, pinned=True)
         if caller.f_code.co_filename.endswith("/utils/data/distributed.py"):
             origin = origin._replace(site=self._samplers.get(caller.f_locals.get("self"), origin.site))
         if native._cdata != torch.default_generator._cdata and native.device.type == "cpu":
@@ -158,31 +180,52 @@ class Draws:
                 if device.type != "meta":
                     self._recorder.gap(f"draws on {device.type}", "the recorder knows the generators of cpu and cuda")
                 return call()
-        return self._observe(native, call, lambda: self._recorder.sites.here(name))
+        return self._observe(native, call, lambda: self._recorder.sites.here(name), repeatable=True)
 
     def across(self, site: Site, call: Callable[[], T], device: Any) -> T:
         """Records all that compiled code takes from the global generator as one draw."""
         native = _default_generator(device) if self._library else None
-        return self._observe(native, call, lambda: site) if native else call()
+        return self._observe(native, call, lambda: site, repeatable=False) if native else call()
 
-    def _observe(self, native: Any, call: Callable[[], T], find_site: Callable[[], Site]) -> T:
+    def _observe(self, native: Any, call: Callable[[], T], find_site: Callable[[], Site], repeatable: bool) -> T:
+        """A draw can be perturbed only if `call` may be made again."""
         generator = self._generator(native)
 
-        def record(result: Any, before: int, after: int) -> None:
+        def record(result: Any, before: int, after: int) -> int:
             drawn_at, site = address(native, before, after), find_site()
             if not drawn_at or not site.in_program:
-                return
+                return 0
             drawn = result[-1 if site.op == "native_dropout" else 0] if isinstance(result, tuple) else result
             purpose = self._purpose(site, drawn)
             block = block_of(drawn) if isinstance(drawn, torch.Tensor) else None
             if block and block[2] > _MOST_PREVIEWED_BYTES:
                 drawn = Value(digest_memory(*block[1:]), dtype_names[drawn.dtype], tuple(drawn.shape))
             redraw = Redraw.BACKWARD if torch._C._current_graph_task_id() != -1 else Redraw.NONE
-            self._generators.draw(generator, site, drawn_at, drawn, purpose, redraw=redraw)
+            handle = self._generators.handle(site) if repeatable else 0
+            fields = {"redraw": redraw, "handle": handle, "no_gradients": not torch.is_grad_enabled()}
+            self._generators.draw(generator, site, drawn_at, drawn, purpose, **fields)
             marks = self._lineage.mark_of(site) if purpose is Purpose.GENERAL else 0
             self._lineage.drawn.latest = Drawn(marks, drawn_at.stream + drawn_at.begin)
+            return handle
 
-        result: T = self._generators.observe(generator, call, lambda: _position(native), record)
+        def perturb(result: Any, handle: int) -> Any:
+            def draw_from(seed: int) -> Any:
+                _manual_seed(native, seed)
+                return call()
+
+            perturbation, state = self._generators.perturbation, _get_state(native)
+            with unobserved():
+                usual = [part.clone() for part in values.arrays_in(result)]
+            try:
+                other = perturbation.other_values(handle, usual, draw_from, lambda drawn: [*values.arrays_in(drawn)])
+            finally:
+                _set_state(native, state)
+            with unobserved():
+                for part, before in zip(values.arrays_in(other), usual, strict=True):
+                    perturbation.keep_rest(part.detach(), before)
+            return other
+
+        result: T = self._generators.observe(generator, call, lambda: _position(native), record, perturb)
         return result
 
     def _purpose(self, site: Site, drawn: Any) -> Purpose:

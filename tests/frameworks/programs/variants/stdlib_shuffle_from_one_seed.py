@@ -3,7 +3,7 @@
 import random
 
 rng = random.Random(0)
-data = [(value := rng.gauss(0, 1), 2 * value) for _ in range(40)]
+data = [(value := rng.gauss(0, 1), 2 * value + rng.gauss(0, 1)) for _ in range(40)]
 weight = 0.0
 for epoch in range(2):
     rows = list(data)

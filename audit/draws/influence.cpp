@@ -1,0 +1,314 @@
+#include "audit/draws/influence.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "audit/draws/copies.h"
+#include "audit/draws/excuses.h"
+
+namespace samebits::audit {
+namespace {
+
+using Verdict = Judgement::Verdict;
+
+// Two equal trainings are how a program checks itself.
+constexpr std::int64_t kFewestIdentical = 3;
+constexpr std::size_t kFewestForJointTest = 2;
+
+// The overlaps that one pair of replays decides. The first is the earliest.
+struct Question {
+  std::vector<Overlap*> overlaps;
+  Sides sides;
+
+  const Overlap& lead() const { return *overlaps.front(); }
+  template <class Test>
+  bool all(const Test& test) const {
+    return std::ranges::all_of(overlaps, [&](const Overlap* overlap) { return test(*overlap); });
+  }
+};
+
+bool in_evaluation(const Overlap& overlap) {
+  return overlap.first.source->evaluation && overlap.second.source->evaluation;
+}
+
+std::uint64_t pair_key(const Overlap& overlap) {
+  const auto [low, high] = std::minmax(overlap.first.source->place->id, overlap.second.source->place->id);
+  return hash_of(low, high, overlap.reach, overlap.twin_kernels(), in_evaluation(overlap));
+}
+
+std::uint64_t seedings_key(const Overlap& overlap) {
+  const auto [low, high] =
+      std::minmax(overlap.first.source->generator->seeded_at->id, overlap.second.source->generator->seeded_at->id);
+  return hash_of(low, high, overlap.reach, in_evaluation(overlap));
+}
+
+// One place evaluates several things under each of many seeds, with no result in between.
+bool looks_paired(const Overlap& overlap) {
+  return overlap.in_bursts && overlap.seed_changes && overlap.reach == Reach::one_process &&
+         overlap.second.source->sequential &&
+         overlap.first.source->place->location == overlap.second.source->place->location;
+}
+
+Judgement fault_unless_paired(const Overlap& overlap, std::string evidence) {
+  if (!looks_paired(overlap)) return {Verdict::fault, std::move(evidence)};
+  return {Verdict::undecided, evidence + ", but each seed serves only one comparison, as common random numbers do"};
+}
+
+std::optional<Judgement> unmeasured(const Effect& effect) {
+  switch (effect.state) {
+    case Effect::State::measured:
+      return std::nullopt;
+    case Effect::State::pending:
+      return Judgement{Verdict::undecided, "the audit has used up its replays"};
+    case Effect::State::failed:
+      return Judgement{Verdict::undecided, "the program failed when one copy was given other values"};
+    case Effect::State::impossible:
+      break;
+  }
+  return Judgement{Verdict::undecided, "these draws cannot be replayed with other values"};
+}
+
+std::set<trace::Digest> values_only_in(const Effect& one, const Effect& other) {
+  std::set<trace::Digest> values;
+  for (const Result* result : one.changed) {
+    if (result->precise && !other.changes(*result)) values.insert(result->value);
+  }
+  return values;
+}
+
+bool give_identical_results(const Effect& earlier, const Effect& later) {
+  const std::set<trace::Digest> values = values_only_in(earlier, later);
+  return !values.empty() && values == values_only_in(later, earlier);
+}
+
+const Result* first_shared(const Effect& earlier, const Effect& later) {
+  const auto found = std::ranges::find_if(later.changed, [&](const Result* one) { return earlier.changes(*one); });
+  return found == later.changed.end() ? nullptr : *found;
+}
+
+class Tester {
+ public:
+  Tester(Experiments& experiments, std::size_t run) : experiments_(experiments), run_(run) {}
+
+  std::optional<Judgement> by_lineage(const Overlap& overlap) const {
+    const DrawSource& a = *overlap.first.source;
+    const DrawSource& b = *overlap.second.source;
+    if (!a.reaches_loss || !b.reaches_loss) return std::nullopt;
+    // The two may train two models. And a rank may take only its own part of a draw, unless a layer made it.
+    const bool certain = overlap.one_model && (overlap.reach != Reach::ranks || !b.place->direct);
+    if (!certain && experiments_.run(run_).replayable && a.perturbable && b.perturbable) return std::nullopt;
+    return fault_unless_paired(overlap, "the recorded ops lead from both copies to the loss");
+  }
+
+  // True when one pair of replays shows that none of them matters.
+  bool all_harmless(std::span<const Question> questions) {
+    Sides all;
+    for (const Question& question : questions) {
+      if (question.lead().reach == Reach::ranks || !question.lead().second.source->process->python) return false;
+      all.earlier.insert(all.earlier.end(), question.sides.earlier.begin(), question.sides.earlier.end());
+      all.later.insert(all.later.end(), question.sides.later.begin(), question.sides.later.end());
+    }
+    const std::set<std::uint64_t> earlier_side(all.earlier.begin(), all.earlier.end());
+    if (std::ranges::any_of(all.later, [&](std::uint64_t one) { return earlier_side.contains(one); })) return false;
+    const Effect& earlier = perturb(all.earlier);
+    const Effect& later = perturb(all.later);
+    return earlier.measured() && later.measured() && !earlier.blurred && !later.blurred && log().has_results() &&
+           first_shared(earlier, later) == nullptr && !give_identical_results(earlier, later);
+  }
+
+  Judgement by_replays(const Question& question) {
+    if (question.lead().reach == Reach::ranks) return between_ranks(question);
+    const auto steps = experiments_.short_run(run_, question.lead().second.step);
+    if (steps && !in_evaluation(question.lead())) {
+      Judgement early = within_a_rank(question, steps);
+      if (early.verdict == Verdict::fault || experiments_.is_waiting()) return early;
+    }
+    return within_a_rank(question, std::nullopt);
+  }
+
+ private:
+  const ResultLog& log() { return experiments_.results(run_); }
+
+  const Effect& perturb(Handles handles, std::optional<std::int64_t> steps = std::nullopt, bool first_row = false) {
+    return experiments_.effect_of({run_, std::move(handles), first_row, steps});
+  }
+
+  Judgement reaches_nothing(const Effect& effect) {
+    if (effect.blurred) return {Verdict::undecided, "the results differ on a plain rerun, which hides what it changes"};
+    if (!log().has_results()) return {Verdict::undecided, "the program leaves no result that could show it"};
+    return {Verdict::harmless};
+  }
+
+  Judgement between_ranks(const Question& question) {
+    const Sides& sides = question.sides;
+    if (sides.earlier.empty() || sides.later.empty()) return *unmeasured({.state = Effect::State::impossible});
+    const auto steps = experiments_.short_run(run_, question.lead().second.step);
+    for (const bool only_first : {true, false}) {
+      const auto row_of = [&](const Handles& side) -> const Effect& {
+        return only_first ? perturb({side.front()}, steps, true) : perturb(side, std::nullopt, true);
+      };
+      const Effect& one = row_of(sides.earlier);
+      const Effect& other = row_of(sides.later);
+      for (const Effect* effect : {&one, &other}) {
+        if (std::optional<Judgement> judgement = unmeasured(*effect)) return *judgement;
+      }
+      if (!one.changed.empty() && !other.changed.empty()) {
+        return {Verdict::fault, fmt::format("other values in the same row change a result on either rank, such as {}",
+                                            *other.changed.front()->subject)};
+      }
+      if (!one.changed.empty() || !other.changed.empty()) return {Verdict::harmless};
+    }
+    const Effect& whole = perturb(sides.later);
+    if (std::optional<Judgement> judgement = unmeasured(whole)) return *judgement;
+    if (whole.changed.empty()) return reaches_nothing(whole);
+    return {Verdict::undecided, "neither rank uses the row that was perturbed, so their parts may or may not overlap"};
+  }
+
+  Judgement within_a_rank(const Question& question, std::optional<std::int64_t> steps) {
+    const Effect& later = perturb(question.sides.later, steps);
+    if (std::optional<Judgement> judgement = unmeasured(later)) return *judgement;
+    if (later.changed.empty()) return reaches_nothing(later);
+    // What is then drawn from that seed is judged by its own stream.
+    const auto one_integer = [](const Overlap& one) { return one.second.source->small && !one.second.source->floats; };
+    if (later.seeds_first && question.all(one_integer)) return {Verdict::harmless};
+    const Result* trained = later.first(Result::Kind::variable);
+    if (in_evaluation(question.lead()) && log().trains && trained == nullptr) return reaches_nothing(later);
+
+    const Effect& earlier = perturb(question.sides.earlier, steps);
+    if (std::optional<Judgement> judgement = unmeasured(earlier)) return *judgement;
+    if (earlier.changed.empty()) return reaches_nothing(earlier);
+    if (std::optional<Judgement> judgement = in_training(question, earlier, later)) return *judgement;
+    return by_first_result(question, earlier, later);
+  }
+
+  // Where a program trains variables, those tell training from evaluation.
+  std::optional<Judgement> in_training(const Question& question, const Effect& earlier, const Effect& later) {
+    if (!log().trains) return std::nullopt;
+    const Result& first = *later.changed.front();
+    const Result* trained = later.first(Result::Kind::variable);
+    if (trained != nullptr && earlier.changes(*trained)) {
+      // An evaluation may steer later training through a schedule or an early stop.
+      if (in_evaluation(question.lead()) && trained->step > question.lead().second.step + 1 && first.is_text() &&
+          !earlier.changes(first)) {
+        return Judgement{Verdict::harmless};
+      }
+      return fault_unless_paired(question.lead(), both_change(*trained));
+    }
+    if (trained != nullptr || earlier.first(Result::Kind::variable) != nullptr) return std::nullopt;
+    if (!question.lead().second.source->process->python) {
+      if (earlier.changes(first) || give_identical_results(earlier, later)) return std::nullopt;
+    }
+    if (!earlier.changes(first)) return Judgement{Verdict::harmless};
+    return Judgement{Verdict::undecided, both_change(first) + ", and neither changes what is trained"};
+  }
+
+  Judgement by_first_result(const Question& question, const Effect& earlier, const Effect& later) {
+    const Overlap& lead = question.lead();
+    const Result& first = *later.changed.front();
+    const bool in_fit = question.all([](const Overlap& one) { return one.second.source->in_fit; });
+    const bool python = lead.second.source->process->python;
+    if (earlier.changes(first)) {
+      if (!in_fit) return fault_unless_paired(lead, both_change(first));
+      if (lead.second.source->purpose != trace::Purpose::order) return {.excuse = &estimator_excuse()};
+      return {Verdict::undecided, both_change(first) + ", which may be one model that is fitted further"};
+    }
+    // A scenario that trains nothing exists for its metrics, so they count as one result. It can declare evaluations.
+    if (!python && (!log().trains || (first.kind == Result::Kind::metric && give_identical_results(earlier, later)))) {
+      return {Verdict::fault,
+              fmt::format("other values in either copy change the metrics, such as {}", *first.subject)};
+    }
+    const bool workers = lead.reach == Reach::workers;
+    if (give_identical_results(earlier, later) && (workers || lead.readers >= kFewestIdentical)) {
+      return {workers ? Verdict::fault : Verdict::undecided,
+              fmt::format("each copy feeds a result of its own, such as {}, and those are identical", *first.subject)};
+    }
+    const Result* summary = first_shared(earlier, later);
+    if (summary == nullptr || is_chosen_from_earlier(*summary)) return {Verdict::harmless};
+    if (in_fit) return {.excuse = &estimator_excuse()};
+    return {Verdict::undecided,
+            fmt::format("each copy feeds a result of its own, and they meet only later, in {}", *summary->subject)};
+  }
+
+  // The best of several trials is no mixture of them.
+  bool is_chosen_from_earlier(const Result& summary) {
+    const std::vector<Result>& all = log().results;
+    const auto end = std::ranges::find(all, summary.key, &Result::key);
+    return std::any_of(all.begin(), end,
+                       [&](const Result& one) { return one.value == summary.value && one.series != summary.series; });
+  }
+
+  static std::string both_change(const Result& result) {
+    return fmt::format("other values in either copy change {}", *result.subject);
+  }
+
+  Experiments& experiments_;
+  std::size_t run_;
+};
+
+std::vector<Question> gather(std::span<Overlap* const> overlaps) {
+  std::vector<Question> questions;
+  std::map<std::uint64_t, std::size_t> numbers;
+  for (Overlap* overlap : overlaps) {
+    const bool by_seeding = overlap->second.source->sequential && overlap->reach != Reach::ranks;
+    const auto [entry, added] =
+        numbers.try_emplace(by_seeding ? seedings_key(*overlap) : pair_key(*overlap), questions.size());
+    if (added) questions.emplace_back();
+    questions[entry->second].overlaps.push_back(overlap);
+  }
+  return questions;
+}
+
+// A further overlap from the same seeding, or at the same place, would only join the finding that is there already.
+const Overlap* covered_by(const Overlap& overlap, std::span<const Overlap> all) {
+  const auto found = std::ranges::find_if(all, [&](const Overlap& other) {
+    if (&other == &overlap || other.judgement.verdict != Verdict::fault || other.reach != overlap.reach) return false;
+    const DrawSource& mine = *overlap.second.source;
+    return mine.sequential && seedings_key(other) == seedings_key(overlap) && !other.judgement.evidence.empty();
+  });
+  return found == all.end() ? nullptr : &*found;
+}
+
+}  // namespace
+
+void InfluenceTests::judge(std::size_t run, std::span<Overlap> overlaps) {
+  Tester tester(experiments_, run);
+  std::vector<Overlap*> open;
+  for (Overlap& overlap : overlaps) {
+    if (overlap.judgement.excuse != nullptr) continue;
+    // The producers of revision 0 marked the harmless repeats themselves, and their traces keep their verdicts.
+    if (overlap.restored_at != nullptr || overlap.splits() || overlap.second.source->process->revision == 0) {
+      overlap.judgement = {Verdict::fault};
+    } else if (const auto known = known_.find(pair_key(overlap)); known != known_.end()) {
+      overlap.judgement = known->second;
+    } else if (std::optional<Judgement> judgement = tester.by_lineage(overlap)) {
+      overlap.judgement = known_[pair_key(overlap)] = *judgement;
+    } else {
+      open.push_back(&overlap);
+    }
+  }
+  if (open.empty()) return;
+
+  std::vector<Question> questions = gather(open);
+  if (experiments_.run(run).replayable) {
+    const Copies copies(experiments_.run(run).traces, {open.data(), open.size()}, catalog_);
+    for (Question& question : questions)
+      question.sides = copies.sides({question.overlaps.data(), question.overlaps.size()});
+  }
+  const bool any_fault = std::ranges::any_of(overlaps, [](const Overlap& one) { return one.is_fault(); });
+  const bool harmless = questions.size() >= kFewestForJointTest && !any_fault && tester.all_harmless(questions);
+  for (const Question& question : questions) {
+    Judgement judgement{Verdict::harmless};
+    if (const Overlap* fault = covered_by(question.lead(), overlaps)) {
+      judgement = fault->judgement;
+    } else if (experiments_.is_waiting()) {  // the answer may make this question needless
+      judgement = *unmeasured({.state = Effect::State::pending});
+    } else if (!harmless) {
+      judgement = tester.by_replays(question);
+    }
+    for (Overlap* overlap : question.overlaps) overlap->judgement = known_[pair_key(*overlap)] = judgement;
+  }
+}
+
+}  // namespace samebits::audit

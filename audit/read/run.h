@@ -1,0 +1,43 @@
+// The runs that an audit has made, and the further ones that its rules ask for.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <vector>
+
+#include "audit/trace/events.h"
+#include "audit/trace/factors.h"
+
+namespace samebits::audit {
+
+using trace::Factor;
+
+struct Run {
+  // What it changes from its reference. A resumed run holds only what came after the restore.
+  Factor factor = Factor::baseline;
+  std::optional<std::size_t> reference;  // an earlier run
+  std::vector<std::filesystem::path> traces;
+  bool replayable = false;    // it can be made again, with the same entropy and clock
+  bool shares_files = true;   // it may find what earlier runs wrote
+  std::uint64_t answers = 0;  // of a replay: the id of its request
+  bool failed = false;        // of a replay
+};
+
+// The origin of a difference was not probed: replay `run` and probe this op.
+struct ProbeRequest {
+  std::size_t run = 0;
+  std::int64_t step = 0;
+  trace::Identity identity = 0;
+};
+
+// Replay `run`, and let these draws give other values.
+struct ReplayRequest {
+  std::size_t run = 0;
+  std::vector<std::uint64_t> handles;
+  bool first_row_only = false;
+  std::optional<std::int64_t> steps;  // enough to answer
+  std::uint64_t id = 0;
+};
+
+}  // namespace samebits::audit

@@ -1,0 +1,114 @@
+"""Names each process, and each task of a pool, alike in every run and from its first line on.
+
+Pinned seeds, replayed clock readings and perturbed draws are all looked up under this name. A trace's own name will
+not do: a process learns that only after it has imported the program, and a pool's worker gets its tasks by chance.
+"""
+
+import collections
+import os
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from samebits.recorder import sites
+from samebits.recorder.hooks import Function, wrap
+from samebits.recorder.journal import Journal
+from samebits.recorder.native import combine, digest_text
+
+_VARIABLE = "SAMEBITS_ANCESTRY"
+_WHAT = "child processes"
+
+
+class Ancestry:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._parent = int(os.environ.get(_VARIABLE, 0))
+        self.key = combine(self._parent, journal.trace.rank + 1)
+        self._counts: collections.Counter[object] = collections.Counter()
+        self._siblings = self._parent  # the workers of one parent share a queue of tasks
+        self.on_change: list[Callable[[], None]] = []  # in a forked child, and at the start of a task
+        self.on_task: list[Callable[[], None]] = []
+        self.before_message: list[Callable[[], None]] = []  # a worker may be killed once it has sent one
+
+    def install(self) -> None:
+        journal = self._journal
+        self.key = combine(self.key, self._ticket(self.key))  # a shell may start several processes alike
+        os.environ[_VARIABLE] = str(self.key)
+        os.register_at_fork(before=lambda: self._counts.update(["fork"]), after_in_child=self._forked)
+        journal.after_import("subprocess", _WHAT, lambda module: wrap(module.Popen, "__init__", self._start_command))
+        journal.after_import("multiprocessing.process", _WHAT, self._follow_processes)
+        journal.after_import("multiprocessing.connection", _WHAT, self._follow_connections)
+
+    def next(self, what: int | str) -> int:
+        """Names the next occurrence of `what` in this thread."""
+        strand = self._journal.context.strand
+        count = self._counts[what, strand] = self._counts[what, strand] + 1
+        return combine(self.key, strand, digest_text(what) if isinstance(what, str) else what, count)
+
+    def _ticket(self, queue: int) -> int:
+        """Counts across the processes of the run: appending to a file is atomic."""
+        file = os.open(f"{self._journal.settings.scratch}/{queue:x}.tickets", os.O_CREAT | os.O_WRONLY | os.O_APPEND)
+        try:
+            os.write(file, b".")
+            return os.lseek(file, 0, os.SEEK_CUR)
+        finally:
+            os.close(file)
+
+    def _become(self, key: int) -> None:
+        self.key = key
+        self._counts.clear()
+        for callback in self.on_change:
+            callback()
+
+    def _forked(self) -> None:
+        with self._journal.guard(_WHAT):
+            self._become(combine(self.key, self._counts["fork"]))
+
+    def _start_command(self, original: Function, /, *args: Any, **kwargs: Any) -> None:
+        # A library may start a compiler in one run and find its cache in the next, so those are counted apart.
+        child = os.environ[_VARIABLE] = str(self.next(f"command of {sites.caller().name}"))
+        if isinstance(kwargs.get("env"), dict) and _VARIABLE in kwargs["env"]:
+            kwargs["env"] = {**kwargs["env"], _VARIABLE: child}
+        original(*args, **kwargs)
+
+    def _follow_processes(self, module: ModuleType) -> None:
+        def start(original: Function, process: Any) -> Any:
+            os.environ[_VARIABLE] = str(self.next("process"))
+            process._samebits_parent = self.key
+            return original(process)
+
+        def run(original: Function, process: Any, /, *args: Any, **kwargs: Any) -> Any:
+            self._siblings = getattr(process, "_samebits_parent", self._siblings)
+            return original(process, *args, **kwargs)
+
+        wrap(module.BaseProcess, "start", start)
+        wrap(module.BaseProcess, "_bootstrap", run)
+
+    def _follow_connections(self, module: ModuleType) -> None:
+        journal = self._journal
+
+        def receive(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+            message = original(*args, **kwargs)
+            if journal.trace.pooled:
+                with journal.guard(_WHAT):
+                    self._begin_task()
+            return message
+
+        def send(original: Function, /, *args: Any) -> Any:
+            if journal.trace.role == "helper":
+                with journal.guard(_WHAT):
+                    for callback in self.before_message:
+                        callback()
+            return original(*args)
+
+        wrap(module.Connection, "_recv_bytes", receive)
+        wrap(module.Connection, "_send_bytes", send)
+
+    def _begin_task(self) -> None:
+        """The worker still holds its queue's lock, so the tickets follow the order of the tasks."""
+        task = combine(self._siblings, self._ticket(combine(self._siblings)), 0)
+        context = self._journal.context
+        context.strand, context.ordinals = task, {}
+        self._become(task)
+        for callback in self.on_task:
+            callback()

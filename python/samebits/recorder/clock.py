@@ -1,0 +1,153 @@
+"""Pins the clock: the baseline's readings are recorded, and the other runs are given the same ones.
+
+So timings, time stamps and time limits come out alike in every run, and whatever still differs is no timing. One run
+varies the clock instead, which shows what depends on it. Other gauges, such as the memory in use, go the same way.
+"""
+
+import collections
+import os
+import pickle
+import sys
+import time
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any
+
+from samebits.recorder.ancestry import Ancestry
+from samebits.recorder.journal import Journal
+from samebits.recorder.settings import ClockMode
+from samebits.recorder.sites import Owner, owners
+
+_WHAT = "readings of the clock"
+_SHIFT = 400 * 86400 + 3661.123457  # another year, month, weekday, hour, minute, second and fraction
+_DELAY = 61.37  # so long that a duration changes however it is rounded
+_DELAYS_PER_LINE = 2
+_MOST_READINGS = 200_000  # of one line
+_LONGEST_LOG = 10_000
+_RECENT = 8
+_SLACK_SECONDS = 300
+# The standard library's other readers only wait for things, and need the real clock for that.
+_STAMPING = frozenset({"logging", "timeit", "datetime", "_pydatetime", "gzip", "zipfile", "tarfile"})
+
+_real_time = time.time
+_steady = time.monotonic
+_dump, _load = pickle.dump, pickle.load
+
+Line = tuple[str, str, int, int]  # the gauge, the file and line that reads it, and the thread
+
+
+class Clock:
+    def __init__(self, journal: Journal, ancestry: Ancestry) -> None:
+        self._journal, self._ancestry, self._mode = journal, ancestry, journal.settings.clock
+        self._delay = 0.0
+        self._latest: dict[str, tuple[Any, float]] = {}  # of each clock: what it was last given as, and when
+        self.own_readings = 0  # by the user's own code
+        self._recent: collections.deque[float] = collections.deque(maxlen=_RECENT)  # readings, in seconds
+        self._begin()
+        ancestry.on_change.append(self._begin)
+        ancestry.before_message.append(self._save)
+        journal.on_finish.append(self._save)
+
+    def _begin(self) -> None:
+        self._counts: collections.Counter[Line] = collections.Counter()
+        self._log: list[tuple[Line, Any]] = []
+        self._recorded: dict[Line, Iterator[Any]] | None = None
+
+    def _file(self) -> str:
+        return f"{self._journal.settings.readings}/{self._ancestry.key:x}"
+
+    def _save(self) -> None:
+        log, self._log = self._log, []
+        if log:
+            file = os.open(self._file(), os.O_CREAT | os.O_WRONLY | os.O_APPEND, 0o600)
+            with open(file, "wb") as stream:
+                _dump(log, stream)
+
+    def _replayed(self, line: Line) -> Any:
+        if self._recorded is None:
+            readings = collections.defaultdict(list)
+            if os.path.exists(self._file()):
+                with open(os.open(self._file(), os.O_RDONLY), "rb") as stream:
+                    while stream.peek(1):
+                        for where, value in _load(stream):
+                            readings[where].append(value)
+            self._recorded = {where: iter(values) for where, values in readings.items()}
+        return next(self._recorded.get(line, iter(())), None)
+
+    def read(self, gauge: str, real: Callable[[], Any], per_second: int = 0, for_libraries: bool = True) -> Any:
+        """What the program is given. `per_second` is a clock's unit, and 0 for any other gauge."""
+        value = real()
+        frame = _reader()
+        owner = owners[frame.f_code.co_filename] if frame else Owner.HIDDEN
+        if frame is None or (owner is Owner.LIBRARY and not for_libraries):
+            return value
+        if owner is Owner.STANDARD_LIBRARY and frame.f_globals.get("__name__") not in _STAMPING:
+            return value
+        with self._journal.guard(_WHAT):
+            return self._give(gauge, value, per_second, frame, owner)
+        return value
+
+    def _give(self, gauge: str, value: Any, per_second: int, frame: FrameType, owner: Owner) -> Any:
+        journal, own = self._journal, owner is Owner.USER
+        line = gauge, frame.f_code.co_filename, frame.f_lineno, journal.context.strand
+        count = self._counts[line] = self._counts[line] + 1
+        stamps = owner is Owner.STANDARD_LIBRARY and frame.f_globals.get("__name__") != "timeit"
+        if count == 1 and not stamps and (site := journal.sites.here(gauge)).in_program:
+            journal.trace.emit("clock_read", site=site)
+        self.own_readings += own
+
+        if self._mode is ClockMode.RECORD and count <= _MOST_READINGS:
+            self._log.append((line, value))
+            if len(self._log) > _LONGEST_LOG:
+                self._save()
+        elif self._mode is ClockMode.REPLAY:
+            value = self._replay(line, value, per_second)
+        elif self._mode in (ClockMode.SHIFT, ClockMode.VARY) and per_second:
+            if own and self._mode is ClockMode.VARY and count <= _DELAYS_PER_LINE:
+                self._delay += _DELAY
+            value += type(value)((_SHIFT + self._delay * own) * per_second)
+        if per_second and not stamps:
+            self._recent.append(value / per_second)
+        return value
+
+    def _replay(self, line: Line, real: Any, per_second: int) -> Any:
+        gauge, recorded = line[0], self._replayed(line)
+        if recorded is not None:
+            self._latest[gauge] = recorded, _steady()
+            return recorded
+        if not per_second or gauge not in self._latest:
+            return real
+        # The baseline did not get this far. Time goes on from where it was, so that a deadline still arrives.
+        value, given_at = self._latest[gauge]
+        return value + type(value)((_steady() - given_at) * per_second)
+
+    def explains(self, seed: object) -> bool:
+        """Whether the seed looks made from a recent reading."""
+        if isinstance(seed, list | tuple):
+            return any(map(self.explains, seed))
+        if not isinstance(seed, int | float) or not 10_000 < seed < 2**64:
+            return False
+        now = any(abs(seed / unit - _real_time()) < _SLACK_SECONDS for unit in (1, 1e3, 1e6, 1e9))
+        return now or any(_is_form_of(seconds, seed) for seconds in list(self._recent))
+
+
+def _reader() -> FrameType | None:
+    """The program's frame that asks."""
+    frame: FrameType | None = sys._getframe(2)
+    while frame and owners[frame.f_code.co_filename] is Owner.HIDDEN:
+        frame = frame.f_back
+    return frame
+
+
+def _is_form_of(seconds: float, seed: float) -> bool:
+    """Whether the seed is the reading in some unit, cut to fit in a usual way, plus perhaps a worker's number."""
+    if seed == seconds or abs(seed - seconds % 1 * 1e6) <= 1:
+        return True
+    for unit in (1, 10**3, 10**6, 10**9):
+        whole, slack = int(seconds * unit), 1024 if unit == 10**9 else 0  # a float holds no nanoseconds
+        moduli = (2**64, 2**32, 2**32 - 1, 2**31, 2**31 - 1, 10**9)
+        if any((int(seed) - whole + slack) % modulus < 2 * slack + 256 for modulus in moduli):
+            return True
+        if not slack and any(seed == whole % 10**digits for digits in range(5, 9)):
+            return True
+    return False

@@ -1,0 +1,37 @@
+#include "src/runner/survey.h"
+
+#include "audit/trace/reader.h"
+
+namespace samebits::runner {
+
+Survey survey(std::span<const std::filesystem::path> traces) {
+  Survey found;
+  for (const std::filesystem::path& file : traces) {
+    trace::Reader reader(file);
+    std::set<std::string> written;
+    while (const trace::Event* event = reader.next()) {
+      if (const auto* op = std::get_if<trace::Op>(event)) {
+        found.compiled |= op->kind == trace::OpKind::compiled;
+        found.listed |= op->kind == trace::OpKind::arrival && reader.site(op->site).role == trace::SiteRole::listing;
+      } else if (const auto* write = std::get_if<trace::Write>(event)) {
+        if (write->kind == trace::ResultKind::saved) found.recorded_by_value.insert(write->label);
+      } else if (const auto* seed = std::get_if<trace::Seed>(event)) {
+        found.takes_entropy |= seed->source == trace::SeedSource::entropy;
+        found.reads_clock |= seed->source == trace::SeedSource::time;
+      } else if (const auto* gap = std::get_if<trace::Gap>(event)) {
+        found.compiled |= gap->kind == trace::GapKind::compiled;
+      } else if (const auto* small_set = std::get_if<trace::SmallSet>(event)) {
+        found.small_sets.push_back(*small_set);
+      } else if (const auto* name = std::get_if<trace::Name>(event)) {
+        found.names.push_back(name->text);
+      } else if (const auto* opened = std::get_if<trace::File>(event)) {
+        if (!opened->written || !written.insert(opened->path).second) continue;
+        ++found.writers.try_emplace(opened->path, Survey::Writer{reader.site(opened->site)}).first->second.processes;
+      }
+      found.reads_clock |= std::holds_alternative<trace::ClockRead>(*event);
+    }
+  }
+  return found;
+}
+
+}  // namespace samebits::runner

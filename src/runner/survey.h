@@ -1,0 +1,33 @@
+// What the plan of a program's audit needs to know about one run.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "audit/trace/events.h"
+
+namespace samebits::runner {
+
+struct Survey {
+  struct Writer {
+    trace::Site site;  // that first opened the file
+    std::size_t processes = 0;
+  };
+
+  bool compiled = false;
+  bool listed = false;
+  bool reads_clock = false;
+  bool takes_entropy = false;  // a generator that was never seeded drew
+  std::vector<trace::SmallSet> small_sets;
+  std::vector<std::string> names;           // that are new in each run
+  std::map<std::string, Writer> writers;    // by the file's absolute path
+  std::set<std::string> recorded_by_value;  // absolute paths, which may lack the extension that NumPy adds
+};
+
+Survey survey(std::span<const std::filesystem::path> traces);
+
+}  // namespace samebits::runner

@@ -1,0 +1,148 @@
+"""Results are all that a program leaves, but no timing or name. These programs need only the standard library."""
+
+import sys
+
+import pytest
+
+
+@pytest.fixture
+def audit(samebits, scenario):
+    """Gives each warning and error as (rule, line), and keeps the report."""
+
+    def run(source, *options):
+        run.report = samebits.audit("--python", sys.executable, *options, scenario(source, "train.py").name)
+        assert run.report["verdict"] != "incomplete", run.report
+        found = [finding for finding in run.report["findings"] if finding["severity"] != "note"]
+        return [(finding["rule"], finding["location"]["line"]) for finding in found]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "shown",
+    [
+        "print('correct:', value, 'of many')",
+        "print('loss', value / 7, file=sys.stderr)",
+        "logging.warning('%s', value)",
+        "print(''.join('abcdefghij'[int(digit)] for digit in str(value)))",
+        "sys.stdout = open('train.log', 'w'); print(value)",
+        "os.write(1, b'%d\\n' % value)",
+        "json.dump({'loss': value}, open('result.json', 'w'))",
+        "pickle.dump({'weights': [value]}, open('model.pkl', 'wb'))",
+        "subprocess.run(f'echo {value} > result.txt', shell=True)",
+    ],
+)
+def test_entropy_is_found_however_the_result_leaves(audit, shown):
+    source = f"import json, logging, os, pickle, subprocess, sys\nvalue = int.from_bytes(os.urandom(6), 'big')\n{shown}"
+    assert audit(source, "--vary=rerun") == [("unseeded-rng", 2)]
+    assert audit.report["findings"][0]["evidence"]["pinned"] is True
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "with multiprocessing.Pool(2) as pool: pool.map(train, [1, 2, 3])",
+        "with multiprocessing.get_context('spawn').Pool(2) as pool: pool.map(train, [1, 2, 3])",
+        "(process := multiprocessing.Process(target=train, args=(1,))).start(); process.join()",
+        "with concurrent.futures.ThreadPoolExecutor(2) as pool: list(pool.map(train, [1, 2, 3]))",
+    ],
+)
+@pytest.mark.parametrize(("seed", "expected"), [("", [("unseeded-rng", 3)]), ("rate", [])])
+def test_what_a_worker_prints_is_a_result(audit, start, seed, expected):
+    source = f"""
+        import concurrent.futures, multiprocessing, random, sys
+        def train(rate):
+            sys.stdout.write(f"{{rate}} {{random.Random({seed}).random()}}\\n")
+        if __name__ == "__main__":
+            {start}
+    """
+    assert audit(source, "--vary=rerun") == expected
+
+
+def test_a_written_file_is_named(audit):
+    source = """
+        import json
+        labels = {"cat", "dog", "bird", "fish", "ant", "bee", "cow"}
+        json.dump({label: index for index, label in enumerate(labels)}, open("labels.json", "w"))
+    """
+    assert audit(source, "--vary=hash-seed") == [("unstable-input", 3)]
+    assert "labels.json" in audit.report["findings"][0]["message"]
+
+
+def test_timings_names_and_progress_bars_are_no_results(audit):
+    source = """
+        import datetime, gzip, logging, os, random, resource, secrets, sys, tempfile, time, uuid
+        logging.basicConfig(format="%(asctime)s %(process)d %(message)s", handlers=[
+            logging.StreamHandler(), logging.FileHandler(time.strftime("%Y%m%d-%H%M%S.log"))])
+        start, loss = time.perf_counter(), random.Random(0).random()
+        with tempfile.TemporaryDirectory() as folder:
+            print("run", uuid.uuid4().hex[:8], secrets.token_hex(8), folder, os.getpid(), object(), {"a", "b", "c"})
+        for part in range(3):
+            sys.stderr.write(f"\\r{part}/3 {id(sys)}")
+        logging.warning("\\nloss %s in %s s", loss, time.perf_counter() - start)
+        print(datetime.datetime.now(), resource.getrusage(0).ru_utime, os.environ.get("OMP_NUM_THREADS", "2"), loss)
+        with gzip.open("cache.gz", "wt") as cache:
+            cache.write(f"{loss}")
+        open(f"{uuid.uuid4()}.txt", "w").write(f"{loss} {time.time()}")
+    """
+    assert audit(source, "--vary=rerun,hash-seed,memory-fill,recording") == []
+    assert [run["factor"] for run in audit.report["runs"]] == ["baseline", "rerun", "clock"]
+
+
+def test_a_timing_on_the_same_line_hides_no_cause(audit):
+    source = """
+        import time
+        start = time.time()
+        words = list({"warm", "funny", "clever", "dull", "slow", "long", "flat"})
+        print([words.index(word) for word in sorted(words)], time.time() - start)
+    """
+    assert audit(source, "--vary=rerun,hash-seed") == [("unstable-input", 3)]
+
+
+def test_one_audit_reports_every_independent_cause(audit, tmp_path):
+    for name in "abcde":
+        (tmp_path / "data").mkdir(exist_ok=True)
+        (tmp_path / "data" / name).touch()
+    source = """
+        import os, random, time
+        unused = random.Random().random()
+        noise = random.random()
+        jitter = random.Random(int(time.time())).random()
+        words = list({"warm", "funny", "clever", "dull", "slow", "long", "flat"})
+        files = os.listdir("data")
+        print(noise, jitter, "".join(words), "".join(files))
+    """
+    expected = [("unseeded-rng", 3), ("unseeded-rng", 4), ("unstable-input", 5), ("unstable-input", 6)]
+    assert sorted(audit(source)) == expected
+
+
+def test_a_metric_that_depends_on_the_date_is_found(audit):
+    source = """
+        import datetime, samebits
+        age = (datetime.date.today() - datetime.date(2020, 1, 1)).days
+        samebits.metric("age", age)
+    """
+    assert audit(source, "--vary=rerun") == [("unstable-input", 2)]
+
+
+def test_a_time_limit_that_is_never_reached_raises_nothing(audit):
+    source = """
+        import samebits, time
+        deadline = time.time() + 100
+        for step in range(5):
+            if time.time() > deadline:
+                break
+            samebits.metric("step", step)
+    """
+    assert audit(source, "--vary=rerun") == []
+
+
+def test_a_saved_state_that_nothing_draws_from_raises_nothing(audit):
+    source = "import pickle, random\nprint(0.5)\npickle.dump({'rng': random.getstate()}, open('last.pkl', 'wb'))"
+    assert audit(source, "--vary=rerun") == []
+
+
+def test_a_set_of_two_needs_only_one_other_hash_seed(audit):
+    source = "classes = list({'no', 'yes'})\nprint(classes.index('no'))"
+    assert audit(source, "--vary=hash-seed") == [("unstable-input", 1)]
+    assert len(audit.report["runs"]) == 2
