@@ -38,6 +38,7 @@ subdir('src/capsule')
 subdir('src/engine')
 subdir('src/script')
 subdir('src/isolation')
+subdir('src/preload')
 subdir('src/runner')
 subdir('src/gate')
 subdir('src/bench')
@@ -46,7 +47,7 @@ subdir('src/cli')
 # Here, so that it is built at the top of the build folder, where it finds the recorder's library.
 samebits = executable('samebits', 'src/cli/main.cpp',
   dependencies: [cli_dep, ops_dep, script_dep],
-  link_depends: [trace_c_api, shortcut_lib],
+  link_depends: [trace_c_api, shortcut_lib, python_start_lib],
   install: true,
 )
 

@@ -34,6 +34,7 @@ void add(SeriesByName& all, const trace::Reader& reader, std::string name, trace
          const trace::Value& value) {
   if (!reader.header().process.empty()) name += " of " + reader.header().process;
   Results::Series& series = all[report::printable(name)];
+  series.process = reader.header().process;
   series.last_place = user_line(reader.site(site));
   if (series.by_slot.empty()) series.first_place = series.last_place;
   Digest& digest = series.by_slot[slot_of(reader)];
@@ -138,6 +139,23 @@ audit::Location place_of(const std::vector<std::string>& names, std::size_t slot
   return {};
 }
 
+// Earlier locks call Slurm's only task "rank0", and the second of Lightning's two processes "python".
+Results named_as_in(const Digests& locked, Results results) {
+  std::vector<std::pair<std::string, std::string>> renamed;
+  for (const auto& [name, series] : results.series) {
+    if (locked.series.contains(name) || (!series.process.empty() && series.process != "rank1")) continue;
+    std::string earlier =
+        series.process.empty() ? name + " of rank0" : name.substr(0, name.size() - series.process.size()) + "python";
+    if (locked.series.contains(earlier) && !results.series.contains(earlier)) renamed.emplace_back(name, earlier);
+  }
+  for (const auto& [name, earlier] : renamed) {
+    auto entry = results.series.extract(name);
+    entry.key() = earlier;
+    results.series.insert(std::move(entry));
+  }
+  return results;
+}
+
 }  // namespace
 
 Results read_results(const std::vector<std::filesystem::path>& traces) {
@@ -157,7 +175,8 @@ Digests condense(const Results& results) {
   return condense(results, span == 1 ? 0 : kEarlySlots, span);
 }
 
-std::optional<audit::Finding> first_change(const Digests& locked, const Results& results) {
+std::optional<audit::Finding> first_change(const Digests& locked, const Results& present) {
+  const Results results = named_as_in(locked, present);
   const Digests now = condense(results, locked.early, locked.span);
   const std::optional<std::size_t> by_steps = first_mismatch(locked.steps, now.steps, kStepDigestLength);
   const std::map<std::size_t, std::vector<std::string>> changed = changed_series(locked, now);

@@ -28,6 +28,7 @@ struct Results {
     std::map<std::size_t, trace::Digest> by_slot;
     audit::Location first_place;
     audit::Location last_place;
+    std::string process;
   };
   std::map<std::string, Series> series;  // "metric loss", "variable w1"
   std::size_t slots = 1;
@@ -60,6 +61,6 @@ Digests condense(const Results& results);
 
 // Where `results` first part from `locked`: the step, the place, the names and the evidence. The rest of the finding is
 // for the caller to word. Its message completes "the results differ ...".
-std::optional<audit::Finding> first_change(const Digests& locked, const Results& results);
+std::optional<audit::Finding> first_change(const Digests& locked, const Results& present);
 
 }  // namespace samebits::gate

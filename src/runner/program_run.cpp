@@ -9,6 +9,7 @@
 #include "src/isolation/shortcut.h"
 #include "src/runner/run_log.h"
 #include "src/runner/side_effects.h"
+#include "src/runner/unrecorded.h"
 
 namespace samebits::runner {
 namespace {
@@ -18,22 +19,24 @@ namespace fs = std::filesystem;
 constexpr std::string_view kRunDirPlaceholder = "{run_dir}";
 constexpr std::string_view kLibraryName = "libsamebits_trace.so";
 constexpr std::string_view kShortcutName = "libsamebits_shortcut.so";
+constexpr std::string_view kPythonStartName = "libsamebits_python_start.so";
 
 struct Recorder {
   fs::path library;
   fs::path boot;  // holds sitecustomize.py
   fs::path shortcut;
+  fs::path python_start;
 };
 
 Recorder find_recorder() {
   const fs::path bin = fs::path(own_executable()).parent_path();
   const fs::path installed = bin.parent_path() / "lib" / "samebits";
-  std::vector<Recorder> candidates{
-      {installed / kLibraryName, installed / "python" / "boot", installed / kShortcutName}};
+  std::vector<Recorder> candidates{{installed / kLibraryName, installed / "python" / "boot", installed / kShortcutName,
+                                    installed / kPythonStartName}};
   for (fs::path above = bin; above.has_relative_path();) {
     above = above.parent_path();
-    candidates.push_back(
-        {bin / "audit" / "trace" / kLibraryName, above / "python" / "boot", bin / "src" / "isolation" / kShortcutName});
+    candidates.push_back({bin / "audit" / "trace" / kLibraryName, above / "python" / "boot",
+                          bin / "src" / "isolation" / kShortcutName, bin / "src" / "preload" / kPythonStartName});
   }
   for (const Recorder& recorder : candidates) {
     if (fs::exists(recorder.library) && fs::exists(recorder.boot / "sitecustomize.py")) return recorder;
@@ -59,6 +62,14 @@ std::string param_variable(std::string name) {
   return "SAMEBITS_PARAM_" + name;
 }
 
+// Adds a library after the others. Gives false if it is missing, or has a path that LD_PRELOAD cannot hold.
+bool preload(const std::string& library, Environment& environment) {
+  if (!fs::exists(library) || library.find_first_of(" :") != std::string::npos) return false;
+  std::string& preloaded = environment.try_emplace("LD_PRELOAD", inherited("LD_PRELOAD")).first->second;
+  preloaded += (preloaded.empty() ? "" : ":") + library;
+  return true;
+}
+
 Environment environment_of(const Target& target, const RunSettings& settings, const ProgramRun& run) {
   const Recorder recorder = find_recorder();
   const std::string python_path = inherited("PYTHONPATH");
@@ -66,12 +77,16 @@ Environment environment_of(const Target& target, const RunSettings& settings, co
       {"PYTHONPATH", recorder.boot.string() + (python_path.empty() ? "" : ":") + python_path},
       {"PYTHONHASHSEED", std::to_string(fixed_hash_seed())},
       {"PYTHONUNBUFFERED", "1"},  // into a pipe Python would hold its output back, and lose it in a crash
+      {"SAMEBITS_BOOT", recorder.boot},
       {"SAMEBITS_LIBRARY", recorder.library},
       {"SAMEBITS_TRACE_DIR", run.trace_dir},
       {"SAMEBITS_RUN_DIR", run.run_dir},
       {"SAMEBITS_RECORD", settings.record},
       {"SAMEBITS_TARGET", target.name},
+      {trace::kSizeLimitVariable, std::to_string(settings.max_trace_size)},
   };
+  if (preload(recorder.python_start, environment)) environment["SAMEBITS_PRELOAD"] = recorder.python_start;
+  if (settings.max_batches) environment["SAMEBITS_MAX_BATCHES"] = std::to_string(*settings.max_batches);
   if (settings.max_steps) environment["SAMEBITS_MAX_STEPS"] = std::to_string(*settings.max_steps);
   if (settings.seed) environment["SAMEBITS_SEED"] = std::to_string(*settings.seed);
   for (const auto& [name, value] : settings.params)
@@ -91,12 +106,10 @@ std::vector<std::string> arguments_of(const Target& target, const RunSettings& s
 void isolate(Command& command, const ProgramRun& run) {
   const Recorder recorder = find_recorder();
   command.isolation = isolation::places_for(run.layer, recorder.boot.parent_path(), {run.trace_dir, run.run_dir});
-  // The shortcut only saves time, and LD_PRELOAD cannot quote. It goes last, since it passes no call on to another.
-  const std::string shortcut = recorder.shortcut;
-  if (!fs::exists(shortcut) || shortcut.find_first_of(" :") != std::string::npos) return;
-  std::string& preloaded = command.environment.try_emplace("LD_PRELOAD", inherited("LD_PRELOAD")).first->second;
-  preloaded += (preloaded.empty() ? "" : ":") + shortcut;
-  command.environment[isolation::kMarksVariable] = command.isolation->marks();
+  // The shortcut only saves time. It goes last, since it passes no call on to another library.
+  if (preload(recorder.shortcut, command.environment)) {
+    command.environment[isolation::kMarksVariable] = command.isolation->marks();
+  }
 }
 
 }  // namespace
@@ -121,6 +134,7 @@ ProgramSummary run_program(const Target& target, const RunSettings& settings, co
 
   if (exit.kind == Exit::Kind::not_isolated) throw std::runtime_error("the program " + describe(exit));
 
+  turn_notes_into_traces(run.trace_dir, target.name);
   const std::vector<fs::path> traces = trace::trace_files(run.trace_dir);
   ProgramSummary summary{summarize(traces, run.metrics)};
   if (command.isolation) {

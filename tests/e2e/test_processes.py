@@ -49,6 +49,8 @@ def audit(samebits, scenario):
         'subprocess.run(command, env={**os.environ, "PYTHONPATH": "src"})',
         "subprocess.run(command, env={}, close_fds=False)",
         'os.environ["PYTHONPATH"] = "src"; os.system(shlex.join(command))',
+        'subprocess.run("PYTHONPATH=src " + shlex.join(command), shell=True)',
+        'subprocess.run("unset PYTHONPATH; " + shlex.join(command), shell=True, env={})',
         'os.execve(command[0], command, {"PYTHONPATH": "src"})',
     ],
 )
@@ -139,3 +141,14 @@ def test_a_lock_from_outside_slurm_passes_inside_it(samebits, scenario, slurm):
     gate = ["gate", "--vary=none", "--python", sys.executable, scenario("import training\ntraining.train(0)", "a.py")]
     samebits(*gate, "--update", status=0)
     samebits(*gate, env=slurm, status=0)
+
+
+def test_a_lock_that_calls_the_only_process_a_rank_still_passes(samebits, scenario):
+    """The first release wrote such locks inside Slurm."""
+    scenario(TRAIN, "training.py")
+    gate = ["gate", "--vary=none", "--python", sys.executable, scenario("import training\ntraining.train(0)", "a.py")]
+    samebits(*gate, "--update", env={"RANK": "0"}, status=0)
+    assert "metric weight of rank0" in (samebits.folder / "samebits.lock").read_text()
+    samebits(*gate, env={"SLURM_PROCID": "0"}, status=0)
+    scenario("import training\ntraining.train(1)", "a.py")
+    samebits(*gate, env={"SLURM_PROCID": "0"}, status=1)

@@ -90,6 +90,9 @@ class Launches:
         additions[PARENT_RANK] = self._carried[PARENT_RANK]
         path = [entry for entry in given.get("PYTHONPATH", "").split(os.pathsep) if entry != _BOOT]
         additions["PYTHONPATH"] = os.pathsep.join([_BOOT, *path] if any(path) else [_BOOT])
+        preload, preloaded = self._carried.get("SAMEBITS_PRELOAD", ""), given.get("LD_PRELOAD", "")
+        if preload not in preloaded:  # for the Pythons that a shell starts in turn
+            additions["LD_PRELOAD"] = f"{preloaded}:{preload}" if preloaded else preload
         arguments = [os.fsdecode(word) for word in command]
         if _is_multiprocessing(arguments):
             return {**additions, OWN_CHILD: "", PARENT_RANK: ranks.assignments(given)}
@@ -109,6 +112,7 @@ class Launches:
             line = self._recorder.sites.here("launch").line
             what = f"the Python that {line.file}:{line.line} starts" if line else "a Python that the launcher starts"
             self._recorder.gap(what, f"{option} keeps it from being recorded; start it without", GapKind.SERIOUS)
+            additions[OWN_CHILD] = ""  # so that it leaves no note of the same
         return additions
 
     def _prepare(self, command: Sequence[Any], given: Mapping[Any, Any] | None, replaces: bool = False) -> Any:

@@ -40,7 +40,8 @@ def node_in(environment: Mapping[str, str]) -> int:
 def _slurm_rank(environment: Mapping[str, str], number: int) -> Rank | None:
     """Slurm also numbers a batch script and the only task of a step, which are ordinary processes."""
     in_step = _number(environment, "SLURM_STEP_NUM_TASKS")
-    if number == 0 and (in_step or _number(environment, "SLURM_NTASKS")) == 1:
+    in_batch_script = "SLURM_JOB_ID" in environment and "SLURM_STEP_ID" not in environment
+    if number == 0 and (in_batch_script or (in_step or _number(environment, "SLURM_NTASKS")) == 1):
         return None
     return Rank(number, f"rank{number}" if number or in_step else "", "SLURM_PROCID")
 
