@@ -27,10 +27,12 @@ int audit_command(const Arguments& arguments) {
   const std::vector<runner::Target> targets = targets_of(parser, parser.parse(arguments));
   if (options.resume_command && !options.resume_at) parser.refuse("--resume-command needs --resume-at STEP");
 
-  for (const runner::Target& target : targets) {
-    const report::TargetReport& result = report.targets.emplace_back(runner::audit_target(target, options));
-    if (result.bad_input) runner::notice("error: " + report::describe(*result.bad_input));
-  }
+  fill_report(output, report, targets, [&] {
+    for (const runner::Target& target : targets) {
+      const report::TargetReport& result = report.targets.emplace_back(runner::audit_target(target, options));
+      if (result.bad_input) runner::notice("error: " + report::describe(*result.bad_input));
+    }
+  });
   return print_report(output, report);
 }
 

@@ -108,25 +108,28 @@ void gate_in_jobs(Request& request, const Arguments& arguments) {
   const fs::path folder = workspace.new_folder("jobs");
   const auto part_of = [&](std::size_t job) { return (folder / std::to_string(job)).string(); };
   std::vector<std::string> parts;
-  runner::run_commands(
-      request.targets.size(), request.jobs,
-      [&](std::size_t job) {
-        Arguments line{runner::own_executable(), std::string(kGateJobCommand), request.targets[job].name, part_of(job)};
-        line.insert(line.end(), arguments.begin(), arguments.end());
-        return runner::Command{.arguments = line,
-                               .environment = {{runner::kWorkspacesVariable, folder}},
-                               .echo = runner::Echo::to_stderr,
-                               .input = runner::Input::replayed};
-      },
-      [&](std::size_t job, const runner::Exit& exit) {
-        if (exit.succeeded()) return parts.push_back(part_of(job));
-        report::TargetReport failed{.target = request.targets[job].name,
-                                    .not_checked = {{"everything", "its job " + runner::describe(exit)}},
-                                    .incomplete = true};
-        if (exit.kind == runner::Exit::Kind::exited && exit.code == kExitBadInput)
-          failed.bad_input = {exit.last_output};
-        request.report.targets.push_back(std::move(failed));
-      });
+  const auto start = [&](std::size_t job) {
+    Arguments line{runner::own_executable(), std::string(kGateJobCommand), request.targets[job].name, part_of(job)};
+    line.insert(line.end(), arguments.begin(), arguments.end());
+    return runner::Command{.arguments = line,
+                           .environment = {{runner::kWorkspacesVariable, folder}},
+                           .echo = runner::Echo::to_stderr,
+                           .input = runner::Input::replayed};
+  };
+  const auto finish = [&](std::size_t job, const runner::Exit& exit) {
+    if (exit.succeeded()) return parts.push_back(part_of(job));
+    report::TargetReport failed{.target = request.targets[job].name,
+                                .not_checked = {{"everything", "its job " + runner::describe(exit)}},
+                                .incomplete = true};
+    if (exit.kind == runner::Exit::Kind::exited && exit.code == kExitBadInput) failed.bad_input = {exit.last_output};
+    request.report.targets.push_back(std::move(failed));
+  };
+  try {
+    runner::run_commands(request.targets.size(), request.jobs, start, finish);
+  } catch (const runner::Interrupted&) {
+    gate::merge_parts(parts, request.report);
+    throw;
+  }
   gate::merge_parts(parts, request.report);
 }
 
@@ -146,11 +149,13 @@ int gate_command(const Arguments& arguments) {
     throw runner::InputError(request.options.lock_file.string() + ": a report will not replace the lock");
   }
   const gate::Lock lock = lock_of(request);
-  if (request.jobs > 1 && request.targets.size() > 1) {
-    gate_in_jobs(request, arguments);
-  } else {
-    gate_here(request, lock);
-  }
+  fill_report(request.output, request.report, request.targets, [&] {
+    if (request.jobs > 1 && request.targets.size() > 1) {
+      gate_in_jobs(request, arguments);
+    } else {
+      gate_here(request, lock);
+    }
+  });
   if (!request.writes_part()) return print_report(request.output, request.report);
   request.output.write(
       [&](std::ostream& out, const report::Style&) { gate::write_part(out, request.report, request.shard); });

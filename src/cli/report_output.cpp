@@ -1,10 +1,14 @@
 #include "src/cli/report_output.h"
 
+#include <algorithm>
+#include <iostream>
+
 #include "audit/report/formats.h"
 #include "audit/report/json.h"
 #include "audit/report/text.h"
 #include "src/cli/options.h"
 #include "src/gate/manuals.h"
+#include "src/runner/interruption.h"
 
 namespace samebits::cli {
 namespace {
@@ -50,6 +54,27 @@ int print_report(const Output& output, const report::Report& report) {
     }
   });
   return exit_status(report);
+}
+
+void fill_report(const Output& output, report::Report& report, const std::vector<runner::Target>& targets,
+                 const std::function<void()>& fill) {
+  try {
+    fill();
+  } catch (const runner::Interrupted& interruption) {
+    if (const auto* audit = dynamic_cast<const runner::InterruptedAudit*>(&interruption)) {
+      report.targets.push_back(audit->report);
+    }
+    if (report.targets.empty()) throw;
+    for (const runner::Target& target : targets) {
+      if (std::ranges::find(report.targets, target.name, &report::TargetReport::target) != report.targets.end())
+        continue;
+      report.targets.push_back(
+          {.target = target.name, .not_checked = {{"everything", "the audit was interrupted"}}, .incomplete = true});
+    }
+    print_report(output, report);
+    std::cout.flush();  // the signal will end this process
+    throw;
+  }
 }
 
 int exit_status(const report::Report& report) {
