@@ -53,10 +53,10 @@ class ResultReader {
   }
 
   void see(const trace::Write& write) {
-    if (write.value.digest == 0) return;
+    if (write.value.digest == 0 || write.declaration) return;
     if (write.kind == trace::ResultKind::printed && !write.text.empty()) return see_line(write);
     const bool variable = write.kind == trace::ResultKind::variable;
-    log_.trains |= variable && !write.declaration && cursor_.step() >= 0;
+    log_.trains |= variable && cursor_.step() >= 0;
     // One optimizer's parameters are one result, which keeps the list short.
     const std::uint64_t update = write.optimizer == 0 ? 0 : hash_of(write.optimizer, cursor_.step());
     if (update != 0 && update == latest_update_) {
