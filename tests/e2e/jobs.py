@@ -15,6 +15,12 @@ def wait_until(holds, seconds=60):
     return holds()
 
 
+def _heed_signals():
+    """A background job inherits SIGINT ignored, and one under nohup SIGHUP."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 class Jobs:
     """Its commands share a temporary folder. Their descendants are known by having that in their environment."""
 
@@ -32,7 +38,7 @@ class Jobs:
             stderr=subprocess.PIPE,
             text=True,
             start_new_session=True,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it ignored
+            preexec_fn=_heed_signals,
         )
 
     def processes(self):
