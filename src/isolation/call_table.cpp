@@ -18,6 +18,7 @@ namespace samebits::isolation {
 namespace {
 
 constexpr int kNo = CallForm::kNone;
+constexpr std::size_t kUpperHalf = 4;  // of an argument, on a little-endian processor
 constexpr long kFchmodat2 = 452;
 // Calls from setxattrat on are newer than this table. Some name files, so all fail as they do on an older kernel.
 constexpr std::uint32_t kFirstUnknownCall = 463;
@@ -128,6 +129,11 @@ bool stop_at_file_calls() {
   filter.load(offsetof(seccomp_data, nr));
   filter.answer_if(BPF_JGE, kFirstUnknownCall, SECCOMP_RET_ERRNO | ENOSYS);
   for (const long number : kRefusedCalls) filter.answer_if(BPF_JEQ, number, SECCOMP_RET_ERRNO | ENOSYS);
+  filter.branch(BPF_JEQ, SYS_getcwd, 0, 4);
+  filter.load(offsetof(seccomp_data, args[1]) + kUpperHalf);
+  filter.answer_if(BPF_JEQ, kShortcutTag, SECCOMP_RET_ALLOW);
+  filter.answer(SECCOMP_RET_TRACE);
+
   for (const CallForm& form : kCallForms) {
     if (form.number != SYS_newfstatat && form.number != SYS_openat) {
       filter.answer_if(BPF_JEQ, form.number, SECCOMP_RET_TRACE);
@@ -145,7 +151,7 @@ bool stop_at_file_calls() {
   filter.load(offsetof(seccomp_data, args[2]));
   filter.answer_if(BPF_JSET, kWritingFlags, SECCOMP_RET_TRACE);
 
-  filter.load(offsetof(seccomp_data, args[0]) + sizeof kShortcutTag);  // the upper half, on a little-endian processor
+  filter.load(offsetof(seccomp_data, args[0]) + kUpperHalf);
   filter.answer_if(BPF_JEQ, kShortcutTag, SECCOMP_RET_ALLOW);
   filter.answer(SECCOMP_RET_TRACE);
   return filter.install();

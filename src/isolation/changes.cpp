@@ -75,7 +75,16 @@ Changes changes_of(const Places& places) {
   changes.outside.assign(outside.begin(), outside.end());
   std::ranges::copy_if(journal.cached, std::back_inserter(changes.cached), really_exists);
   std::ranges::transform(journal.large_copies, std::back_inserter(changes.large_copies), known_name);
-  changes.outputs.assign(journal.outputs.begin(), journal.outputs.end());
+  std::ranges::transform(journal.too_large, std::back_inserter(changes.too_large), known_name);
+  std::set<std::string> shared_memory;
+  for (const std::set<std::string>* paths : {&journal.made_directly, &journal.unprotected}) {
+    for (const std::string& path : *paths) {
+      if (!is_within(path, places.workspace) && !places.is_output(path)) shared_memory.insert(path);
+    }
+  }
+  changes.shared_memory.assign(shared_memory.begin(), shared_memory.end());
+  std::ranges::copy_if(journal.made_directly, std::back_inserter(changes.outputs),
+                       [&](const std::string& path) { return places.is_output(path); });
   return changes;
 }
 

@@ -12,12 +12,14 @@ struct WrittenFile {
 
 // Each list is sorted, and names its files as WrittenFile does. None holds Python's bytecode.
 struct Changes {
-  std::vector<WrittenFile> written;       // the regular files that were made or changed in the working folder
-  std::vector<std::string> outside;       // made, changed or removed elsewhere, in the layer only
-  std::vector<std::string> cached;        // really made, in a cache folder
-  std::vector<std::string> made_again;    // missed and then made, as a download is
-  std::vector<std::string> large_copies;  // real files that were costly to copy
-  std::vector<std::string> outputs;       // made in the folders of Places::outputs, with absolute paths
+  std::vector<WrittenFile> written;        // the regular files that were made or changed in the working folder
+  std::vector<std::string> outside;        // made, changed or removed elsewhere, in the layer only
+  std::vector<std::string> cached;         // really made, in a cache folder
+  std::vector<std::string> made_again;     // missed and then made, as a download is
+  std::vector<std::string> large_copies;   // real files that were costly to copy
+  std::vector<std::string> too_large;      // and those that could not be copied, so that opening them failed
+  std::vector<std::string> shared_memory;  // really changed or left there
+  std::vector<std::string> outputs;        // made in the folders of Places::outputs, with absolute paths
 };
 
 Changes changes_of(const Places& places);

@@ -7,8 +7,9 @@ namespace samebits::isolation {
 namespace {
 
 // The file holds each of these in turn and then the origins. A zero byte ends each string, and an empty one each set.
-constexpr std::array kJournalSets{&Journal::sought, &Journal::read_back,    &Journal::cached,
-                                  &Journal::linked, &Journal::large_copies, &Journal::outputs};
+constexpr std::array kJournalSets{&Journal::sought,      &Journal::read_back,    &Journal::cached,
+                                  &Journal::linked,      &Journal::large_copies, &Journal::made_directly,
+                                  &Journal::unprotected, &Journal::too_large};
 
 }  // namespace
 

@@ -47,7 +47,7 @@ Layer::Layer(Places places)
 std::string Layer::prepare_new(const Found& found, mode_t type) {
   const Entry& entry = found.entry;
   if (entry.exists()) throw Failure{EEXIST};
-  if (places_.is_output(entry.path)) journal_.outputs.insert(entry.path);
+  note_direct_creation(entry);
   if (entry.direct) return entry.path;
   require_writable(found.folder);
   if (joins_cache(found, type)) return *journal_.cached.insert(entry.path).first;
@@ -63,6 +63,7 @@ bool Layer::joins_cache(const Found& found, mode_t type) const {
 }
 
 std::string Layer::prepare_write(const Entry& file, Contents contents) {
+  note_direct_change(file);
   if (file.direct || file.type != S_IFREG) return view_.location(file);
   require_writable(file);
   return own_copy(file, contents);
@@ -85,7 +86,7 @@ void Layer::remove(const Found& found, bool as_folder) {
   const Entry& entry = found.entry;
   if (entry.direct) {
     or_fail(unlinkat(AT_FDCWD, entry.real.c_str(), as_folder ? AT_REMOVEDIR : 0));
-    journal_.cached.erase(entry.path);
+    note_direct_removal(entry);
     return;
   }
   require_removable(found, as_folder);
@@ -97,7 +98,9 @@ void Layer::rename(const Found& from, const Found& to, unsigned flags) {
   if (!from.entry.exists()) throw Failure{ENOENT};
   if (from.entry.direct && to.entry.direct) {
     or_fail(renameat2(AT_FDCWD, from.entry.real.c_str(), AT_FDCWD, to.entry.real.c_str(), flags));
-    journal_.cached.erase(from.entry.path);
+    note_direct_removal(from.entry);
+    note_direct_change(to.entry);
+    note_direct_creation(to.entry);
     return;
   }
   if ((flags & ~RENAME_NOREPLACE) != 0) throw Failure{EINVAL};  // as on a file system that cannot exchange two names
@@ -137,6 +140,34 @@ void Layer::link(const Entry& file, const Found& to) {
       linkat(AT_FDCWD, source.c_str(), AT_FDCWD, destination.c_str(), file.type == S_IFLNK ? 0 : AT_SYMLINK_FOLLOW));
 }
 
+void Layer::note_direct_creation(const Entry& entry) {
+  if (entry.direct && (places_.is_output(entry.path) || is_within(entry.path, kSharedMemory))) {
+    journal_.made_directly.insert(entry.path);
+  }
+}
+
+void Layer::note_direct_change(const Entry& entry) {
+  if (entry.direct && entry.type == S_IFREG && is_within(entry.path, kSharedMemory) &&
+      !journal_.made_directly.contains(entry.path)) {
+    journal_.unprotected.insert(entry.path);
+  }
+}
+
+void Layer::note_direct_removal(const Entry& entry) {
+  note_direct_change(entry);
+  journal_.made_directly.erase(entry.path);
+  journal_.cached.erase(entry.path);
+}
+
+// A copy that cannot fit would fill the disk before it failed, which others would suffer from.
+void Layer::require_space(const Entry& file) {
+  std::error_code error;
+  const std::uintmax_t available = std::filesystem::space(places_.layer, error).available;
+  if (error || static_cast<std::uintmax_t>(status_of(file.real).st_blocks) * S_BLKSIZE <= available) return;
+  journal_.too_large.insert(file.path);
+  throw Failure{ENOSPC};
+}
+
 void Layer::require_writable(const Entry& entry) const { or_fail(access(view_.location(entry).c_str(), W_OK)); }
 
 void Layer::require_removable(const Found& found, bool as_folder) {
@@ -162,6 +193,7 @@ std::string Layer::own_copy(const Entry& file, Contents contents) {
     or_fail(::link(file.real.c_str(), copy.c_str()));
     return copy;
   }
+  if (contents == Contents::keep) require_space(file);
   if (copy_file(file.real, copy, contents) >= kLargeCopyBytes) journal_.large_copies.insert(file.path);
   const struct stat status = status_of(file.real);
   if (file.type == S_IFREG && (status.st_nlink > 1 || journal_.linked.contains(file_id(status)))) {
@@ -207,7 +239,9 @@ void Layer::move_across(const Entry& from, const Entry& to, const std::string& d
     copy_file(source, destination, Contents::keep);
     or_fail(unlink(source.c_str()));
   }
-  journal_.cached.erase(from.path);
+  note_direct_removal(from);
+  note_direct_change(to);
+  note_direct_creation(to);
   if (!from.direct && !from.real.empty()) journal_.origins[from.path].clear();
   if (!to.direct && to.exists() && to.is_folder()) {
     take_below(journal_.origins, to.path);

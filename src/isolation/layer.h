@@ -30,6 +30,10 @@ class Layer {
 
  private:
   bool joins_cache(const Found& found, mode_t type) const;
+  void note_direct_creation(const Entry& entry);
+  void note_direct_change(const Entry& entry);
+  void note_direct_removal(const Entry& entry);
+  void require_space(const Entry& file);
   void require_writable(const Entry& entry) const;
   void require_removable(const Found& found, bool as_folder);
   std::string make_room(const std::string& path);

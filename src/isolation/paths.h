@@ -6,6 +6,8 @@
 
 namespace samebits::isolation {
 
+constexpr std::string_view kSharedMemory = "/dev/shm";
+
 // Part of the path of the standard library and of every environment's packages.
 constexpr const char* kInstalledPackages = "/lib/python3";
 

@@ -7,7 +7,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
+#include <climits>
 #include <cstdarg>
 #include <cstdlib>
 #include <cstring>
@@ -21,12 +23,17 @@ constexpr std::uint64_t kTaggedWorkingFolder = std::uint64_t{kShortcutTag} << 32
 constexpr long kWorkingFolder = AT_FDCWD;
 
 const volatile char* marks = nullptr;
+std::array<char, PATH_MAX> workspace;  // holds the layer, and so every folder that the run has made
 
 [[gnu::constructor]] void map_marks() {
   const char* file = std::getenv(kMarksVariable);
   const long descriptor = file == nullptr ? -1 : syscall(SYS_openat, kTaggedWorkingFolder, file, O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return;
   void* mapped = mmap(nullptr, kMarkSlots, PROT_READ, MAP_SHARED, static_cast<int>(descriptor), 0);
+  std::strncpy(workspace.data(), file, workspace.size() - 1);
+  for (int level = 0; level < 2; ++level) {
+    if (char* slash = std::strrchr(workspace.data(), '/')) *slash = 0;
+  }
   if (mapped != MAP_FAILED) marks = static_cast<char*>(mapped);
   syscall(SYS_close, descriptor);
 }
@@ -70,7 +77,32 @@ int open_file(const char* path, int flags, mode_t mode) {
   return static_cast<int>(syscall(SYS_openat, kWorkingFolder, path, flags, mode));
 }
 
+// Gives the length with its zero byte. The kernel writes at most PATH_MAX bytes, whatever size it is told.
+long read_working_folder(std::array<char, PATH_MAX>& path) {
+  if (marks != nullptr && marks[kEverythingSlot] == 0) {
+    const long length = syscall(SYS_getcwd, path.data(), std::uint64_t{kShortcutTag} << 32);
+    if (length > 0 && std::strncmp(path.data(), workspace.data(), std::strlen(workspace.data())) != 0) return length;
+  }
+  return syscall(SYS_getcwd, path.data(), path.size());
+}
+
 }  // namespace
+
+[[gnu::visibility("default")]] char* shortcut_getcwd(char* buffer, std::size_t size) __asm__("getcwd");
+
+char* shortcut_getcwd(char* buffer, std::size_t size) {
+  std::array<char, PATH_MAX> path;
+  const long length = read_working_folder(path);
+  if (length < 0) return nullptr;
+  if (buffer == nullptr && size == 0) size = length;
+  if (path[0] != '/' || size < static_cast<std::size_t>(length)) {
+    errno = path[0] != '/' ? ENOENT : ERANGE;
+    return nullptr;
+  }
+  if (buffer == nullptr) buffer = static_cast<char*>(std::malloc(size));
+  if (buffer != nullptr) std::strncpy(buffer, path.data(), length);
+  return buffer;
+}
 
 // Python is built for large files, so it calls these names: the last two if it was built for a C library before 2.33.
 [[gnu::visibility("default")]] int shortcut_open(const char* path, int flags, ...) __asm__("open64");

@@ -14,10 +14,10 @@
 
 namespace samebits::isolation {
 
-// Names the file that holds the marks.
+// Names the file that holds the marks, which lies in the layer.
 constexpr const char* kMarksVariable = "SAMEBITS_MARKS";
 
-// In the upper half of the folder argument of openat and newfstatat, which the kernel ignores.
+// In the upper half of the folder argument of openat and newfstatat, which the kernel ignores, and of getcwd's size.
 constexpr std::uint32_t kShortcutTag = 0x5b175b17;
 constexpr int kWritingFlags = O_ACCMODE | O_CREAT | O_TRUNC;
 

@@ -76,7 +76,8 @@ bool has_room(int pipe) {
 
 InputFeed::InputFeed() {
   struct stat status {};
-  fstat(STDIN_FILENO, &status);
+  // If samebits was started without standard input, the number now belongs to a descriptor of its own.
+  if (fcntl(STDIN_FILENO, F_GETFD) == 0) fstat(STDIN_FILENO, &status);
   if (S_ISREG(status.st_mode)) {
     static const off_t start = lseek(STDIN_FILENO, 0, SEEK_CUR);
     reading_ = base::Descriptor(open("/proc/self/fd/0", O_RDONLY | O_CLOEXEC));
@@ -88,6 +89,8 @@ InputFeed::InputFeed() {
     fcntl(writing_.get(), F_SETFL, O_NONBLOCK);
     fcntl(writing_.get(), F_SETPIPE_SZ, kPartBytes);  // so that it has room only when the run has read the last part
     writing_ends().insert(writing_.get());
+  } else {
+    reading_ = base::Descriptor(open("/dev/null", O_RDONLY | O_CLOEXEC));  // a device cannot be read again
   }
 }
 

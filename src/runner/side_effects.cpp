@@ -53,13 +53,17 @@ std::vector<audit::NotChecked> remarks_on(const isolation::Changes& changes,
          "the program changed only its own copies, which were dropped and not compared");
   remark("new files in cache folders", changes.cached, "these were really written, and later runs find them");
   remark("files that every run makes again", changes.made_again,
-         "to keep a download or a cache, run the program once by itself or with `samebits run` before the audit");
+         "if one is a download or a cache, `samebits run` or a plain run before the audit keeps it");
   remark("large files that every run copies", changes.large_copies,
          "the program opens them for writing or changes their attributes; open them read-only to spare the copy");
+  remark("files too large to copy", changes.too_large,
+         "the program was refused them for writing; open them read-only, or set TMPDIR to a folder with room");
+  remark("files in shared memory", changes.shared_memory,
+         "these were not protected, since other programs may share them");
   if (const std::size_t untraced = count_untraced(changes, traces); untraced > 0) {
     remarks.push_back({"writes that were not held back",
-                       fmt::format("a service such as Slurm started {}, which wrote to the real files",
-                                   base::counted(untraced, "recorded program"))});
+                       fmt::format("{} of the run came from a service such as Slurm, and could change the real files",
+                                   base::counted(untraced, "Python program"))});
   }
   return remarks;
 }

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -48,6 +49,8 @@ void tell(int descriptor, const SupervisorVerdict& verdict) {
   std::vector<char*> argv(arguments.size() + 1);
   for (std::size_t i = 0; i < arguments.size(); ++i) argv[i] = arguments[i].data();
   if (command.isolation) {
+    const rlimit no_core{};  // the kernel would write it into the real folder
+    setrlimit(RLIMIT_CORE, &no_core);
     permission.writing.close();
     char byte = 0;
     if (read(permission.reading.get(), &byte, 1) != 1) _exit(1);
