@@ -94,21 +94,9 @@ class FileRecorder {
   trace::SiteId sites_ = 0;
 };
 
-// A run in place has no layer that would list its files, so only those that Python opened are known.
-std::vector<isolation::WrittenFile> written_in_place(const Survey& survey) {
-  std::vector<isolation::WrittenFile> written;
-  for (const auto& entry : survey.writers) {
-    const fs::path name = fs::path(entry.first).lexically_relative(fs::current_path());
-    if (!name.empty() && *name.begin() != ".." && fs::is_regular_file(entry.first))
-      written.push_back({name, entry.first});
-  }
-  return written;
-}
-
 }  // namespace
 
 void record_left_files(const ProgramRun& run, std::vector<isolation::WrittenFile> written, const Survey& survey) {
-  if (run.layer.empty()) written = written_in_place(survey);
   written.resize(std::min(written.size(), kMostLeftFiles));
   std::vector<fs::path> outputs;
   std::error_code error;
