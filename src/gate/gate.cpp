@@ -9,6 +9,7 @@
 #include "src/gate/environment.h"
 #include "src/gate/manuals.h"
 #include "src/runner/audit.h"
+#include "src/runner/interruption.h"
 
 namespace samebits::gate {
 namespace {
@@ -211,11 +212,17 @@ std::optional<Finding> differs_on_rerun(const std::vector<Results>& runs, const 
 }  // namespace
 
 TargetReport check(const Target& target, const Options& options, const Lock& lock) {
-  Audited audited = audit_with_results(target, options.audit);
-  TargetReport& report = audited.report;
-  if (report.bad_input) return report;
   const Key key = key_of(target, options);
   const auto entry = lock.find(key);
+  Audited audited;
+  try {
+    audited = audit_with_results(target, options.audit);
+  } catch (runner::InterruptedAudit& interrupted) {
+    if (entry != lock.end()) accept(interrupted.report, entry->second.accepted, options);
+    throw;
+  }
+  TargetReport& report = audited.report;
+  if (report.bad_input) return report;
   if (entry == lock.end()) {
     add_error(report, target, options, not_locked(key, lock));
     return report;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include "audit/trace/settings.h"
+
 namespace samebits::runner {
 namespace {
 
@@ -23,8 +25,11 @@ bool shows_number(std::string_view text) {
 }  // namespace
 
 CoverageCount::CoverageCount(const trace::Reader& reader, report::Coverage& coverage)
-    : reader_(reader), coverage_(coverage), python_(reader.header().producer == "python") {
-  ++coverage_.processes;
+    : reader_(reader),
+      coverage_(coverage),
+      python_(reader.header().producer == "python"),
+      of_files_(trace::setting(reader.header().settings, "role") == trace::kFilesRole) {
+  if (!of_files_) ++coverage_.processes;
   // A scenario does nothing unseen, and traces of revision 0 lack most of what a program printed.
   coverage_.worked |= !python_ || reader.header().revision == 0;
   coverage_.of_program |= python_;
@@ -78,11 +83,11 @@ void CoverageCount::see_step(std::int64_t step) {
 }
 
 void CoverageCount::see_write(const trace::Write& write) {
-  if (write.declaration) return;
+  const bool is_line = write.kind == trace::ResultKind::printed;
+  if (write.declaration || (is_line && write.by_library)) return;
   ++coverage_.results;
   coverage_.saved |= write.kind == trace::ResultKind::saved && reader_.step() > 0;
-  const bool words_only = write.kind == trace::ResultKind::printed && write.exact.empty() && !shows_number(write.text);
-  coverage_.worked |= !words_only && !write.by_library;
+  coverage_.worked |= !is_line || of_files_ || !write.exact.empty() || shows_number(write.text);
 }
 
 std::optional<audit::NotChecked> unreached(const report::Coverage& coverage) {

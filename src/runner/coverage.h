@@ -33,6 +33,7 @@ class CoverageCount {
   const trace::Reader& reader_;
   report::Coverage& coverage_;
   bool python_;
+  bool of_files_;  // the trace is no process's, and holds the files that the run left
   std::map<trace::SiteId, Passes> passes_;
 };
 

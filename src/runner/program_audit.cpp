@@ -12,6 +12,7 @@
 #include "src/runner/audit.h"
 #include "src/runner/console.h"
 #include "src/runner/hash_seeds.h"
+#include "src/runner/interruption.h"
 #include "src/runner/left_files.h"
 #include "src/runner/replays.h"
 
@@ -49,6 +50,11 @@ class ProgramAudit {
               {"SAMEBITS_READINGS", workspace_.new_folder("clock")}} {}
 
   report::TargetReport perform() {
+    return keeping_finished_runs(log_, [this] { return follow_plan(); });
+  }
+
+ private:
+  report::TargetReport follow_plan() {
     check_usage();
     if (!options_.vary || !options_.vary->empty()) {
       notice(fmt::format("{} will run several times{}", target_.name,
@@ -79,7 +85,6 @@ class ProgramAudit {
     return log_.finish();
   }
 
- private:
   void check_usage() const {
     check_program_settings(options_.settings);
     if (options_.names(Factor::resume) && !options_.resume_at) {

@@ -27,8 +27,7 @@ void add_lapses(report::TargetReport& report, std::vector<audit::NotChecked>& ca
       if (!listed && causes.size() < most) causes.push_back(lapse);
     }
   }
-  if (report.incomplete || report.runs.empty()) return;
-  if (const report::Coverage& seen = report.runs.front().coverage; seen.of_program && !seen.worked) {
+  if (!report.incomplete && report.coverage && !report.coverage->worked) {
     report.incomplete = true;
     causes.push_back({"the program's work", "no draw, op, step, fitted model, saved file or printed number was seen"});
   }
@@ -136,18 +135,18 @@ report::TargetReport RunLog::finish() {
     failures.push_back(
         {fmt::format("the rest of run{} {}", rows.size() > 1 ? "s" : "", report::joined(rows)), failure});
   }
+  if (run_of(0)) {
+    // The baseline's record knows neither a scenario's trace nor the files that a program left.
+    const report::Coverage& known = finished.runs.front().coverage;
+    finished.coverage = known.of_program && known.worked ? known : summarize(runs_.front().traces).record.coverage;
+  }
   add_lapses(finished, failures);
   // The rules list every gap, and so the serious ones too.
   std::ranges::copy_if(result.not_checked, std::back_inserter(finished.not_checked), [&](const audit::NotChecked& gap) {
     return std::ranges::find(failures, gap.why, &audit::NotChecked::why) == failures.end();
   });
   finished.not_checked.insert(finished.not_checked.begin(), failures.begin(), failures.end());
-  if (run_of(0)) {
-    // A scenario's record comes from its short result file, and not from its trace.
-    const report::Coverage& known = finished.runs.front().coverage;
-    finished.coverage = known.of_program ? known : summarize(runs_.front().traces).record.coverage;
-    if (const auto gap = unreached(*finished.coverage)) finished.not_checked.push_back(*gap);
-  }
+  if (const auto gap = unreached(finished.coverage.value_or(report::Coverage()))) finished.not_checked.push_back(*gap);
   return finished;
 }
 

@@ -6,6 +6,7 @@
 #include "src/runner/audit.h"
 #include "src/runner/console.h"
 #include "src/runner/devices.h"
+#include "src/runner/interruption.h"
 #include "src/runner/replays.h"
 #include "src/runner/scenario_run.h"
 #include "src/runner/workspace.h"
@@ -41,6 +42,11 @@ class ScenarioAudit {
       : file_(target.name), options_(options), log_(target.name, options) {}
 
   report::TargetReport perform() {
+    return keeping_finished_runs(log_, [this] { return follow_plan(); });
+  }
+
+ private:
+  report::TargetReport follow_plan() {
     log_.allow_replays(false);
     plan_.push_back({Factor::baseline, std::nullopt, {.echo = Echo::to_stderr}});
     if (options_.varies(Factor::threads)) vary(kBaseline, Factor::threads).threads = 1;
@@ -62,7 +68,6 @@ class ScenarioAudit {
     return log_.finish();
   }
 
- private:
   // Plans a copy of `reference`, for the caller to change in one factor.
   ScenarioRun& vary(std::size_t reference, Factor factor) {
     const ScenarioRun& base = plan_[reference].run;

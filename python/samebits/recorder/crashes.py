@@ -7,7 +7,7 @@ from typing import Any
 
 from samebits.recorder.core import Recorder, describe_error
 from samebits.recorder.hooks import Function, wrap
-from samebits.recorder.launches import called_by_user
+from samebits.recorder.launches import called_by_user, is_python
 
 _WHAT = "failures of workers"
 # The others are requests to stop.
@@ -28,6 +28,7 @@ class Crashes:
         wrap(os, "killpg", self._kill_group)
         recorder.after_import("concurrent.futures._base", _WHAT, self._follow_futures)
         recorder.after_import("multiprocessing.pool", _WHAT, self._follow_pool_results)
+        recorder.after_import("subprocess", _WHAT, self._follow_commands)
         for module in ("multiprocessing.popen_fork", "multiprocessing.popen_forkserver"):
             recorder.after_import(module, _WHAT, self._follow_exits)
 
@@ -62,14 +63,23 @@ class Crashes:
             self._watched.discard(group)
         return original(group, number)
 
-    def _follow_exits(self, module: ModuleType) -> None:
-        def polled(status: int | None, child: Any, /, *args: Any, **kwargs: Any) -> None:
-            if status is not None and child.pid in self._watched:
-                self._watched.discard(child.pid)
-                if -status in _DEADLY:
-                    self.report("a worker process", message=f"it was killed by {signal.Signals(-status).name}")
+    def _waited_for(self, _: object, child: Any, /, *args: Any, **kwargs: Any) -> None:
+        if child.returncode is not None and child.pid in self._watched:
+            self._watched.discard(child.pid)
+            if -child.returncode in _DEADLY:
+                self.report("a worker process", message=f"it was killed by {signal.Signals(-child.returncode).name}")
 
-        self._recorder.observe(module.Popen, "poll", _WHAT, polled)
+    def _follow_exits(self, module: ModuleType) -> None:
+        self._recorder.observe(module.Popen, "poll", _WHAT, self._waited_for)
+
+    def _follow_commands(self, module: ModuleType) -> None:
+        def started(_: None, child: Any, /, *args: Any, **kwargs: Any) -> None:
+            if isinstance(child.args, list | tuple) and is_python(os.fsdecode(child.args[0])) and called_by_user():
+                self.watch(child.pid)
+
+        self._recorder.observe(module.Popen, "__init__", _WHAT, started)
+        for name in ("poll", "wait"):
+            self._recorder.observe(module.Popen, name, _WHAT, self._waited_for)
 
     # A pool hands a task's exception to whoever asks for the result. It is lost if nobody does.
 

@@ -29,7 +29,7 @@ def called_by_user() -> bool:
     return False
 
 
-def _is_python(command: str) -> bool:
+def is_python(command: str) -> bool:
     name = os.path.basename(command)
     return command == sys.executable or name.rstrip("0123456789.t") == "python"
 
@@ -99,7 +99,7 @@ class Launches:
 
         # The command that a launcher turns into is the program, whoever wrote the launcher.
         own = called_by_user() or (replaces and self._recorder.trace.role != "helper")
-        python = bool(arguments) and _is_python(arguments[0])
+        python = bool(arguments) and is_python(arguments[0])
         additions[OWN_CHILD] = "python" if own else ""
         if rank := ranks.rank_in(given, self._carried[PARENT_RANK]):
             if python:

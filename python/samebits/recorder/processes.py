@@ -63,7 +63,7 @@ class _Follower:
         self.launches = Launches(recorder, self._started_rank)
         self._crashes = Crashes(recorder)
         self._forks = 0
-        self._forked_by_user = self._forking_for_user = False
+        self._started_by_user, self._forking_for_user = bool(_own_name), False
         self._leads_by_guess = self._launches_all = False
         self._children = itertools.count()
         self._threads = itertools.count(1)
@@ -108,7 +108,7 @@ class _Follower:
     def _after_fork(self) -> None:
         self._recorder.restart_in_child(_child_name(self._recorder.trace.name, f"fork{self._forks}"))
         self._forks, self._children = 0, itertools.count()
-        self._forked_by_user = self._forking_for_user
+        self._started_by_user = self._forking_for_user
         for callback in self._recorder.on_fork:
             callback()
 
@@ -116,7 +116,7 @@ class _Follower:
         error = getattr(sys, "last_value", None)
         # Test runners also leave an exception there, which did not end the program.
         uncaught = error and error.__traceback__ and error.__traceback__.tb_frame.f_back is None
-        if error and uncaught and self._forked_by_user:
+        if error and uncaught and self._started_by_user:
             self._crashes.raised("a worker process", error, own=True)
         self._recorder.finish(Outcome.SCRIPT_ERROR if uncaught else Outcome.COMPLETED, error if uncaught else None)
 
