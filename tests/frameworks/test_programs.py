@@ -18,6 +18,8 @@ QUICK = {
 }
 # These need their workers to finish in another order, which a busy machine does not promise.
 RACES = {"numpy_results_from_a_queue", "numpy_results_from_callbacks"}
+# Their fault shows only when a run finds the files of the run before.
+IN_PLACE = {"numpy_reads_its_own_cache"}
 # The factors that can show each rule's faults. The others are proved from one run.
 FACTORS = {
     "mode-divergence": "mode",
@@ -37,7 +39,8 @@ def cases(paths):
 def arguments(path, factors):
     rule = next(iter(FAULT.findall(path.read_text())), None)
     quick = QUICK.get(path.stem) or FACTORS.get(rule, "none")
-    return [*factors(quick), *(["--", *TORCHRUN] if path.stem.startswith("ranks") else []), "train.py"]
+    in_place = ["--in-place"] if path.stem in IN_PLACE else []
+    return [*factors(quick), *in_place, *(["--", *TORCHRUN] if path.stem.startswith("ranks") else []), "train.py"]
 
 
 def skip_if_unsupported(path):
