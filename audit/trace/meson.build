@@ -19,6 +19,7 @@ python_headers_dep = dependency('python3', version: '>=3.10', include_type: 'sys
 trace_c_api = shared_module('samebits_trace',
   '../../python/native/digests.cpp',
   '../../python/native/event_writer.cpp',
+  '../../python/native/lines.cpp',
   '../../python/native/module.cpp',
   '../../python/native/stacks.cpp',
   '../../python/native/torch_ops.cpp',

@@ -26,6 +26,9 @@ def _start_recorder() -> str:
         return "a free-threaded Python cannot be recorded; use a build with the GIL"
     try:
         _load("samebits", [os.path.dirname(_HERE)])
+        from samebits.recorder.bytecode import cache_if_needed
+
+        cache_if_needed()
         from samebits.recorder.start import start
 
         start()

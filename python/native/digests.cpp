@@ -87,6 +87,30 @@ Ref digest_memory(Arguments arguments) {
   return integer(digest_at(low_bits(arguments[0]), size));
 }
 
+// Takes an address, the size of a row in bytes, and the number of rows.
+Ref digest_rows(Arguments arguments) {
+  const std::uintptr_t address = low_bits(arguments[0]);
+  const std::size_t size = checked(PyLong_AsSize_t(arguments[1]));
+  const std::int64_t count = as_signed(arguments[2]);
+  Ref digests = Ref::own(PyList_New(0));
+  for (std::int64_t row = 0; row < count; ++row) {
+    checked(PyList_Append(digests, integer(digest_at(address + row * size, size))));
+  }
+  return digests;
+}
+
+// Takes an address and the parts that samebits/recorder/states.py describes.
+Ref digest_parts(Arguments arguments) {
+  const std::uintptr_t address = low_bits(arguments[0]);
+  trace::Digest digest = 0;
+  for_each(arguments[1], [&](PyObject* part) {
+    const auto number = [&](int index) { return low_bits(Ref::own(PySequence_GetItem(part, index))); };
+    const bool empty = checked(PyTuple_Size(part)) > 2 && *pointer_to<char>(address + number(2)) == 0;
+    digest = trace::combine(digest, empty ? 0 : digest_at(address + number(0), number(1)));
+  });
+  return integer(digest);
+}
+
 Ref digest_bytes(Arguments arguments) { return integer(digest_of_bytes(arguments[0])); }
 
 Ref digest_text(Arguments arguments) { return integer(digest_of_text(arguments[0])); }
@@ -111,6 +135,8 @@ Ref philox(Arguments arguments) {
 
 void add_digests(PyObject* module) {
   add_function<digest_memory>(module, "digest_memory");
+  add_function<digest_rows>(module, "digest_rows");
+  add_function<digest_parts>(module, "digest_parts");
   add_function<digest_bytes>(module, "digest_bytes");
   add_function<digest_text>(module, "digest_text");
   add_function<combine>(module, "combine");

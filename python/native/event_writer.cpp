@@ -63,9 +63,10 @@ class Fields {
 
 template <class Visit>
 void for_each_entry(PyObject* dictionary, Visit visit) {
-  for_each(Ref::own(PyMapping_Items(dictionary)), [&](PyObject* entry) {
-    visit(Ref::own(PySequence_GetItem(entry, 0)), Ref::own(PySequence_GetItem(entry, 1)));
-  });
+  if (!PyDict_Check(dictionary)) raise(PyExc_TypeError, "expected a dictionary");
+  PyObject* key = nullptr;
+  PyObject* value = nullptr;
+  for (Py_ssize_t at = 0; PyDict_Next(dictionary, &at, &key, &value) != 0;) visit(Ref::share(key), Ref::share(value));
 }
 
 // A record is a dictionary of some of its fields, or a sequence of its first ones.

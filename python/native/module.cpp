@@ -3,6 +3,7 @@
 #include "python/native/binding.h"
 #include "python/native/digests.h"
 #include "python/native/event_writer.h"
+#include "python/native/lines.h"
 #include "python/native/stacks.h"
 #include "python/native/torch_ops.h"
 #include "python/native/torch_tensors.h"
@@ -27,6 +28,7 @@ Ref make_module() {
   checked(PyModule_AddStringConstant(module, "VERSION", SAMEBITS_VERSION));
   add_digests(module);
   add_event_writer(module);
+  add_line_splitter(module);
   add_stacks(module);
   add_tensor_reader(module);
   add_op_dispatcher(module);

@@ -124,6 +124,13 @@ Ref tuple(const Objects&... items) {
   return Ref::own(PyTuple_Pack(sizeof...(items), static_cast<PyObject*>(items)...));
 }
 
+// An instance of a NamedTuple class, without the Python code of its constructor.
+template <class... Objects>
+Ref named_tuple(PyObject* type, const Objects&... items) {
+  static PyObject* const make = attribute(reinterpret_cast<PyObject*>(&PyTuple_Type), "__new__"_s).release();
+  return call(make, type, tuple(items...));
+}
+
 // Null if the dictionary lacks the key.
 inline Ref find_item(PyObject* dictionary, PyObject* key) {
   PyObject* value = PyDict_GetItemWithError(dictionary, key);
@@ -134,7 +141,7 @@ inline Ref find_item(PyObject* dictionary, PyObject* key) {
 // Calls `visit` with each item of a list, a tuple or any other iterable. A list may change meanwhile.
 template <class Visit>
 void for_each(PyObject* items, Visit visit) {
-  if (PyTuple_CheckExact(items)) {
+  if (PyTuple_Check(items)) {
     for (Py_ssize_t index = 0, size = PyTuple_Size(items); index < size; ++index) visit(PyTuple_GetItem(items, index));
   } else if (PyList_CheckExact(items)) {
     for (Py_ssize_t index = 0; index < PyList_Size(items); ++index) visit(Ref::share(PyList_GetItem(items, index)));

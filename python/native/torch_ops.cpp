@@ -273,14 +273,14 @@ class OpDispatcher {
     }
     if (const Ref drawn = attribute(drawn_, "latest"_s); drawn != Py_None) {
       set_attribute(drawn_, "latest"_s, Py_None);
-      begun.marks = joined(begun.marks, attribute(drawn, "marks"_s));
-      begun.host_inputs += low_bits(attribute(drawn, "stream"_s));
+      begun.marks = joined(begun.marks, Ref::own(PySequence_GetItem(drawn, 0)));
+      begun.host_inputs += low_bits(Ref::own(PySequence_GetItem(drawn, 1)));
     }
     for (const Ref& tensor : outputs) {
       trace::Op op{.inputs = begun.inputs, .device = "cpu", .host_inputs = begun.host_inputs, .kind = schema.kind};
       const std::optional<Block> block = reader_.block(tensor);
       if (block) {
-        op.output = {note_result(schema, tensor, *block, begun), dtype_name(tensor), shape_of(tensor)};
+        op.output = {note_result(schema, tensor, *block, begun), as_text(reader_.dtype_name(tensor)), shape_of(tensor)};
       } else {
         op.output = read_value(call_method(owner_, "value_elsewhere"_s, tensor));
       }
@@ -325,20 +325,12 @@ class OpDispatcher {
     return digest;
   }
 
-  std::string dtype_name(PyObject* tensor) {
-    const Ref dtype = attribute(tensor, "dtype"_s);  // PyTorch never frees one
-    if (const auto known = dtype_names_.find(dtype); known != dtype_names_.end()) return known->second;
-    std::string name = as_text(Ref::own(PyObject_GetItem(attribute(owner_, "dtype_names"_s), dtype)));
-    return dtype_names_[dtype] = std::move(name);
-  }
-
   Ref owner_, reader_object_;
   const TensorReader& reader_;
   Ref recorder_, context_, here_, lineage_, marks_, drawn_, buffers_, large_;
   Ref current_node_, sequence_number_, gradients_enabled_;
   bool fills_memory_;
-  std::unordered_map<PyObject*, Schema> schemas_;  // by op, which its schema keeps alive
-  std::unordered_map<PyObject*, std::string> dtype_names_;
+  std::unordered_map<PyObject*, Schema> schemas_;         // by op, which its schema keeps alive
   std::unordered_map<std::uint64_t, Ref> forward_sites_;  // by the sequence number of the autograd node
   std::deque<std::uint64_t> nodes_;                       // those numbers, oldest first
   // Inputs are not digested again where that is safe. Data may be changed through NumPy, where no op shows it, so this

@@ -1,5 +1,9 @@
 #include "python/native/torch_tensors.h"
 
+#include <cstring>
+
+#include "python/native/digests.h"
+
 namespace samebits::python {
 namespace {
 
@@ -25,6 +29,17 @@ void clear_runtime_error() {
   PyErr_Clear();
 }
 
+template <class T>
+Ref leading_numbers(const Block& block, std::size_t most) {
+  Ref numbers = Ref::own(PyList_New(0));
+  for (std::size_t at = 0; at < std::min(most, block.size / sizeof(T)); ++at) {
+    T number;  // a tensor that views a buffer need not be aligned
+    std::memcpy(&number, pointer_to<char>(block.start + at * sizeof(T)), sizeof(T));
+    checked(PyList_Append(numbers, Ref::own(PyFloat_FromDouble(static_cast<double>(number)))));
+  }
+  return numbers;
+}
+
 }  // namespace
 
 std::uintptr_t data_address(PyObject* tensor) {
@@ -42,13 +57,18 @@ Ref as_tuple(const Block& block) {
 }
 
 TensorReader::TensorReader(Arguments arguments)
-    : tensor_(Ref::share(arguments[0])), parameter_(Ref::share(arguments[1])), has_memory_(Ref::share(arguments[2])) {
+    : tensor_(attribute(arguments[0], "Tensor"_s)),
+      parameter_(attribute(attribute(arguments[0], "nn"_s), "Parameter"_s)),
+      function_mode_enabled_(attribute(attribute(arguments[0], "_C"_s), "_is_torch_function_mode_enabled"_s)),
+      has_memory_(Ref::share(arguments[1])),
+      dtype_names_(Ref::share(arguments[2])),
+      value_class_(Ref::share(arguments[3])) {
   if (!PyType_Check(tensor_.get())) raise(PyExc_TypeError, "expected the class of tensors");
 }
 
 std::optional<Block> TensorReader::block(PyObject* tensor) const {
-  const bool plain = Py_TYPE(tensor) == tensor_class() || is_parameter(tensor);
-  if ((!plain && !truth(call(has_memory_, tensor))) || truth(attribute(tensor, "is_nested"_s))) return std::nullopt;
+  if ((!is_plain(tensor) && !truth(call(has_memory_, tensor))) || truth(attribute(tensor, "is_nested"_s)))
+    return std::nullopt;
   const std::uintptr_t start = data_address(tensor);
   if (start == 0) return std::nullopt;
   try {
@@ -56,9 +76,10 @@ std::optional<Block> TensorReader::block(PyObject* tensor) const {
     if (const std::int64_t offset = as_signed(call_method(tensor, "storage_offset"_s))) {
       block.storage -= offset * element_size(tensor);
     }
+    block.dense = block.on_cpu && truth(call_method(tensor, "is_contiguous"_s));
     if (!block.on_cpu) {
       block.size = -1;
-    } else if (!truth(call_method(tensor, "is_contiguous"_s))) {
+    } else if (!block.dense) {
       const std::int64_t span = span_of(tensor);
       block.size = span <= block.size ? span : -1;
     }
@@ -74,9 +95,42 @@ Ref TensorReader::block_of(Arguments arguments) {
   return found ? as_tuple(*found) : none();
 }
 
+Ref TensorReader::dtype_name(PyObject* tensor) const {
+  return Ref::own(PyObject_GetItem(dtype_names_, attribute(tensor, "dtype"_s)));
+}
+
+std::optional<Block> TensorReader::dense_block(PyObject* tensor) const {
+  if (!is_plain(tensor) || truth(call(function_mode_enabled_))) return std::nullopt;
+  const std::optional<Block> found = block(tensor);
+  return found && found->dense ? found : std::nullopt;
+}
+
+Ref TensorReader::dense_value(Arguments arguments) {
+  PyObject* tensor = arguments[0];
+  const std::optional<Block> found = dense_block(tensor);
+  if (!found) return none();
+  const Ref shape = Ref::own(PySequence_Tuple(attribute(tensor, "shape"_s)));
+  return named_tuple(value_class_, integer(digest_at(found->start, found->size)), dtype_name(tensor), shape);
+}
+
+Ref TensorReader::dense_numbers(Arguments arguments) {
+  PyObject* tensor = arguments[0];
+  const std::size_t most = arguments[1] == Py_None ? SIZE_MAX : checked(PyLong_AsSize_t(arguments[1]));
+  const std::optional<Block> found = dense_block(tensor);
+  if (!found || truth(call_method(tensor, "is_neg"_s))) return none();
+  const std::string dtype = as_text(dtype_name(tensor));
+  if (dtype == "float32") return leading_numbers<float>(*found, most);
+  if (dtype == "float64") return leading_numbers<double>(*found, most);
+  if (dtype == "int64") return leading_numbers<std::int64_t>(*found, most);
+  return none();
+}
+
 void add_tensor_reader(PyObject* module) {
   using Reader = Class<TensorReader>;
-  Reader::add(module, "samebits.TensorReader", {Reader::method<&TensorReader::block_of>("block_of")});
+  Reader::add(
+      module, "samebits.TensorReader",
+      {Reader::method<&TensorReader::block_of>("block_of"), Reader::method<&TensorReader::dense_value>("dense_value"),
+       Reader::method<&TensorReader::dense_numbers>("dense_numbers")});
 }
 
 }  // namespace samebits::python

@@ -14,25 +14,31 @@ struct Block {
   std::uintptr_t start = 0;
   std::int64_t size = 0;  // in bytes; -1 where the elements have gaps between them or are on another device
   bool on_cpu = true;
+  bool dense = true;  // in the host's memory, in row-major order
 };
 
 class TensorReader {
  public:
-  // Takes torch.Tensor, torch.nn.Parameter, and the function that tells whether a subclass's instance has memory.
+  // Takes the torch module, the function that tells whether a subclass's instance has memory, the mapping from types
+  // to their names, and the class Value.
   explicit TensorReader(Arguments arguments);
 
   bool is_tensor(PyObject* object) const { return PyType_IsSubtype(Py_TYPE(object), tensor_class()) != 0; }
   bool is_parameter(PyObject* object) const { return reinterpret_cast<PyObject*>(Py_TYPE(object)) == parameter_; }
   std::optional<Block> block(PyObject* tensor) const;
+  Ref dtype_name(PyObject* tensor) const;
 
   Ref block_of(Arguments arguments);
+  Ref dense_value(Arguments arguments);
+  Ref dense_numbers(Arguments arguments);
 
  private:
   PyTypeObject* tensor_class() const { return reinterpret_cast<PyTypeObject*>(tensor_.get()); }
 
-  Ref tensor_;
-  Ref parameter_;
-  Ref has_memory_;
+  bool is_plain(PyObject* tensor) const { return Py_TYPE(tensor) == tensor_class() || is_parameter(tensor); }
+  std::optional<Block> dense_block(PyObject* tensor) const;
+
+  Ref tensor_, parameter_, function_mode_enabled_, has_memory_, dtype_names_, value_class_;
 };
 
 // 0 for sparse and opaque layouts, which have no address.

@@ -22,7 +22,7 @@ struct Places {
   std::string temporary_folder;
   std::string recorder;  // its Python sources
   std::vector<std::string> outputs;
-  std::vector<std::string> caches;
+  std::vector<std::string> caches;  // the user's own comes first
 
   // The layer's copy of the file system's tree.
   std::string files() const { return layer + "/files"; }

@@ -1,5 +1,6 @@
 """Digests of NumPy arrays, and the filling of `np.empty`."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from samebits.adapters.host import statements
 from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
-from samebits.recorder.native import Value, digest_bytes, digest_memory
+from samebits.recorder.native import Value, digest_bytes, digest_memory, extension
 from samebits.recorder.settings import FILL_BYTE, Level
 
 _WHAT = "NumPy arrays"
@@ -24,17 +25,27 @@ def _digest(array: Any) -> int:
     return digest_memory(array.ctypes.data, array.nbytes)
 
 
+@functools.lru_cache(maxsize=64)
+def _name_of(dtype: Any) -> str:
+    """NumPy works it out anew each time, in Python."""
+    return str(dtype.name)
+
+
 class _Arrays:
     def value(self, array: Any) -> Value:
         array = np.asarray(array)
-        return Value(_digest(array), array.dtype.name, array.shape)
+        return Value(_digest(array), _name_of(array.dtype), array.shape)
 
     def numbers(self, array: Any, most: int | None) -> list[float]:
         array = np.asarray(array)
         return [float(number) for number in array.flat[:most]] if array.dtype.kind in "biuf" else []
 
     def rows(self, array: Any) -> list[int]:
-        return [_digest(np.asarray(row)) for row in np.asarray(array)] if array.ndim else []
+        array = np.asarray(array)
+        if array.ndim and array.size and array.dtype.kind in "biuf" and array.dtype.isnative and array.itemsize <= 8:
+            array = np.ascontiguousarray(array)
+            return extension.digest_rows(array.ctypes.data, array.nbytes // len(array), len(array))
+        return [_digest(np.asarray(row)) for row in array] if array.ndim else []
 
 
 def _fill(array: Any) -> None:

@@ -2,10 +2,12 @@
 
 import copy
 import functools
+import struct
 import sys
+from collections.abc import Callable
 from typing import Any
 
-from samebits.recorder import sites, values
+from samebits.recorder import sites, states, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.generators import RESTORED, Generator, Origin, sequential
 from samebits.recorder.hooks import Function, wrap
@@ -17,12 +19,19 @@ _NOT_DRAWS = ("seed", "get_state", "set_state", "spawn")
 _ORDERS = ("shuffle", "permutation", "permuted")
 
 
-def _bit_generator(instance: Any) -> Any:
-    return instance._bit_generator
-
-
-def _state(instance: Any) -> int:
-    return values.digest(_bit_generator(instance).state)
+def _find_state(cls: Any) -> tuple[states.Part, ...] | None:
+    """Where instances of one of the commonest bit generators hold their state."""
+    probe = cls(1)
+    state = probe.state
+    if cls.__name__ == "MT19937":
+        state["state"]["pos"] = 77
+        known = [state["state"]["key"].tobytes() + struct.pack("i", 77)]
+    else:
+        state.update(has_uint32=1, uinteger=0x5A17C0DE)
+        known = [number.to_bytes(16, sys.byteorder) for number in state["state"].values()]
+        known.append(struct.pack("iI", 1, 0x5A17C0DE))
+    probe.state = state
+    return states.find(id(probe), cls.__basicsize__, known)
 
 
 def _plain(seed: Any) -> object:
@@ -35,11 +44,13 @@ class _NumpyRandom:
         self._module = sys.modules["numpy.random"]
         self._global = self._module.mtrand._rand
         self._by_id = {
-            id(_bit_generator(self._global)): Generator(
+            id(self._global._bit_generator): Generator(
                 "numpy", "NumPy's global generator", self._generators.unseeded, kind=GeneratorKind.GLOBAL
             )
         }
         self._entropies: dict[int, Origin] = {}
+        # Before anything is wrapped, so that the probes are not taken for the program's generators.
+        self._state_parts = {cls: _find_state(cls) for cls in (self._module.MT19937, self._module.PCG64)}
 
     def install(self) -> None:
         recorder, module = self._recorder, self._module
@@ -74,13 +85,19 @@ class _NumpyRandom:
         recorder.observe(module.SeedSequence, "__init__", _WHAT, self._sequence_made)
         recorder.observe(module.RandomState, "get_state", _WHAT, self._saved)
         recorder.observe(module.RandomState, "set_state", _WHAT, self._restored)
-        self._generators.global_states[self._generator(self._global)] = lambda: _state(self._global)
+        self._generators.global_states[self._generator(self._global)] = lambda: self._state_reader(self._global)()
 
     def _generator(self, instance: Any) -> Generator:
-        key = id(_bit_generator(instance))
+        key = id(instance._bit_generator)
         if key not in self._by_id:
             self._by_id[key] = Generator("numpy", f"a NumPy {type(instance).__name__}", RESTORED)
         return self._by_id[key]
+
+    def _state_reader(self, instance: Any) -> Callable[[], int]:
+        bits = instance._bit_generator
+        if parts := self._state_parts.get(type(bits)):
+            return functools.partial(states.digest_parts, id(bits), parts)
+        return lambda: values.digest(bits.state)
 
     def _sequence_made(self, _: None, sequence: Any, entropy: object = None, **kwargs: Any) -> None:
         if entropy is None and not self._recorder.context.muted:
@@ -92,9 +109,8 @@ class _NumpyRandom:
         if isinstance(seed, self._module.BitGenerator):
             sequence = seed._seed_seq
             entropy = _plain(getattr(sequence, "entropy", None))
-            if entropy is None or any(
-                frame.f_code.co_filename.endswith("_pickle.py") for frame in sites.library_frames()
-            ):
+            frames = sites.library_frames()
+            if entropy is None or (frames and any(frame.f_code.co_filename.endswith("_pickle.py") for frame in frames)):
                 return RESTORED._replace(site=self._recorder.sites.here("seed"))
             if isinstance(entropy, int) and entropy in self._entropies:
                 return self._entropies[entropy]
@@ -104,22 +120,22 @@ class _NumpyRandom:
     def _constructed(self, _: None, instance: Any, seed: object = None, bit_generator: object = None) -> None:
         if self._recorder.context.muted:
             return
-        self._by_id.pop(id(_bit_generator(instance)), None)
+        self._by_id.pop(id(instance._bit_generator), None)
         self._generator(instance).origin = self._origin(bit_generator or seed)
 
     def _seeded(self, _: None, instance: Any, seed: object = None) -> None:
         self._generators.seeded(self._generator(instance), self._origin(seed))
 
     def _saved(self, _: object, instance: Any, legacy: bool = True) -> None:
-        self._generators.saved(self._generator(instance), _state(instance))
+        self._generators.saved(self._generator(instance), self._state_reader(instance)())
 
     def _restored(self, _: None, instance: Any, state: object) -> None:
-        self._generators.restored(self._generator(instance), _state(instance))
+        self._generators.restored(self._generator(instance), self._state_reader(instance)())
 
     def _draw(self, name: str, original: Function, instance: Any, /, *args: Any, **kwargs: Any) -> Any:
         if self._recorder.context.muted:
             return original(instance, *args, **kwargs)
-        if id(_bit_generator(instance)) not in self._by_id:
+        if id(instance._bit_generator) not in self._by_id:
             self._recorder.gap("the seeds of some NumPy generators", "the recorder did not see them being made")
         generator = self._generator(instance)
 
@@ -145,7 +161,7 @@ class _NumpyRandom:
             return other
 
         call = functools.partial(original, instance, *args, **kwargs)
-        return self._generators.observe(generator, call, lambda: _state(instance), record, perturb)
+        return self._generators.observe(generator, call, self._state_reader(instance), record, perturb)
 
 
 def install(recorder: Recorder) -> None:

@@ -4,22 +4,30 @@ import _random
 import functools
 import os
 import random
+from collections.abc import Callable
 from typing import Any
 
 from samebits.recorder import sites
 from samebits.recorder.core import Recorder
 from samebits.recorder.generators import RESTORED, Generator, sequential
 from samebits.recorder.hooks import Function, wrap
-from samebits.recorder.native import MASK, GeneratorKind, Purpose, SeedSource
+from samebits.recorder.native import GeneratorKind, Purpose, SeedSource, digest_memory
 from samebits.recorder.settings import Level
 
 _WHAT = "draws of the random module"
 _NOT_DRAWS = ("seed", "getstate", "setstate")
+_STATE_SIZE = _random.Random.__basicsize__ - object.__basicsize__
+_PROGRAM = (sites.Owner.USER, sites.Owner.LIBRARY)
 _GLOBAL: random.Random = random._inst
 
 
+def _state_reader(instance: random.Random) -> Callable[[], int]:
+    """The base class's part of an instance is the generator's state and nothing else."""
+    return functools.partial(digest_memory, id(instance) + object.__basicsize__, _STATE_SIZE)
+
+
 def _state(instance: random.Random) -> int:
-    return hash(_random.Random.getstate(instance)) & MASK  # hashes of numbers do not depend on the hash seed
+    return _state_reader(instance)()
 
 
 class _Random:
@@ -85,7 +93,7 @@ class _Random:
     def _draw(self, name: str, original: Function, instance: random.Random, /, *args: Any, **kwargs: Any) -> Any:
         # The standard library draws names for temporary files.
         elsewhere = isinstance(instance, random.SystemRandom) or self._recorder.context.muted
-        if elsewhere or sites.caller() not in (sites.Owner.USER, sites.Owner.LIBRARY):
+        if elsewhere or sites.caller() not in _PROGRAM:
             return original(instance, *args, **kwargs)
         generator, in_place = self._generator(instance), name == "shuffle" and bool(args)
 
@@ -107,7 +115,7 @@ class _Random:
             return other
 
         call = functools.partial(original, instance, *args, **kwargs)
-        return self._generators.observe(generator, call, lambda: _state(instance), record, perturb)
+        return self._generators.observe(generator, call, _state_reader(instance), record, perturb)
 
 
 def install(recorder: Recorder) -> None:

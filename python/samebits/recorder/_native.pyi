@@ -5,14 +5,17 @@ from types import FrameType, ModuleType
 from typing import Any, Protocol
 
 from samebits.recorder.journal import Journal
-from samebits.recorder.native import OpKind
+from samebits.recorder.native import OpKind, Value
 from samebits.recorder.sites import Owner, Site
+from samebits.recorder.states import Part
 
 VERSION: str
 
 class TraceError(Exception): ...
 
 def digest_memory(address: int, size: int, /) -> int: ...
+def digest_rows(address: int, size: int, count: int, /) -> list[int]: ...
+def digest_parts(address: int, parts: Sequence[Part], /) -> int: ...
 def digest_bytes(data: bytes, /) -> int: ...
 def digest_text(text: str, /) -> int: ...
 def combine(*digests: int) -> int:
@@ -58,6 +61,14 @@ class Writer:
     def stop(self) -> None:
         """Later events are dropped."""
 
+class LineSplitter:
+    """Calls back with each line that a thread completes, unless it is empty or draws over itself."""
+
+    def __init__(self, on_line: Callable[[str], None], /) -> None: ...
+    def add(self, data: bytes, /) -> None: ...
+    def write(self, original: Callable[[bytes], int], data: bytes, /) -> int:
+        """Passes the data on to `original` first."""
+
 class SiteCache:
     def __init__(self, make_site: Callable[[str], Site], /) -> None: ...
     def here(self, op: str, /, frame: FrameType | None = None) -> Site:
@@ -67,7 +78,20 @@ def first_frame(owners: Mapping[str, Owner], skipped: Owner, /) -> FrameType | N
 def next_identity(journal: Journal, site: Site, /) -> int: ...
 
 class TensorReader:
-    def __init__(self, tensor: type, parameter: type, has_memory: Callable[[Any], bool], /) -> None: ...
+    def __init__(
+        self,
+        torch: ModuleType,
+        has_memory: Callable[[Any], bool],
+        dtype_names: Mapping[Any, str],
+        value: type[Value],
+        /,
+    ) -> None: ...
+    def dense_value(self, tensor: Any, /) -> Value | None:
+        """None unless it is contiguous, in the host's memory, and watched by no subclass or torch function mode."""
+
+    def dense_numbers(self, tensor: Any, most: int | None, /) -> list[float] | None:
+        """The leading elements. None under the same conditions, and for uncommon types."""
+
     def block_of(self, tensor: Any, /) -> tuple[int, int, int] | None:
         """The address of its storage, and the address and size of its elements; None if it has no memory.
 

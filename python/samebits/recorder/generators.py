@@ -2,7 +2,7 @@
 
 import itertools
 import math
-import threading
+from _thread import RLock
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -22,6 +22,10 @@ _DENSE_DRAWS = 4096
 _SPARSE_INTERVAL = 256
 _REMEMBERED_STATES = 1024
 _PREVIEW = 4
+_PLAIN_SEEDS = (int, float, str, list, tuple)
+_FLOATS = frozenset({"float", "float32", "float64"})
+
+_new_tuple = tuple.__new__  # a named tuple's own constructor takes several times as long
 
 
 class Origin(NamedTuple):
@@ -52,12 +56,12 @@ class Generator:
         self.announced_in: object = None
         self.draws = 0  # since it was seeded, in this step
         self.step = -1
-        self.lock = threading.RLock()
+        self.lock = RLock()
 
 
 def sequential(before: int, after: int) -> Address | None:
     """The address of a draw from the digests of the state around it; None if it read nothing."""
-    return Address(before, 0, 0, 1, True) if before != after else None
+    return _new_tuple(Address, (before, 0, 0, 1, True)) if before != after else None
 
 
 class Generators:
@@ -79,13 +83,11 @@ class Generators:
     def on_step(self) -> None:
         self._replayable, self._rewound = None, False
 
-    def _replays(self, site: Site, address: Address) -> bool:
+    def _replays(self, replayable: set[tuple[object, ...]], site: Site, address: Address) -> bool:
         """Whether the program rewound a generator to have this line draw the same again, as for a second gradient."""
-        if self._replayable is None:
-            return False
         key = address, site.op, site.line
-        again = self._rewound and key in self._replayable
-        self._replayable.add(key)
+        again = self._rewound and key in replayable
+        replayable.add(key)
         return again
 
     def origin(self, seed: object, derived: bool = False, pinned: bool = False) -> Origin:
@@ -99,12 +101,12 @@ class Generators:
         source = SeedSource.TIME if self._clock.explains(seed) else SeedSource.GIVEN
         if derived:  # the line to repair is the one that seeded its parent
             site, source = self._last_parent.site if self._last_parent else site, SeedSource.DERIVED
-        plain = isinstance(seed, int | float | str | list | tuple) and len(text := str(seed)) < 80
+        plain = isinstance(seed, _PLAIN_SEEDS) and len(text := str(seed)) < 80
         shown = text if plain else f"{values.digest(seed):#x}"
         if context.synthesis is not None:
             context.synthesis.add(shown)
         pinned = source is SeedSource.TIME and (settings.clock is not ClockMode.REAL or settings.pin is Pin.RUN)
-        return Origin(site, shown, source, context.thread, context.synthesis, library, pinned=pinned)
+        return _new_tuple(Origin, (site, shown, source, context.thread, context.synthesis, library, False, pinned))
 
     def seeded(self, generator: Generator, origin: Origin) -> None:
         if self._journal.context.muted:
@@ -141,18 +143,23 @@ class Generators:
         journal = self._journal
         context = journal.context
         if generator.announced_in is not journal.trace:
-            generator.lock, generator.draws = threading.RLock(), 0  # a fork may have copied it locked
+            generator.lock, generator.draws = RLock(), 0  # a fork may have copied it locked
+        if generator.step != journal.step:
+            generator.step, generator.draws = journal.step, 0
+        generator.draws += 1
         context.muted += 1
         try:
-            if self._thinned(generator):
+            if generator.draws > _DENSE_DRAWS and self._thinned(generator):
                 return call()
             with generator.lock:  # or another thread's draw could get the same address
                 before = state()
                 result = call()
-                with journal.guard(f"draws of {generator.family}"):
+                try:
                     handle = record(result, before, state())
                     if handle in self.perturbation.handles:
                         return perturb(result, handle)
+                except Exception as error:
+                    journal.failed(f"draws of {generator.family}", error)
                 return result
         finally:
             context.muted -= 1
@@ -190,13 +197,14 @@ class Generators:
             "generator": generator.id,
             "address": address,
             "value": value,
-            "collision_bits": _collision_bits(value),
+            # A low estimate. Discrete draws get none, and are known by their addresses alone.
+            "collision_bits": 16.0 * math.prod(value.shape) if value.dtype in _FLOATS else 0.0,
             "preview": [] if value is result else values.numbers(result, _PREVIEW),
             "thread": context.thread,
             "purpose": purpose,
             **fields,
         }
-        if self._replays(site, address):
+        if self._replayable is not None and self._replays(self._replayable, site, address):
             fields["redraw"] = Redraw.REWOUND
         if context.frozen_draws is not None and fields.get("host") and context.is_tracing():
             context.frozen_draws.append(fields)
@@ -204,22 +212,19 @@ class Generators:
             self.emit(fields)
 
     def emit(self, fields: dict[str, Any], **more: Any) -> None:
-        journal = self._journal
-        self.latest_steps[fields["site"]] = journal.step
-        event = {"identity": journal.identity(fields["site"]), "evaluation": journal.evaluating(), **fields, **more}
-        journal.trace.emit("draw", recomputation=bool(event.get("redraw")), **event)
+        journal, site = self._journal, fields["site"]
+        self.latest_steps[site] = journal.step
+        event = {"identity": journal.identity(site), "evaluation": journal.evaluating(), **fields, **more}
+        event["recomputation"] = bool(event.get("redraw"))
+        journal.trace.emit("draw", **event)
 
     def _thinned(self, generator: Generator) -> bool:
-        step = self._journal.step
-        if generator.step != step:
-            generator.step, generator.draws = step, 0
-        generator.draws += 1
         if generator.draws == _DENSE_DRAWS + 1:
             self._journal.gap(
                 f"some draws of {generator.owner}",
                 f"after {_DENSE_DRAWS} draws in one step without a new seed, one in {_SPARSE_INTERVAL} is recorded",
             )
-        return generator.draws > _DENSE_DRAWS and generator.draws % _SPARSE_INTERVAL != 0
+        return generator.draws % _SPARSE_INTERVAL != 0
 
     def _announce(self, generator: Generator) -> None:
         origin = generator.origin
@@ -243,12 +248,7 @@ class Generators:
 
 def _calling_package() -> str:
     """The library through which the user's line came here. Empty if it came directly."""
-    frames = [
-        frame for frame in sites.library_frames() if sites.owners[frame.f_code.co_filename] is sites.Owner.LIBRARY
-    ]
-    return str(frames[-1].f_globals.get("__name__", "")).partition(".")[0] if frames else ""
-
-
-def _collision_bits(value: Value) -> float:
-    """A low estimate. Discrete draws get none, and are known by their addresses alone."""
-    return 16.0 * math.prod(value.shape) if value.dtype in ("float", "float32", "float64") else 0.0
+    for frame in reversed(sites.library_frames()):
+        if sites.owners[frame.f_code.co_filename] is sites.Owner.LIBRARY:
+            return str(frame.f_globals.get("__name__", "")).partition(".")[0]
+    return ""

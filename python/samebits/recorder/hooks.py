@@ -2,12 +2,11 @@
 
 import ctypes
 import functools
-import inspect
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.machinery import ModuleSpec
-from types import BuiltinFunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 Function = Callable[..., Any]
@@ -68,6 +67,11 @@ def wrapped(original: Function, around: Function) -> Function:
     return wrapper
 
 
+def _copy_signature(original: Function, stand_in: Function, inspect: ModuleType) -> None:
+    with suppress(ValueError):  # the wrapper of a built-in function may have none
+        stand_in.__dict__["__signature__"] = inspect.signature(original)
+
+
 def wrap(owner: Any, name: str, around: Function) -> None:
     """Replaces a module's function or a class's method by `wrapped`."""
     original = getattr(owner, name)
@@ -77,10 +81,10 @@ def wrap(owner: Any, name: str, around: Function) -> None:
             stand_in.__module__ = owner.__name__  # where pickle will look for it
     else:
         stand_in = wrapped(original, around)
-        if inspect.isfunction(original):  # getfullargspec, which Keras asks, does not look behind a wrapper
-            stand_in.__dict__["__signature__"] = inspect.signature(original)
+        if isinstance(original, FunctionType):  # getfullargspec, which Keras asks, does not look behind a wrapper
+            after_import("inspect", functools.partial(_copy_signature, original, stand_in))
     force_attribute(owner, name, stand_in)
-    if name == "__init__" and isinstance(owner, type) and not inspect.isfunction(original):
+    if name == "__init__" and isinstance(owner, type) and not isinstance(original, FunctionType):
         _construct_by_init(owner)
 
 

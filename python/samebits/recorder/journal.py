@@ -45,9 +45,7 @@ class _Guard:
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> bool:
         if not isinstance(error, Exception):
             return False
-        if isinstance(error, TraceError):
-            _complain(str(error))
-        self._journal.gap(self._what, f"the recorder failed there: {type(error).__name__}: {error}")
+        self._journal.failed(self._what, error)
         return True
 
 
@@ -70,7 +68,10 @@ class Journal:
         self.on_finish: list[Callable[[], object]] = []
 
     def evaluating(self) -> bool:
-        return self.context.evaluating > 0 or any(test() for test in self.evaluation_tests)
+        for test in self.evaluation_tests:
+            if test():
+                return True
+        return self.context.evaluating > 0
 
     def gap(self, what: str, why: str, kind: GapKind = GapKind.GENERAL) -> None:
         """Says, once, that something was not observed."""
@@ -80,6 +81,12 @@ class Journal:
                 self.trace.emit("gap", what=what, why=why, kind=kind)
             except Exception as error:
                 _complain(str(error))
+
+    def failed(self, what: str, error: Exception) -> None:
+        """What a guard does. Hot paths call it from an `except` clause, which costs nothing until it is needed."""
+        if isinstance(error, TraceError):
+            _complain(str(error))
+        self.gap(what, f"the recorder failed there: {type(error).__name__}: {error}")
 
     def guard(self, what: str) -> _Guard:
         """Turns a failure of the recorder's own code into a gap. Never call the program's code inside it."""
@@ -99,8 +106,10 @@ class Journal:
 
         def around(original: hooks.Function, /, *args: Any, **kwargs: Any) -> Any:
             result = original(*args, **kwargs)
-            with self.guard(what):
+            try:
                 after(result, *args, **kwargs)
+            except Exception as error:
+                self.failed(what, error)
             return result
 
         hooks.wrap(owner, name, around)

@@ -40,11 +40,21 @@ class Results:
 
     def printed(self, site: Site, text: str, exact: list[float], by_library: bool) -> None:
         """Lines pair by their place, so that one more line from a library shifts no other."""
-        self.write_names()
-        name = self._in_thread(f"text {site.key:016x}")
-        value = Value(combine(digest_text(text), *map(values.digest, exact)))
-        fields = {"text": text, "exact": exact, "by_library": by_library}
-        self._write(site, name, value, kind=ResultKind.PRINTED, incidental=True, **fields)
+        if self._names_written < len(self.names):
+            self.write_names()
+        journal = self._journal
+        journal.trace.emit(
+            "write",
+            site=site,
+            identity=journal.identity(site),
+            variable=self._in_thread(f"text {site.key:016x}"),
+            value=(combine(digest_text(text), *map(values.digest, exact)),),
+            kind=ResultKind.PRINTED,
+            incidental=True,
+            text=text,
+            exact=exact,
+            by_library=by_library,
+        )
 
     def write_names(self) -> None:
         for name in self.names[self._names_written :]:

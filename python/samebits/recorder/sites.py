@@ -105,9 +105,15 @@ def caller() -> Owner:
     return owners[frame.f_code.co_filename] if frame else Owner.HIDDEN
 
 
-def library_frames() -> Iterator[FrameType]:
+def library_frames() -> list[FrameType]:
     """The frames between the user's code and the recorder, innermost first."""
-    return itertools.takewhile(lambda frame: owners[frame.f_code.co_filename] is not Owner.USER, stack())
+    frames = []
+    frame = calling_frame()
+    while frame and (owner := owners[frame.f_code.co_filename]) is not Owner.USER:
+        if owner is not Owner.HIDDEN:
+            frames.append(frame)
+        frame = frame.f_back
+    return frames
 
 
 def describe(code: CodeType, line: int | None) -> Frame:

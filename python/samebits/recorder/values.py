@@ -72,6 +72,8 @@ digest = extension.Digester(_digest_other, DEEPEST).digest
 
 
 def value_of(value: object) -> Value:
+    if type(value) is float:
+        return tuple.__new__(Value, (digest(value), "float", ()))
     if kind := array_kind(value):
         return kind.value(value)
     return Value(digest(value), type(value).__name__, (len(value),) if isinstance(value, list | tuple) else ())
@@ -91,6 +93,8 @@ def arrays_in(value: object, depth: int = 0) -> Iterator[Any]:
 
 def numbers(value: object, most: int | None = None) -> list[float]:
     """The leading numbers of a value."""
+    if type(value) is float:
+        return [value]
     if kind := array_kind(value):
         return kind.numbers(value, most)
     if isinstance(value, int | float):

@@ -1,16 +1,15 @@
 """What a program prints on either stream, line by line, whoever writes it there."""
 
+import functools
 import os
 import re
 import sys
-import threading
 from types import FrameType
 from typing import Any
 
 from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
-from samebits.recorder.hooks import Function, wrap
-from samebits.recorder.native import digest_text
+from samebits.recorder.native import digest_text, extension
 from samebits.recorder.sites import Owner, Site, owners
 
 _WHAT = "printed results"
@@ -19,19 +18,17 @@ _MOST_VARIABLES = 256
 _EXACT_LINES_PER_PLACE = 64
 # Not inside a word or a path, where digits are more often a name.
 _FRACTION = re.compile(r"(?<![\w./])-?\d+\.(\d+)(?:e([-+]?\d+))?(?![\w.])")
+_WHOLE_FRACTION = re.compile(r"(?<![\w./])-?\d+\.\d+(?:e[-+]?\d+)?(?![\w.])")  # the same without groups
 _SET = re.compile(r"\{([^{}:]*,[^{}:]*)\}")
+_PASS_TEXT_ON = (Owner.HIDDEN, Owner.STANDARD_LIBRARY)
+_NAME = re.compile(r"\S*[/:]\S*\d\S*")
 _DIAGNOSTICS = frozenset({"warnings", "_py_warnings", "traceback"})
-
-
-class _Line(threading.local):
-    def __init__(self) -> None:
-        self.parts: list[bytes] = []
 
 
 def _printer() -> FrameType | None:
     """The frame whose text this is: the standard library only passes it on. Warnings and tracebacks have none."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame and owners[frame.f_code.co_filename] in (Owner.HIDDEN, Owner.STANDARD_LIBRARY):
+    frame = sites.calling_frame()
+    while frame and owners[frame.f_code.co_filename] in _PASS_TEXT_ON:
         if frame.f_globals.get("__name__") in _DIAGNOSTICS:
             return None
         frame = frame.f_back
@@ -59,27 +56,15 @@ class _Output:
         self._clock_readings = 1  # one reading makes no duration
 
     def follow(self, stream: Any) -> None:
-        line = _Line()
-
-        def write(original: Function, data: Any) -> Any:
-            count = original(data)
-            self.written(line, bytes(data))
-            return count
-
         stream.reconfigure(write_through=True)  # so that text reaches the buffer while its line of code still runs
-        wrap(stream.buffer, "write", write)
+        stream.buffer.write = functools.partial(extension.LineSplitter(self.on_line).write, stream.buffer.write)
 
-    def written(self, line: _Line, data: bytes) -> None:
-        line.parts.append(data)
-        if b"\n" not in data and b"\r" not in data:
-            return
-        *whole, rest = b"".join(line.parts).split(b"\n")
-        line.parts = [b"\r" if b"\r" in rest else rest]
-        with self._recorder.guard(_WHAT):
-            for one in whole:
-                text = one.removesuffix(b"\r").decode(errors="replace")
-                if "\r" not in text and "\b" not in text and text.strip():  # a progress bar draws over itself
-                    self._printed(text)
+    def on_line(self, text: str) -> None:
+        try:
+            if not text.isspace():
+                self._printed(text)
+        except Exception as error:
+            self._recorder.failed(_WHAT, error)
 
     def _printed(self, text: str) -> None:
         recorder = self._recorder
@@ -102,7 +87,7 @@ class _Output:
     @staticmethod
     def _without_names(text: str) -> object:
         """A line with fractions is known by those, since its other words may be a date, a path or a process id."""
-        return [match[0] for match in _FRACTION.finditer(text)] or re.sub(r"\S*[/:]\S*\d\S*", "", text)
+        return _WHOLE_FRACTION.findall(text) or _NAME.sub("", text)
 
     def at_end(self) -> None:
         """A program that showed nothing is known by the arrays that it leaves."""
@@ -124,10 +109,10 @@ def install(recorder: Recorder) -> None:
     for stream in (sys.stdout, sys.stderr):
         if stream:
             output.follow(stream)
-    unbuffered = _Line()
+    unbuffered = extension.LineSplitter(output.on_line)
 
     def wrote(count: int, descriptor: int, data: Any) -> None:
         if descriptor in (1, 2):
-            output.written(unbuffered, bytes(data)[:count])
+            unbuffered.add(bytes(data)[:count])
 
     recorder.observe(os, "write", _WHAT, wrote)

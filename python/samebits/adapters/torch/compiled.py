@@ -48,7 +48,7 @@ class _Compiled:
             result = self._draws.across(region.site, lambda: region.run(call, operands), device)
         with self._recorder.guard(_WHAT):
             drawn, lineage.drawn.latest = lineage.drawn.latest, None
-            marks = drawn.marks if drawn else 0
+            marks = drawn[0] if drawn else 0
             for tensor in operands:
                 marks |= lineage.marks_of(tensor) | (FROM_MODEL if tensor.requires_grad else 0)
             for tensor in values.arrays_in(result):

@@ -4,16 +4,18 @@ Each sampling op gets a kernel at the BackendSelect dispatch key, which every ca
 kernel. So draws are seen in every thread, from Python and from C++, and other ops pay nothing.
 """
 
+import ctypes
 import functools
+import struct
 import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import torch
 
-from samebits.adapters.torch.lineage import Drawn, Lineage
+from samebits.adapters.torch.lineage import Lineage
 from samebits.adapters.torch.tensors import block_of, dtype_names, unobserved
-from samebits.recorder import sites, values
+from samebits.recorder import sites, states, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.generators import Generator, Origin, sequential
 from samebits.recorder.hooks import Function, wrap
@@ -32,6 +34,10 @@ _SAMPLERS = (
     *(f"_scaled_dot_product_{kind}_attention" for kind in ("flash", "efficient", "cudnn")),
 )
 _SEED_BYTES = 8  # the state begins with the seed as given, of which only the low half is used
+# What get_state gives for the CPU, and the same fields as a generator holds them, without those that do not matter.
+_SAVED_STATE = struct.Struct("=8xiiQ624Q8xd8xi4xf?3x")
+_HELD_STATE = struct.Struct("=i4xI624I4xf?3xd?")
+_BEFORE_WORDS = 512  # bytes within which a generator's 624 words begin
 _MOST_PREVIEWED_BYTES = 1 << 15
 _SEEDERS = ("/utils/data/sampler.py", "/utils/data/_utils/worker.py")
 
@@ -42,9 +48,36 @@ def _device_type(generator: Any) -> str:
     return "cpu" if generator is torch.default_generator else generator.device.type  # the commonest, and slow to ask
 
 
+def _find_state() -> tuple[states.Part, ...] | None:
+    """Where a CPU generator holds its Mersenne Twister, and the normal numbers that it keeps for the next draw."""
+    probe = torch.Generator()
+    left, position, words, single, double = 300, 325, range(0x5A170000, 0x5A170000 + 624), 0.25, 0.75
+    saved = bytearray(_SAVED_STATE.pack(left, 1, position, *words, double, 1, single, True))
+    try:
+        with unobserved():
+            _set_state(probe, torch.frombuffer(saved, dtype=torch.uint8))
+    except RuntimeError:
+        return None
+    first = states.find(probe._cdata, _BEFORE_WORDS, [struct.pack("4I", *words[:4])])
+    if not first:
+        return None
+    start = first[0][0] - 12  # of the engine's fields that follow its seed
+    held = _HELD_STATE.unpack(ctypes.string_at(probe._cdata + start, _HELD_STATE.size))
+    if held != (left, position, *words, single, True, double, True):
+        return None
+    end = start + struct.calcsize("3I624I")
+    return (start, 4), (start + 8, end - start - 8), (end + 4, 4, end + 8), (end + 12, 8, end + 20)
+
+
+# Before anything is wrapped, so that the probe is not taken for one of the program's generators.
+_STATE_PARTS = _find_state()
+
+
 def _state(generator: Any) -> int:
-    state = _get_state(generator)
-    skipped = _SEED_BYTES if _device_type(generator) == "cpu" else 0
+    on_cpu = _device_type(generator) == "cpu"
+    if on_cpu and _STATE_PARTS:
+        return states.digest_parts(generator._cdata, _STATE_PARTS)
+    state, skipped = _get_state(generator), _SEED_BYTES if on_cpu else 0
     with torch._C.DisableTorchFunction():
         return digest_memory(state.data_ptr() + skipped, state.nbytes - skipped)
 
@@ -86,6 +119,12 @@ class Draws:
         self._initializes: dict[Site, bool] = {}
         self._samplers: weakref.WeakKeyDictionary[Any, Site] = weakref.WeakKeyDictionary()  # where each got its seed
         self._library: Any = None
+        default = torch.default_generator
+        self._default_state: Callable[[], int] = (
+            functools.partial(states.digest_parts, default._cdata, _STATE_PARTS)
+            if _STATE_PARTS
+            else lambda: _state(default)
+        )
 
     def pin(self) -> None:
         entropy, default = self._recorder.entropy, torch.default_generator
@@ -113,7 +152,7 @@ class Draws:
                 if torch._C._dispatch_has_kernel(op.name()) and not op.has_kernel_for_dispatch_key(
                     torch._C.DispatchKey.BackendSelect
                 ):
-                    kernel = functools.partial(self._kernel, name.strip("_"), op, below)
+                    kernel = functools.partial(self._kernel, name.strip("_"), op._handle.redispatch_boxed, below)
                     self._library.impl(op, kernel, "BackendSelect", with_keyset=True)
         recorder.observe(torch.Generator, "manual_seed", _WHAT, self._seeded)
         recorder.observe(torch.Generator, "seed", _WHAT, self._seeded)
@@ -163,24 +202,26 @@ class Draws:
     def _restored(self, _: object, native: Any, state: object) -> None:
         self._generators.restored(self._generator(native, reseeded=True), _state(native))
 
-    def _kernel(self, name: str, op: Any, below: Any, keys: Any, /, *args: Any, **kwargs: Any) -> Any:
-        call = functools.partial(op.redispatch, keys & below, *args, **kwargs)
-        if self._recorder.context.muted or self._recorder.context.frozen_draws is not None:
+    def _kernel(self, name: str, redispatch: Function, below: Any, keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+        call = functools.partial(redispatch, keys & below, *args, **kwargs)
+        context = self._recorder.context
+        if context.muted or context.frozen_draws is not None:
             return call()  # while tracing it becomes part of the graph, and is drawn again at each execution
         native: Any = None
-        device: Any = None
+        tensor: Any = None
         for argument in (*args, *kwargs.values()):
-            if isinstance(argument, torch.Tensor):
-                device = device or argument.device
-            elif issubclass(type(argument), torch.Generator):
+            if issubclass(type(argument), torch.Tensor):
+                tensor = argument if tensor is None else tensor
+            elif torch.Generator in type(argument).__mro__:  # its class's own test is slow
                 native = argument
         if native is None:
-            native = _default_generator(device)
+            native = torch.default_generator if tensor.is_cpu else _default_generator(tensor.device)
             if native is None:
+                device = tensor.device
                 if device.type != "meta":
                     self._recorder.gap(f"draws on {device.type}", "the recorder knows the generators of cpu and cuda")
                 return call()
-        return self._observe(native, call, lambda: self._recorder.sites.here(name), repeatable=True)
+        return self._observe(native, call, functools.partial(self._recorder.sites.here, name), repeatable=True)
 
     def across(self, site: Site, call: Callable[[], T], device: Any) -> T:
         """Records all that compiled code takes from the global generator as one draw."""
@@ -197,15 +238,17 @@ class Draws:
                 return 0
             drawn = result[-1 if site.op == "native_dropout" else 0] if isinstance(result, tuple) else result
             purpose = self._purpose(site, drawn)
-            block = block_of(drawn) if isinstance(drawn, torch.Tensor) else None
-            if block and block[2] > _MOST_PREVIEWED_BYTES:
+            large = issubclass(type(drawn), torch.Tensor) and drawn.numel() > _MOST_PREVIEWED_BYTES // 16
+            if large and (block := block_of(drawn)) and block[2] > _MOST_PREVIEWED_BYTES:
                 drawn = Value(digest_memory(*block[1:]), dtype_names[drawn.dtype], tuple(drawn.shape))
             redraw = Redraw.BACKWARD if torch._C._current_graph_task_id() != -1 else Redraw.NONE
             handle = self._generators.handle(site) if repeatable else 0
-            fields = {"redraw": redraw, "handle": handle, "no_gradients": not torch.is_grad_enabled()}
-            self._generators.draw(generator, site, drawn_at, drawn, purpose, **fields)
+            no_gradients = not torch.is_grad_enabled()
+            self._generators.draw(
+                generator, site, drawn_at, drawn, purpose, redraw=redraw, handle=handle, no_gradients=no_gradients
+            )
             marks = self._lineage.mark_of(site) if purpose is Purpose.GENERAL else 0
-            self._lineage.drawn.latest = Drawn(marks, drawn_at.stream + drawn_at.begin)
+            self._lineage.drawn.latest = marks, drawn_at.stream + drawn_at.begin
             return handle
 
         def perturb(result: Any, handle: int) -> Any:
@@ -225,7 +268,8 @@ class Draws:
                     perturbation.keep_rest(part.detach(), before)
             return other
 
-        result: T = self._generators.observe(generator, call, lambda: _position(native), record, perturb)
+        position = self._default_state if native is torch.default_generator else lambda: _position(native)
+        result: T = self._generators.observe(generator, call, position, record, perturb)
         return result
 
     def _purpose(self, site: Site, drawn: Any) -> Purpose:

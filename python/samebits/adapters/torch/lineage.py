@@ -4,7 +4,7 @@ Each storage has a set of marks, held as the bits of an integer. An op's results
 """
 
 import threading
-from typing import Any, NamedTuple
+from typing import Any
 
 from samebits.adapters.torch.tensors import has_memory, storage_of
 from samebits.recorder.core import Recorder
@@ -13,13 +13,9 @@ from samebits.recorder.sites import Site
 FROM_MODEL = 1  # the mark of everything computed from a parameter
 
 
-class Drawn(NamedTuple):
-    marks: int
-    stream: int
-
-
 class _Draws(threading.local):
-    latest: Drawn | None = None  # by the op that is running, which takes it from here
+    # The marks and the stream of a draw by the op that is running, which takes them from here.
+    latest: tuple[int, int] | None = None
 
 
 class Lineage:
@@ -34,7 +30,7 @@ class Lineage:
         self.evaluated = FROM_MODEL
 
     def mark_of(self, site: Site) -> int:
-        return self._bits.setdefault(site, 2 << len(self._bits))
+        return self._bits.get(site) or self._bits.setdefault(site, 2 << len(self._bits))
 
     def mark_broadcast(self, site: Site, fields: dict[str, Any]) -> int:
         self._broadcasts.setdefault(site, fields)

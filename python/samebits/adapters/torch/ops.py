@@ -39,7 +39,6 @@ class OpRecorder:
     def __init__(self, recorder: Recorder, lineage: Lineage) -> None:
         self.recorder, self.lineage = recorder, lineage
         self.broadcasts = Broadcasts(lineage)
-        self.dtype_names = dtype_names
         # Both by storage. A large input is digested again only when its version has changed.
         self.large: dict[int, tuple[weakref.ref[Any], int, int]] = {}
         self.buffers: dict[int, Buffer] = {}

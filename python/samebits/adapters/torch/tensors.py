@@ -1,7 +1,5 @@
 """Digests of tensors, on any device."""
 
-import ctypes
-import struct
 from typing import Any
 
 import torch
@@ -47,7 +45,7 @@ def storage_of(tensor: Any) -> int:
     return int(tensor.data_ptr() - tensor.storage_offset() * tensor.element_size())
 
 
-reader = extension.TensorReader(*PLAIN, has_memory)
+reader = extension.TensorReader(torch, has_memory, dtype_names, Value)
 block_of = reader.block_of
 
 
@@ -73,9 +71,13 @@ def value(tensor: Any) -> Value:
     return Value(digest(tensor), dtype_names[tensor.dtype], () if tensor.is_nested else tuple(tensor.shape))
 
 
-def values_of(tensors: list[Any]) -> list[Value]:
+def _unobserved_value(tensor: Any) -> Value:
     with unobserved():
-        return [value(tensor) for tensor in tensors]
+        return value(tensor)
+
+
+def values_of(tensors: list[Any]) -> list[Value]:
+    return [reader.dense_value(tensor) or _unobserved_value(tensor) for tensor in tensors]
 
 
 def parameters_of(optimizer: Any) -> list[Any]:
@@ -84,15 +86,11 @@ def parameters_of(optimizer: Any) -> list[Any]:
 
 class Tensors:
     def value(self, array: Any) -> Value:
-        with unobserved():
-            return value(array)
+        return reader.dense_value(array) or _unobserved_value(array)
 
     def numbers(self, array: Any, most: int | None) -> list[float]:
-        with torch._C.DisableTorchFunction():  # this way needs no op
-            block = block_of(array) if array.dtype is torch.float32 else None
-            if block and block[2] > 0 and array.is_contiguous() and not array.is_neg():
-                size = block[2] if most is None else min(block[2], 4 * most)
-                return list(struct.unpack(f"{size // 4}f", ctypes.string_at(block[1], size)))
+        if (numbers := reader.dense_numbers(array, most)) is not None:
+            return numbers
         with unobserved():
             if not has_memory(array) or array.is_complex() or array.is_quantized:
                 return []
@@ -103,5 +101,4 @@ class Tensors:
             if not has_memory(array) or not array.dim() or not array.numel():
                 return []
             array = _on_host(array)
-            start, size = array.data_ptr(), array.nbytes // len(array)
-            return [digest_memory(start + row * size, size) for row in range(len(array))]
+            return extension.digest_rows(array.data_ptr(), array.nbytes // len(array), len(array))
