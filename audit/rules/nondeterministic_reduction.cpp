@@ -33,6 +33,7 @@ end
 
 constexpr const char* kUseReproducible =
     R"(Use --numerics reproducible, or sb.scenario { numerics = "reproducible" }, which adds in one fixed order.)";
+constexpr const char* kPinThreads = "Pin the thread count in the program, or accumulate in float64.";
 constexpr const char* kRepairKernel = "Give each output element one owner, and put a barrier between dependent stages.";
 
 Finding start(const trace::Probe& probe, const Place& place, std::int64_t step) {
@@ -128,6 +129,16 @@ class WitnessCheck : public Check {
   std::vector<Observed> unordered_;
 };
 
+// The recorder puts the library's name before that of a function. An estimator's method has its class there.
+const char* serial_call(const Place& place, const char* otherwise) {
+  static const std::map<std::string, const char*> by_library = {
+      {"xgboost", R"(Train with the parameter "nthread": 1, or give the linear booster "updater": "coord_descent".)"},
+      {"lightgbm", R"(Train with the parameters "deterministic": True and "force_row_wise": True.)"},
+      {"scipy", "Run this call with workers=1, and on one thread: threadpoolctl.threadpool_limits(1)."}};
+  const auto known = by_library.find(place.op.substr(0, place.op.find('.')));
+  return known == by_library.end() ? otherwise : known->second;
+}
+
 bool judge_reduction(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
   const bool threads = comparison.factor == Factor::threads;
   // Under `threads`, unobserved arithmetic such as NumPy's first shows in the data that it made.
@@ -141,13 +152,14 @@ bool judge_reduction(const Comparison& comparison, const Difference& difference,
         "{} is split among the threads, and float addition is not associative, so the bits "
         "depend on the machine's core count.",
         difference.arithmetic() ? "The work" : "Some sum at or before this line");
-    finding.fix =
-        comparison.python() ? "Pin the thread count in the program, or accumulate in float64." : kUseReproducible;
+    finding.fix = !comparison.python()                             ? kUseReproducible
+                  : difference.op_kind == trace::OpKind::estimator ? serial_call(*difference.place, kPinThreads)
+                                                                   : kPinThreads;
   } else {
     finding.why = "It adds floats in whatever order its threads arrive, and float addition is not associative.";
     finding.fix = !comparison.python() ? kUseReproducible
                   : difference.op_kind == trace::OpKind::estimator
-                      ? "Run this call with n_jobs=1."
+                      ? serial_call(*difference.place, "Run this call with n_jobs=1.")
                       : "Turn on deterministic kernels: torch.use_deterministic_algorithms(True), or "
                         "tf.config.experimental.enable_op_determinism().";
   }

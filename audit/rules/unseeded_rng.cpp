@@ -59,6 +59,11 @@ std::string repair(const UnstableSeed& source, const Place& place) {
   const std::string line = seeding_line(generator);
   if (!source.python) return "Set a global seed with sb.random.set_seed(n), or pass the draw a seed or a key.";
   if (generator.family == "system") return fmt::format("Draw from a seeded generator instead, such as `{}`.", line);
+  if (generator.family == "numba" && seeded.file.empty()) {
+    return "Seed it in compiled code, in each thread that draws: `numba.njit(lambda: np.random.seed(0))()`, and "
+           "likewise "
+           "random.seed. A seed that Python sets does not reach it.";
+  }
   if (seeded.file.empty() && place.innermost.file.find("/keras/") != std::string::npos) {
     return "Call keras.utils.set_random_seed(n): tf.random.set_seed does not reach the seeds of Keras' layers.";
   }

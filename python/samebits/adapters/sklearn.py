@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+from samebits.adapters import boundary
 from samebits.recorder import values
 from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import Function
@@ -43,6 +44,7 @@ class _Method:
         inputs: list[int] = []
         with recorder.guard(_WHAT):
             inputs = [values.digest(value) for value in (*args, *kwargs.values(), estimator)]
+            inputs += boundary.details((args, kwargs, estimator))
         result = self.__wrapped__(*args, **kwargs)
         with recorder.guard(_WHAT):
             site = recorder.sites.here(f"{type(estimator).__name__}.{self._name}")
@@ -52,6 +54,8 @@ class _Method:
             for output in outputs:
                 recorder.trace.op(site, recorder.identity(site), inputs, output, OpKind.ESTIMATOR)
                 recorder.results.output(site, f"the result of {site.op}", output.digest)
+            for detail in boundary.details((estimator if self._name in _FITS else None, result)):
+                boundary.record(recorder, site, inputs, Value(detail, "estimator"))
         return result
 
 

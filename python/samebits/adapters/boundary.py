@@ -1,0 +1,98 @@
+"""Calls into native libraries, of which only what enters and what leaves can be seen."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from samebits.recorder import reach, sites, values
+from samebits.recorder.core import Recorder
+from samebits.recorder.hooks import Function, force_attribute, wrap
+from samebits.recorder.native import OpKind, ResultKind, Value, combine, digest_text
+from samebits.recorder.sites import Site
+
+_UNKNOWN = 0  # the digest of an input that cannot be observed
+
+_details: list[tuple[type | tuple[type, ...], Callable[[Any], object]]] = []
+
+
+def register_detail(types: type | tuple[type, ...], detail: Callable[[Any], object]) -> None:
+    """What counts of such an object beyond its own digest, which stored locks hold and so cannot change."""
+    _details.append((types, detail))
+
+
+def details(value: object) -> list[int]:
+    """Of the value and of what it holds, such as the booster in a pipeline. At most one digest."""
+
+    def inside(path: str, holder: Any) -> list[reach.Held]:
+        return [] if any(issubclass(type(holder), types) for types, _ in _details) else reach.members(path, holder)
+
+    held = [found for _, found in reach.held(inside, [[("", value)]])] if _details else []
+    digests = [
+        values.digest(detail(found)) for found in held for types, detail in _details if issubclass(type(found), types)
+    ]
+    return [combine(*digests)] if digests else []
+
+
+def _input(value: object) -> int:
+    """A function or an unknown object may hide other data, and then the same digest would prove nothing."""
+    parts: Any = value.values() if isinstance(value, dict) else value if type(value) in (list, tuple) else ()
+    digest = values.digest(value)
+    unknown = value is not None and digest == digest_text(type(value).__name__)
+    return _UNKNOWN if unknown or any(map(callable, parts)) else digest
+
+
+def record(recorder: Recorder, site: Site, inputs: list[int], output: Value) -> None:
+    """An op, and a result that stays out of the run's digest."""
+    recorder.trace.op(site, recorder.identity(site), inputs, output, OpKind.ESTIMATOR)
+    label = f"the result of {site.op}"
+    fields = {"variable": f"{label} {recorder.context.strand:x}", "label": label, "kind": ResultKind.OUTPUT}
+    recorder.trace.emit("write", site=site, identity=recorder.identity(site), value=output, incidental=True, **fields)
+
+
+def observe(recorder: Recorder, owner: Any, name: str, op: str, outcome: Callable[..., object] | None = None) -> None:
+    """Records the calls that the user's own code makes. `op` begins with the library's name.
+
+    `outcome(result, *args)` gives what counts of a call, if that is not its result.
+    """
+
+    def around(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        if sites.caller() is not sites.Owner.USER or recorder.context.muted:
+            return original(*args, **kwargs)
+        inputs = [_UNKNOWN]
+        with recorder.guard(op):
+            inputs = [*map(_input, (*args, *kwargs.values())), *details((args, kwargs))]
+        result = original(*args, **kwargs)
+        with recorder.guard(op):
+            record(
+                recorder,
+                recorder.sites.here(op),
+                inputs,
+                values.value_of(outcome(result, *args) if outcome else result),
+            )
+        return result
+
+    original = getattr(owner, name, None)
+    if original is None:  # not in this release
+        return
+    wrap(owner, name, around)
+    home = sys.modules.get(getattr(original, "__module__", ""))
+    if inspect.ismodule(owner) and getattr(home, name, None) is original:  # where pickle looks for it
+        force_attribute(home, name, getattr(owner, name))
+
+
+def digest_by_construction(recorder: Recorder, cls: type, state: Callable[[Any], object]) -> None:
+    """For a table that the library keeps in its own memory: it counts as what it was made from, and its `state`."""
+
+    def init(original: Function, table: Any, /, *args: Any, **kwargs: Any) -> None:
+        with recorder.guard(cls.__name__):
+            table._samebits = combine(*map(values.digest, (*args, *kwargs.values())), *details((args, kwargs)))
+        original(table, *args, **kwargs)
+
+    wrap(cls, "__init__", init)
+    values.register_container(cls, functools.partial(_made_from, state))
+
+
+def _made_from(state: Callable[[Any], object], table: Any) -> object:
+    return [vars(table).get("_samebits"), state(table)]
