@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "audit/compare/origins.h"
+#include "audit/compare/restores.h"
 #include "audit/findings/wording.h"
 
 namespace samebits::audit {
@@ -19,78 +19,6 @@ std::multimap<std::string, const RecordedTrace*> compared_traces(const RecordedR
     if (!trace.process.helper) traces.emplace(trace.process.name, &trace);
   }
   return traces;
-}
-
-template <class Use>
-void for_each_checkpoint(const RecordedRun& run, Catalog& catalog, const Use& use) {
-  for (const auto& entry : compared_traces(run)) {
-    Cursor cursor(entry.second->file, catalog);
-    bool any = false;
-    while (const trace::Event* event = cursor.next()) {
-      const auto* checkpoint = std::get_if<trace::Checkpoint>(event);
-      if (checkpoint != nullptr) any |= use(*checkpoint, cursor.place(checkpoint->site));
-    }
-    if (any) return;
-  }
-}
-
-std::optional<ResumePoint> find_resume_point(const RecordedRun& unbroken, const RecordedRun& resumed, Catalog& catalog,
-                                             Ledger& ledger) {
-  ResumePoint point;
-  std::optional<trace::Checkpoint> restored;
-  std::set<std::string> stored;
-  for_each_checkpoint(resumed, catalog, [&](const trace::Checkpoint& checkpoint, const Place& place) {
-    if (!checkpoint.restored || (restored && restored->step != checkpoint.step)) return false;
-    restored = checkpoint;
-    point.restored_at = &place;
-    stored.insert(checkpoint.stored.begin(), checkpoint.stored.end());
-    return true;
-  });
-  if (!restored) {
-    const bool unobserved = resumed.info.settings.contains("tensorflow") || resumed.info.settings.contains("jax");
-    ledger.not_checked("resume", unobserved ? "the checkpoints of TensorFlow and JAX are not recorded"
-                                            : "the resumed run restored no checkpoint");
-    return std::nullopt;
-  }
-
-  // A resumed program counts its steps from 0 again, so its weights say where it took up.
-  const auto is_twin = [&](const trace::Checkpoint& saved) {
-    if (!resumed.info.python) return saved.step == restored->step;
-    return saved.state.contains("weights") && restored->state.contains("weights") &&
-           saved.state.at("weights") == restored->state.at("weights");
-  };
-  std::optional<trace::Checkpoint> saved;
-  for_each_checkpoint(unbroken, catalog, [&](const trace::Checkpoint& checkpoint, const Place& place) {
-    if (checkpoint.restored || !is_twin(checkpoint)) return false;
-    saved = checkpoint;
-    point.saved_at = &place;
-    return true;
-  });
-  if (!saved && resumed.info.python) {
-    // Unless both runs merely load pretrained weights, the weights themselves did not come back.
-    bool pretrained = false;
-    for_each_checkpoint(unbroken, catalog, [&](const trace::Checkpoint& checkpoint, const Place& place) {
-      pretrained |= checkpoint.restored && is_twin(checkpoint);
-      if (checkpoint.restored || saved) return false;
-      saved = {.step = checkpoint.step, .state = {{"weights", 0}}};
-      point.saved_at = &place;
-      return true;
-    });
-    if (pretrained) saved.reset();
-  }
-  if (!saved) {
-    ledger.not_checked("resume", "the unbroken run saved no checkpoint like the one that was restored");
-    return std::nullopt;
-  }
-
-  point.first_step = {saved->step + 1, restored->step + 1};
-  for (const auto& [name, digest] : saved->state) {
-    const auto twin = restored->state.find(name);
-    // State that is made on first use may be stored, and yet not exist right after the restore.
-    const bool differs = twin == restored->state.end() ? !stored.contains(name) : twin->second != digest;
-    if (differs) (stored.contains(name) ? point.altered : point.left_out).push_back(name);
-  }
-  return point;
 }
 
 void add_missing_process(Comparison& comparison, const Process& process, std::size_t side, Catalog& catalog) {
@@ -172,7 +100,7 @@ Comparison compare_with_reference(std::span<const RecordedRun> runs, std::size_t
   const Both<const RecordedRun*> pair = {&runs[*runs[varied].info.reference], &runs[varied]};
   Comparison comparison{.runs = {&pair[kReference]->info, &pair[kVaried]->info}, .factor = pair[kVaried]->info.factor};
   if (comparison.factor == Factor::resume) {
-    comparison.resume = find_resume_point(*pair[kReference], *pair[kVaried], catalog, ledger);
+    comparison.resume = find_resume_point(pair, catalog, ledger);
     if (!comparison.resume) return comparison;
   }
   compare_processes(pair, comparison, catalog);

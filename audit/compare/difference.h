@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "audit/compare/alignment.h"
+#include "audit/compare/resume_point.h"
 #include "audit/findings/rule.h"
 
 namespace samebits::audit {
@@ -63,15 +64,6 @@ struct Difference {
   bool independent() const;
   // Whether both runs computed the same thing here: an op on equal inputs, or a draw from one part of a stream.
   bool arithmetic() const;
-};
-
-// The state of a resumed run, and that of the unbroken run at the same point.
-struct ResumePoint {
-  Both<std::int64_t> first_step = {0, 0};
-  const Place* saved_at = nullptr;
-  const Place* restored_at = nullptr;
-  std::vector<std::string> left_out;  // differs, and was not stored
-  std::vector<std::string> altered;   // differs although it was stored
 };
 
 // Two runs that should agree.

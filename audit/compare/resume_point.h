@@ -13,7 +13,6 @@ namespace samebits::audit {
 struct LostState {
   trace::StatePart saved;
   trace::StatePart restored;
-  const Place* made_at = nullptr;
 };
 
 // Both runs had a generator in the same state, and then only one of them made this draw.
@@ -32,6 +31,7 @@ struct ResumePoint {
   // Of a program.
   std::vector<LostState> lost;
   std::optional<StrayDraw> stray_draw;
+  const Place* optimizer_made_at = nullptr;
   std::string holder;
   trace::Uptake uptake = trace::Uptake::unknown;
 };

@@ -10,6 +10,7 @@
 #include "audit/compare/comparison.h"
 #include "audit/compare/other_results.h"
 #include "audit/findings/reading.h"
+#include "audit/findings/whereabouts.h"
 
 namespace samebits::audit {
 namespace {
@@ -37,7 +38,9 @@ class Audit {
   Ledger& ledger() { return ledger_; }
 
   Analysis close() {
-    return ledger_.close(std::any_of(runs_.begin(), runs_.end(), [](const RecordedRun& run) { return run.cut_short; }));
+    Analysis analysis = ledger_.close(std::ranges::any_of(runs_, &RecordedRun::cut_short));
+    if (!runs_.empty()) add_whereabouts(analysis.findings, runs_.front(), catalog_);
+    return analysis;
   }
 
  private:

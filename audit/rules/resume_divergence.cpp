@@ -1,8 +1,14 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <map>
+
 #include "audit/compare/difference.h"
+#include "audit/compare/restores.h"
 #include "audit/draws/overlap.h"
+#include "audit/findings/resume_advice.h"
 #include "audit/findings/wording.h"
+#include "audit/trace/digest.h"
 
 namespace samebits::audit {
 namespace {
@@ -16,8 +22,9 @@ constexpr RuleManual kResumeDivergence = {
         "unbroken run. If a metric or a variable differs, the finding names the state that was different after the "
         "restore and is not in the checkpoint: optimizer slots, counters, generators. State that is left out and "
         "changes nothing raises nothing.\n\n"
-        "A program that restores within one run, and then draws what it drew before the restore, is reported from that "
-        "run alone.",
+        "A program that starts its jobs itself is judged from one run: by draws that a job repeats, and within one "
+        "process by the weights, the optimizer's state, buffers, a moving average of the weights and the learning "
+        "rate's schedule. For a program the repair is given as code.",
     .faulty_example = R"(local w = sb.variable("w", sb.ones({ 4 }))
 local adam = sb.optim.adam({ w }, { lr = 0.1 })
 local checkpoint = sb.checkpoint("last", { w })
@@ -42,12 +49,29 @@ end
 )",
 };
 
-// An optimizer that keeps nothing has the digest 0, and tells nothing.
+using trace::StateKind;
+
+// Without an unbroken run to compare with, only some differences are sure to matter.
+bool is_lost_for_sure(const LostState& lost) {
+  switch (lost.saved.kind) {
+    case StateKind::weights:
+    case StateKind::optimizer:
+    case StateKind::buffers:
+    case StateKind::transient_buffers:
+      return true;
+    case StateKind::copy:  // it had a history of its own, and is a plain copy of the weights again
+      return !lost.saved.snapshot && lost.restored.snapshot;
+    default:
+      return false;
+  }
+}
+
+// An optimizer that keeps nothing tells nothing.
 bool optimizer_came_back(const trace::Checkpoint& saved, const trace::Checkpoint& restored) {
-  const auto before = saved.state.find("optimizer state");
-  const auto after = restored.state.find("optimizer state");
-  return before != saved.state.end() && after != restored.state.end() && before->second != 0 &&
-         before->second == after->second;
+  const auto before = std::ranges::find(saved.parts, StateKind::optimizer, &trace::StatePart::kind);
+  const auto after = std::ranges::find(restored.parts, StateKind::optimizer, &trace::StatePart::kind);
+  return before != saved.parts.end() && after != restored.parts.end() && before->elements != 0 &&
+         before->elements == after->elements;
 }
 
 class ReplayCheck : public Check {
@@ -58,10 +82,21 @@ class ReplayCheck : public Check {
   void see(const RunInfo& run, Cursor& cursor, const trace::Event& event) override {
     if (!run.python || std::holds_alternative<trace::Site>(event)) return;
     const auto* checkpoint = std::get_if<trace::Checkpoint>(&event);
-    if (checkpoint != nullptr && checkpoint->restored && saved_) compare(*saved_, *checkpoint, cursor);
+    if (checkpoint != nullptr) see_checkpoint(run, cursor, *checkpoint);
     saved_.reset();
     if (checkpoint != nullptr && !checkpoint->restored) saved_ = *checkpoint;
+    if (const auto* draw = std::get_if<trace::Draw>(&event)) {
+      if (draw->purpose != trace::Purpose::initialization || cursor.step() <= 0) return;
+      const Generator& generator = cursor.generator(draw->generator);
+      if (generator.copied) initializations_.try_emplace(draw->address.stream, &cursor.place(draw->site), &generator);
+    } else if (const auto* broken = std::get_if<trace::ScheduleBreak>(&event)) {
+      report_schedule(*broken, cursor);
+    } else if (std::holds_alternative<trace::Step>(event)) {
+      initializations_.clear();
+    }
   }
+
+  void end_trace(const RunInfo& /*run*/, Cursor& /*cursor*/) override { restart_.reset(); }
 
   void end_run(const RunInfo& /*run*/, std::span<const Overlap> overlaps) override {
     for (const Overlap& overlap : overlaps) {
@@ -70,8 +105,12 @@ class ReplayCheck : public Check {
       Finding finding = start_finding(kResumeDivergence.id, overlap);
       finding.message = fmt::format("after the restore, {} draws {} what was already drawn {}", place.op,
                                     at_step(overlap.second.step), at_step(overlap.first.step));
-      finding.why = "The checkpoint leaves out the generator's state, so the resumed job starts from the seed again.";
-      finding.fix = "Save the state of every generator in the checkpoint, and restore it after seeding.";
+      const std::vector<LostState> lost = state_of(*overlap.second.source->generator);
+      finding.why =
+          !lost.empty() && lost.front().saved.stored
+              ? "The checkpoint holds the generator's state, but the resumed job starts from the seed again."
+              : "The checkpoint leaves out the generator's state, so the resumed job starts from the seed again.";
+      advise_to_restore(lost, holder_, finding);
       relate(finding, overlap.restored_at->location, "the checkpoint is restored here");
       relate(finding, overlap.seeded_at().location, "the generator is seeded here");
       finding.evidence.push_back({"left_out", std::vector<std::string>{"generator state"}});
@@ -79,32 +118,105 @@ class ReplayCheck : public Check {
                   fmt::format("{} repeats too", place.op));
       ledger_.explain(place);
     }
+    generators_.clear();
   }
 
  private:
-  void compare(const trace::Checkpoint& saved, const trace::Checkpoint& restored, Cursor& cursor) {
-    std::vector<std::string> left_out;
-    for (const auto& [name, digest] : saved.state) {
-      const auto twin = restored.state.find(name);
-      if (twin == restored.state.end() || twin->second == digest) continue;
-      if (name == "weights" && !optimizer_came_back(saved, restored)) return;  // another checkpoint was loaded
-      left_out.push_back(name);
+  void see_checkpoint(const RunInfo& run, Cursor& cursor, const trace::Checkpoint& checkpoint) {
+    for (const trace::StatePart& part : checkpoint.parts) {
+      if (part.kind != StateKind::generator) continue;
+      const auto [entry, added] = generators_.try_emplace(part.key, LostState{part, part});
+      (checkpoint.restored ? entry->second.restored : entry->second.saved) = part;
     }
-    if (left_out.empty()) return;
-    const Location& restored_at = cursor.place(restored.site).location;
-    Finding finding{.rule = std::string(kResumeDivergence.id),
-                    .message = fmt::format("training goes on from the checkpoint of step {} without {}", saved.step,
-                                           quoted_list(left_out)),
-                    .why = "What is not stored and restored starts from its initial value again.",
-                    .fix = "Save that state in the checkpoint, and restore it before the first step.",
-                    .location = cursor.place(saved.site).location,
-                    .step = reported_step(cursor.step()),
-                    .evidence = {{"left_out", left_out}}};
-    relate(finding, restored_at, "it is restored here");
-    ledger_.add(cause_at(kResumeDivergence.id, restored_at), std::move(finding));
+    if (!checkpoint.restored) return;
+    holder_ = checkpoint.holder;
+    restart_.reset();
+    if (saved_) compare(run, *saved_, checkpoint, cursor);
+  }
+
+  // A global generator is known by its name, and an object by being the program's only one.
+  std::vector<LostState> state_of(const Generator& generator) const {
+    std::vector<LostState> found;
+    for (const auto& entry : generators_) {
+      const trace::StatePart& part = entry.second.saved;
+      const bool global = part.key == trace::digest_text(part.name);
+      if (generator.kind == trace::GeneratorKind::global ? part.name == generator.owner : !global) {
+        found.push_back(entry.second);
+      }
+    }
+    return found;
+  }
+
+  void compare(const RunInfo& run, const trace::Checkpoint& saved, const trace::Checkpoint& restored, Cursor& cursor) {
+    const bool no_uptake = restored.uptake == trace::Uptake::ignored || restored.uptake == trace::Uptake::unused;
+    const bool came_back = optimizer_came_back(saved, restored);
+    if (saved.weights != restored.weights && !came_back && !no_uptake) return;  // another training begins
+    ResumePoint point{.saved_at = &cursor.place(saved.site),
+                      .restored_at = &cursor.place(restored.site),
+                      .lost = lost_state(saved, restored),
+                      .holder = restored.holder,
+                      .uptake = restored.uptake};
+    restart_ = point;
+    std::erase_if(point.lost, [](const LostState& lost) { return !is_lost_for_sure(lost); });
+    for (const trace::StatePart& part : saved.parts) {
+      if (part.kind == StateKind::optimizer) point.optimizer_made_at = &cursor.place(part.made_at);
+      const auto stray = initializations_.find(part.digest);
+      if (part.kind == StateKind::generator && stray != initializations_.end()) point.stray_draw = stray->second;
+    }
+    if (point.lost.empty() && !point.stray_draw) return;
+    Finding finding = start(fmt::format("training does not go on from where step {} left it", saved.step), cursor);
+    advise_on_resume(point, finding);
+    const auto transient = [](const LostState& lost) { return lost.saved.kind == StateKind::transient_buffers; };
+    if (!point.stray_draw && std::ranges::all_of(point.lost, transient)) {
+      doubt(finding, "the model may set them anew before it reads them");
+    } else if (restored.uptake == trace::Uptake::unused && !came_back) {
+      doubt(finding, "the program may read the file for another purpose");
+    }
+    // Parameters in another order have other numbers in each run, which is this fault again.
+    const auto reordered = [](const LostState& lost) { return lost.saved.kind == StateKind::optimizer; };
+    if (came_back && std::ranges::any_of(point.lost, reordered)) ledger_.taint(run.index, trace::kSetupStep);
+    ledger_.add(cause_at(kResumeDivergence.id, point.restored_at->location), std::move(finding));
+  }
+
+  void report_schedule(const trace::ScheduleBreak& broken, Cursor& cursor) {
+    if (!restart_) return;
+    Finding finding = start("the learning rate's schedule starts over after the restore", cursor);
+    finding.evidence_lines.push_back(
+        broken.replayed
+            ? fmt::format("the rate is {}, as near the start of the earlier job", broken.rate)
+            : fmt::format("the rate is {}, where the saved schedule gives {}", broken.rate, broken.expected));
+    ResumePoint point = *restart_;
+    std::erase_if(point.lost, [&](const LostState& lost) {
+      return lost.saved.kind != StateKind::rate && lost.saved.kind != broken.schedule.kind;
+    });
+    if (broken.schedule.kind == StateKind::schedule && !point.lost.empty()) {
+      advise_on_resume(point, finding);
+    } else {
+      finding.location = point.restored_at->location;
+      finding.why = "The program sets the rate from a count that starts at 0 in each job.";
+      finding.fix = "Compute the rate from the step count that the checkpoint holds.";
+      relate(finding, point.saved_at->location, "the checkpoint is saved here");
+      finding.evidence.push_back({"left_out", std::vector<std::string>{broken.schedule.name}});
+      doubt(finding, "the schedule may be meant to start again just here");
+    }
+    ledger_.add(cause_at(kResumeDivergence.id, point.restored_at->location), std::move(finding));
+  }
+
+  static Finding start(std::string message, const Cursor& cursor) {
+    return {
+        .rule = std::string(kResumeDivergence.id), .message = std::move(message), .step = reported_step(cursor.step())};
+  }
+
+  static void doubt(Finding& finding, std::string_view reason) {
+    finding.severity = Severity::warning;
+    finding.why += fmt::format(" One run cannot prove it, since {}: --resume-at can.", reason);
   }
 
   std::optional<trace::Checkpoint> saved_;
+  std::optional<ResumePoint> restart_;                  // the latest within this process
+  std::map<std::uint64_t, StrayDraw> initializations_;  // of this step from restored generators, by their state
+  std::map<std::uint64_t, LostState> generators_;       // by key
+  std::string holder_;
 };
 
 bool judge_resume(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
@@ -113,12 +225,25 @@ bool judge_resume(const Comparison& comparison, const Difference& difference, Le
   Finding finding = start_finding(kResumeDivergence.id, comparison, difference);
   finding.evidence_lines.insert(finding.evidence_lines.begin(), finding.message);
   const std::string resuming = fmt::format("resuming after step {} changes the run", point.first_step[kReference] - 1);
-  if (!point.left_out.empty()) {
+  const std::string cause = cause_at(kResumeDivergence.id, point.restored_at->location);
+  if (!point.lost.empty() || point.stray_draw) {
+    finding.message = resuming;
+    advise_on_resume(point, finding);
+    relate(finding, difference.place->location, "the runs part here");
+    finding.evidence.push_back({"altered", point.altered});
+    ledger.add(cause, std::move(finding));
+    return true;
+  }
+  const auto beyond_text = [](const Difference& one) { return one.reaches_results && !one.is_text(); };
+  if (comparison.python() && std::ranges::none_of(comparison.differences, beyond_text)) {
+    finding.severity = Severity::note;
+    finding.message = fmt::format("{} only in what it prints or saves", resuming);
+    finding.why = "The weights and all recorded state agree. A figure such as a running mean starts over.";
+    finding.fix = "If that figure matters, store what it is computed from in the checkpoint.";
+  } else if (!point.left_out.empty()) {
     finding.message = fmt::format("{}: the checkpoint leaves out {}", resuming, quoted_list(point.left_out));
     finding.why = "What is not stored starts from its initial value again in the new process.";
-    finding.fix = comparison.python()
-                      ? "Save that state in the checkpoint, and restore it before the first step."
-                      : "Add that state, or the optimizer or layer that owns it, to sb.checkpoint's list.";
+    finding.fix = "Add that state, or the optimizer or layer that owns it, to sb.checkpoint's list.";
   } else if (!point.altered.empty()) {
     finding.message = fmt::format("{}: {} came back with other values", resuming, quoted_list(point.altered));
     finding.why =
@@ -142,7 +267,7 @@ bool judge_resume(const Comparison& comparison, const Difference& difference, Le
   relate(finding, difference.place->location, "the runs part here");
   finding.evidence.push_back({"left_out", point.left_out});
   finding.evidence.push_back({"altered", point.altered});
-  ledger.add(cause_at(kResumeDivergence.id, point.restored_at->location), std::move(finding));
+  ledger.add(cause, std::move(finding));
   return true;
 }
 

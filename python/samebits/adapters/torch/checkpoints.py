@@ -1,96 +1,254 @@
 """The state of training around torch.save and torch.load.
 
-It is taken just before the next update, a point that an unbroken and a resumed run both pass.
+It is taken just before the next update, a point that an unbroken and a resumed run both pass. A job that starts again
+within the process has no unbroken run, and is given with the state as it was at the save.
 """
 
 import weakref
 from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import torch
+from torch.nn.modules.module import register_module_forward_pre_hook
 
 from samebits.adapters.host.files import record_file
-from samebits.adapters.torch.tensors import parameters_of, values_of
-from samebits.recorder import values
+from samebits.adapters.torch import models
+from samebits.adapters.torch.schedules import Course, SavedSchedule, Watch
+from samebits.adapters.torch.state import Part, StateKind, Stored, Survey, buffer_parts, digests, largest
+from samebits.adapters.torch.tensors import parameters_of
+from samebits.recorder import reach, values
 from samebits.recorder.core import Recorder
-from samebits.recorder.native import combine
+from samebits.recorder.hooks import Function, wrap
+from samebits.recorder.native import digest_bytes
 from samebits.recorder.sites import Site
 
+_WHAT = "checkpoints"
+_REMEMBERED_SAVES = 8
+_BUFFERS = (StateKind.BUFFERS, StateKind.TRANSIENT_BUFFERS)
 
-class _Progress(NamedTuple):
-    """A save that is meant to be resumed from."""
 
+class Uptake(IntEnum):
+    UNKNOWN = 0
+    TAKEN = 1
+    IGNORED = 2
+    UNUSED = 3
+
+
+class _Save(NamedTuple):
     site: Site
     step: int
     optimizer_made_at: Site
-    state: dict[str, int]
+    parts: list[Part]
+    schedule: SavedSchedule
+
+
+@dataclass
+class _Load:
+    """All that was loaded since the last update."""
+
+    site: Site
+    after_making: bool  # an optimizer that has taken no step was there
+    files: set[int] = field(default_factory=set)  # the ids of the loaded objects
+    tensors: set[int] = field(default_factory=set)
+    save: _Save | None = None  # that wrote one of the files
+    holder: str = ""
+    taken: bool = False
+    buffers_loaded: set[int] = field(default_factory=set)
+    offered_to: set[int] = field(default_factory=set)  # the ids of the parameters of the models that loaded a state
+    buffers: dict[int, set[int]] = field(default_factory=dict)  # what each model's held before it first ran
+
+
+@dataclass
+class _Job:
+    optimizer: weakref.ref[Any]
+    made_at: Site
+    probe: int  # the index of the parameter that stands for the weights
+    course: Course = field(default_factory=Course)
+    watch: Watch | None = None
 
 
 def _is_for_resuming(saved: object) -> bool:
     """It holds a counter, or the state of an optimizer."""
-    parts = saved.values() if isinstance(saved, Mapping) else ()
+    parts = [saved, *saved.values()] if isinstance(saved, Mapping) else []
     return any(type(part) is int or (isinstance(part, dict) and "param_groups" in part) for part in parts)
-
-
-def _state_of(optimizer: Any) -> dict[str, int]:
-    parameters = parameters_of(optimizer)
-    slots = [sorted(optimizer.state.get(parameter, {}).items()) for parameter in parameters]
-    return {
-        "weights": combine(*[value.digest for value in values_of(parameters)]),
-        "optimizer state": values.digest(slots) if any(slots) else 0,
-    }
 
 
 class Checkpoints:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
+        self._installed = False
+        self._jobs: weakref.WeakKeyDictionary[Any, _Job] = weakref.WeakKeyDictionary()
+        self._latest: _Job | None = None
+        self._waiting: weakref.WeakSet[Any] = weakref.WeakSet()  # optimizers that have taken no step
+        self._past_weights: set[int] = set()
         self._saved_at: Site | None = None
-        self._loaded_at: Site | None = None
-        self._latest: tuple[weakref.ref[Any], Site] | None = None  # the optimizer that stepped last, and its making
-        self._progress: _Progress | None = None
+        self._stored: list[Stored] = []  # since the last update
+        self._parts_saved: list[Part] = []
+        self._saves: dict[int, _Save] = {}  # those meant to be resumed from, by their tensors
+        self._load: _Load | None = None
+        self._forward_hook: Any = None
+        self._compiles = False
 
     def install(self) -> None:
-        self._recorder.observe(torch, "save", "checkpoints", self._saved)
-        self._recorder.observe(torch, "load", "checkpoints", self._loaded)
+        recorder = self._recorder
+        recorder.observe(torch, "save", _WHAT, self._saved)
+        recorder.observe(torch, "load", _WHAT, self._loaded)
+        recorder.observe(torch, "compile", _WHAT, self._compiled)
+        wrap(torch.nn.Module, "load_state_dict", self._load_state)
+        self._installed = True
+
+    def optimizer_made(self, optimizer: Any) -> None:
+        self._waiting.add(optimizer)
 
     def _saved(self, _: None, obj: object, f: object, *args: Any, **kwargs: Any) -> None:
-        recorder = self._recorder
+        recorder, job = self._recorder, self._latest
         record_file(recorder, f, written=True)
-        self._saved_at = recorder.sites.here("save")
-        if _is_for_resuming(obj) and self._latest and (optimizer := self._latest[0]()):
-            self._progress = _Progress(
-                self._saved_at, recorder.steps.current - 1, self._latest[1], _state_of(optimizer)
-            )
+        first, self._saved_at = self._saved_at is None, recorder.sites.here("save")
+        optimizer = job.optimizer() if job else None
+        if not job or optimizer is None or len(self._stored) == _REMEMBERED_SAVES:
+            return
+        self._stored.append(stored := Stored(obj))
+        if first or _is_for_resuming(obj):
+            self._remember_weights(parameters_of(optimizer)[job.probe])
+            survey = Survey(recorder, optimizer, lambda found: found is obj)
+            self._parts_saved = survey.parts(job.made_at, self._past_weights)
+            if _is_for_resuming(obj):
+                schedule = SavedSchedule(optimizer, job.course, survey.schedulers)
+                key = values.in_any_order(list(stored.tensors))
+                self._saves.pop(key, None)
+                self._saves[key] = _Save(self._saved_at, recorder.step - 1, job.made_at, self._parts_saved, schedule)
+                self._saves = dict(list(self._saves.items())[-_REMEMBERED_SAVES:])
+                for one in self._stored:
+                    one.locate(schedule.part)
+        for one in self._stored:
+            for part in self._parts_saved:
+                one.locate(part)
 
-    def _loaded(self, *args: Any, **kwargs: Any) -> None:
-        self._loaded_at = self._recorder.sites.here("load")
+    def _loaded(self, loaded: object, /, *args: Any, **kwargs: Any) -> None:
+        site = self._recorder.sites.here("load")
+        load = self._load = self._load or _Load(site, bool(self._waiting))
+        load.site = site
+        if not self._waiting and not _is_for_resuming(loaded) and not isinstance(loaded, Mapping):
+            return  # data, most likely
+        tensors = Stored(loaded).tensors
+        if len(load.files) < _REMEMBERED_SAVES:
+            load.files.add(id(loaded))
+            load.tensors |= tensors
+        if save := self._saves.get(values.in_any_order(list(tensors))):
+            load.save = save
+            if not self._forward_hook and not self._compiles and any(part.kind in _BUFFERS for part in save.parts):
+                self._forward_hook = register_module_forward_pre_hook(self._before_forward)
 
-    def before_step(self, optimizer: Any, made_at: Site, first: bool) -> None:
-        self._latest = weakref.ref(optimizer), made_at
-        if self._loaded_at and first:
-            # The same code starts again within this process, so there is no unbroken run: give the state as saved.
-            saved = self._progress
-            if saved and saved.optimizer_made_at.line == made_at.line:
-                self._recorder.trace.emit(
-                    "checkpoint", site=saved.site, step=saved.step, state=saved.state, weights=saved.state["weights"]
-                )
-            self._emit(self._loaded_at, optimizer, restored=True)
-        elif self._saved_at:
-            self._emit(self._saved_at, optimizer, restored=False)
-        self._saved_at = self._loaded_at = None
+    def _compiled(self, *args: Any, **kwargs: Any) -> None:
+        self._compiles = True
+        self._unhook()
 
-    def _emit(self, site: Site, optimizer: Any, restored: bool) -> None:
+    def _unhook(self) -> None:
+        if self._forward_hook:
+            self._forward_hook.remove()
+            self._forward_hook = None
+
+    def _before_forward(self, module: Any, inputs: object) -> None:
+        """The first forward pass moves the buffers on."""
+        if not torch.compiler.is_compiling() and (load := self._load) and id(module) not in load.buffers:
+            with self._recorder.guard(_WHAT):
+                load.buffers |= {
+                    id(layer): set() for _, layer in models.layers(module) if id(layer) not in load.buffers
+                }
+                load.buffers[id(module)] = {part.digest for part in buffer_parts("", module)}
+
+    def _load_state(self, original: Function, module: Any, /, *args: Any, **kwargs: Any) -> Any:
+        load = self._load
+        if load is None:
+            return original(module, *args, **kwargs)
+        before: list[int] = []
+        with self._recorder.guard(_WHAT):
+            parameters = models.parameters(module)
+            before = digests(parameters)
+            if parameters:
+                self._remember_weights(largest(parameters))
+        result = original(module, *args, **kwargs)
+        with self._recorder.guard(_WHAT):
+            parameters = models.parameters(module)
+            load.offered_to.update(map(id, parameters))
+            after = digests(parameters)
+            load.taken |= after != before or load.tensors.issuperset(after)
+            variables = reach.held(lambda path, found: [])
+            load.holder = next((name for name, found in variables if id(found) in load.files), load.holder)
+            if load.save and self._forward_hook:
+                load.buffers_loaded.update(part.digest for part in buffer_parts("", module))
+        return result
+
+    def _remember_weights(self, parameter: Any) -> None:
+        (digest,) = digests([parameter])
+        # Zeros are no sign of a copy: sums start from them too.
+        if self._past_weights or digest != digest_bytes(bytes(min(parameter.nbytes, 1 << 20))):
+            self._past_weights.add(digest)
+
+    def after_step(self, optimizer: Any, written: list[int]) -> None:
+        if job := self._jobs.get(optimizer):
+            self._past_weights.add(written[job.probe])
+
+    def before_step(self, optimizer: Any, made_at: Site) -> None:
+        if not self._installed:
+            return
+        first = optimizer not in self._jobs
+        if first:
+            parameters = parameters_of(optimizer)
+            probe = list(map(id, parameters)).index(id(largest(parameters)))
+            self._jobs[optimizer] = _Job(weakref.ref(optimizer), made_at, probe)
+            self._waiting.discard(optimizer)
+            self._remember_weights(parameters[probe])
+        job = self._latest = self._jobs[optimizer]
+        job.course.see(optimizer)
+        load, saved_at, self._load, self._saved_at, self._stored = self._load, self._saved_at, None, None, []
+        self._unhook()
+        if load and first:
+            self._restored(job, optimizer, load)
+        elif saved_at:
+            parts = Survey(self._recorder, optimizer, lambda _: False).parts(made_at, self._past_weights)
+            at_save = {part.key: part for part in self._parts_saved}
+            for part in parts:
+                if twin := at_save.get(part.key):
+                    part.stored, part.entry, part.getter = twin.stored, twin.entry, twin.getter
+                    part.elements = part.elements if part.kind is StateKind.OPTIMIZER else twin.digest
+            self._emit(saved_at, self._recorder.step - 1, parts)
+        if job.watch:
+            job.watch.see(optimizer, job.course)
+            job.watch = job.watch if job.watch.active else None
+
+    def _restored(self, job: _Job, optimizer: Any, load: _Load) -> None:
         recorder = self._recorder
-        state = _state_of(optimizer)
-        state["learning rate"] = values.digest([group.get("lr") for group in optimizer.param_groups])
-        for generator, digest in recorder.generators.global_states.items():
-            if generator.announced_in is recorder.trace and generator.step >= 0:
-                state[generator.owner] = digest()
-        recorder.trace.emit(
-            "checkpoint",
-            site=site,
-            restored=restored,
-            step=recorder.steps.current - 1,
-            state=state,
-            weights=state["weights"],
+        survey = Survey(recorder, optimizer, lambda found: id(found) in load.files)
+        parts = survey.parts(job.made_at, self._past_weights)
+        weights = parts[0]
+        if load.taken or weights.contents <= load.tensors:
+            uptake = Uptake.TAKEN
+        elif any(id(parameter) in load.offered_to for parameter in parameters_of(optimizer)):
+            uptake = Uptake.IGNORED
+        else:
+            uptake = Uptake.UNUSED if load.after_making and load.save else Uptake.UNKNOWN
+        save = load.save or next(reversed(self._saves.values()), None)
+        if save and save.optimizer_made_at.line == job.made_at.line:  # the same code starts again
+            before_running = load.buffers.get(id(survey.model[1])) if survey.model else None
+            saved = [part for part in save.parts if part.kind not in _BUFFERS or before_running]
+            for part in parts:
+                twin = next((twin for twin in saved if twin.key == part.key and part.kind in _BUFFERS), None)
+                if twin and twin.digest in {*load.buffers_loaded, *(before_running or ())}:
+                    part.digest = twin.digest
+            self._emit(save.site, save.step, saved)
+            watch = Watch(recorder, save.schedule, survey.schedulers)
+            job.watch = watch if watch.active and weights.digest == save.parts[0].digest else None
+        self._emit(
+            load.site, recorder.step - 1, parts, restored=True, holder=load.holder or survey.holder, uptake=uptake
+        )
+
+    def _emit(self, site: Site, step: int, parts: list[Part], **fields: object) -> None:
+        state = {part.name: part.digest for part in parts}
+        described = [part.fields() for part in parts]
+        weights = parts[0].digest
+        self._recorder.trace.emit(
+            "checkpoint", site=site, step=step, state=state, weights=weights, parts=described, **fields
         )

@@ -9,9 +9,11 @@ from torch.optim import optimizer as optimizers
 
 from samebits.adapters.torch.checkpoints import Checkpoints
 from samebits.adapters.torch.lineage import Lineage
+from samebits.adapters.torch.models import Models
 from samebits.adapters.torch.ops import OpRecorder
-from samebits.adapters.torch.tensors import parameters_of, values_of
-from samebits.recorder import processes, sites, values
+from samebits.adapters.torch.scopes import Scopes
+from samebits.adapters.torch.tensors import block_of, parameters_of, values_of
+from samebits.recorder import processes, sharing, sites, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import Function, wrap
 from samebits.recorder.native import OpKind
@@ -29,6 +31,9 @@ class _Optimizer:
         # Digests of its last parameter, before its first step and after its latest.
         self.first_weights: int | None = None
         self.latest_weights: int | None = None
+        self.shared: tuple[int, int] | None = None  # a parameter's index and memory, if other workers may write it
+        self.step_began = 0
+        self.labels: list[str] = []  # the program's names for its parameters
 
 
 class _Training:
@@ -41,6 +46,8 @@ class _Training:
         self._setting_mode = False
         self._hooked_step = optimizers.Optimizer.profile_hook_step(lambda: None).__code__
         self._checkpoints = Checkpoints(recorder)
+        self._models = Models(recorder)
+        self._searched_at: set[Site] = set()
 
     def install(self) -> None:
         recorder = self._recorder
@@ -49,8 +56,10 @@ class _Training:
         optimizers.register_optimizer_step_post_hook(self._after_step)
         wrap(torch.autograd, "backward", self._backward)
         recorder.observe(torch, "set_num_threads", _WHAT, self._threads_set)
+        wrap(torch.nn.Module, "train", self._set_mode)
+        self._models.install()
         if recorder.settings.level >= Level.DRAWS:
-            wrap(torch.nn.Module, "train", self._set_mode)
+            Scopes(recorder).install()
             recorder.evaluation_tests.append(self._evaluating)
             self._checkpoints.install()
         if torch.distributed.is_available():
@@ -89,7 +98,10 @@ class _Training:
             if outermost:
                 self._setting_mode = False
                 with self._recorder.guard("evaluation"):
-                    trained = {id(parameter) for known in self._optimizers for parameter in parameters_of(known)}
+                    trained = frozenset(
+                        id(parameter) for known in self._optimizers for parameter in parameters_of(known)
+                    )
+                    self._models.notice(module, trained=trained)
                     if not module.training and any(id(parameter) in trained for parameter in module.parameters()):
                         self._in_eval_mode[id(module)] = weakref.ref(module)
 
@@ -104,7 +116,9 @@ class _Training:
         if not recorder.context.muted and torch._C._current_graph_task_id() == -1:
             with recorder.guard("losses"):
                 self._in_eval_mode.clear()
-                recorder.generators.backward_passes.add(recorder.sites.here("backward"))
+                if not self._optimizers and (site := recorder.sites.here("backward")) not in self._searched_at:
+                    self._searched_at.add(site)
+                    self._models.search([])
                 for loss in values.arrays_in(tensors):
                     self._lineage.reached_loss(self._lineage.marks_of(loss))
                     if loss.numel() == 1:
@@ -114,6 +128,7 @@ class _Training:
     def _made(self, _: None, optimizer: Any, /, *args: Any, **kwargs: Any) -> None:
         self._recorder.steps.begin_training()
         self._known(optimizer)
+        self._checkpoints.optimizer_made(optimizer)
 
     def _known(self, optimizer: Any) -> _Optimizer:
         if optimizer not in self._optimizers:
@@ -133,14 +148,27 @@ class _Training:
             known = self._known(optimizer)
             first = known.first_weights is None
             parameters = parameters_of(optimizer)
+            if len(known.labels) != len(parameters):
+                known.labels = self._models.search(parameters)
             if first:
                 recorder.details["device"] = str(parameters[0].device)
+                known.shared = self._shared_memory(parameters)
+            known.step_began = sharing.now()
             self._note_start(optimizer, known, values_of(parameters[-1:])[0].digest)
             self._lineage.reached_gradients(parameters)
-            self._checkpoints.before_step(optimizer, known.made_at, first)
+            self._checkpoints.before_step(optimizer, known.made_at)
             has_closure = any((*args[1:], *kwargs.values()))
             if type(optimizer).__module__ in _ELEMENTWISE and not has_closure and not recorder.context.muted:
                 self._ops.begin_update(parameters)
+
+    def _shared_memory(self, parameters: list[Any]) -> tuple[int, int] | None:
+        """The first parameter that others can reach stands for all."""
+        blocks = [(index, block[0]) for index, block in enumerate(map(block_of, parameters)) if block]
+        if self._recorder.context.strand and blocks:
+            index, address = blocks[0]
+            return index, sharing.within_process(self._recorder, address)
+        name = sharing.shared_mappings() if any(parameters[index].is_shared() for index, _ in blocks) else None
+        return next(((index, memory) for index, address in blocks if name and (memory := name(address))), None)
 
     def _note_start(self, optimizer: Any, known: _Optimizer, weights: int) -> None:
         """A trial begins on weights that no step has produced, or on those that this optimizer began with."""
@@ -161,11 +189,16 @@ class _Training:
             site, known = recorder.sites.here("step"), self._known(optimizer)
             written = values_of(parameters_of(optimizer))
             self._ops.end_update(recorder.sites.here("update"), written)
-            for index, value in enumerate(written):
+            for index, (value, label) in enumerate(itertools.zip_longest(written, known.labels[: len(written)])):
                 name = f"parameter {index} of optimizer {known.number} ({type(optimizer).__name__})"
-                recorder.results.variable(site, name, value, optimizer=known.number)
+                recorder.results.variable(site, name, value, label=label or "", optimizer=known.number)
+            if known.shared:
+                index, memory = known.shared
+                started_at = recorder.sites.at("start", recorder.sites.outer_frames)
+                sharing.report(recorder, site, memory, known.labels[index], known.step_began, started_at=started_at)
             known.latest_weights = written[-1].digest
             self._trained.add(known.latest_weights)
+            self._checkpoints.after_step(optimizer, [value.digest for value in written])
             if not all(value.digest for value in written):
                 recorder.gap("some parameters", "they are tensors whose elements the recorder cannot reach")
         recorder.steps.after_update()

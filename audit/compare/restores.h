@@ -1,0 +1,19 @@
+// What a restore brought back, and what it did not.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "audit/compare/resume_point.h"
+#include "audit/findings/ledger.h"
+#include "audit/read/recorded_run.h"
+
+namespace samebits::audit {
+
+// The parts of a program's state that both checkpoints have, with different values.
+std::vector<LostState> lost_state(const trace::Checkpoint& saved, const trace::Checkpoint& restored);
+
+// Where the resumed run took up the unbroken one. Why it cannot be told goes to the ledger's `not_checked`.
+std::optional<ResumePoint> find_resume_point(const Both<const RecordedRun*>& runs, Catalog& catalog, Ledger& ledger);
+
+}  // namespace samebits::audit
