@@ -45,3 +45,4 @@ def check_python_script(prefix, folder):
     package, library = call(prefix / "bin/samebits", "run", *python, "train.py", cwd=folder).splitlines()[:2]
     assert package == str(prefix / "lib/samebits/python/samebits/__init__.py")
     assert library == str(prefix / "lib/samebits/libsamebits_trace.so")
+    assert (prefix / "lib/samebits/libsamebits_shortcut.so").exists()
