@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
+from samebits.recorder.handles import Handles
 from samebits.recorder.hooks import untraced
 from samebits.recorder.native import GapKind, OpKind, Value, combine
 from samebits.recorder.sites import Frame, Site
@@ -143,6 +144,7 @@ class Call:
         self.entered = entered  # the stack on the way in, which a trace must not keep: it is run from other lines too
         self.frames = entered if frames is None else frames
         self.variant = "plain"
+        self.trains = False  # known once it has returned
         self.seen: list[int] = []  # digests of what the taps saw
 
 
@@ -165,6 +167,7 @@ class Staging:
     def __init__(self, recorder: Recorder, is_tracing: Callable[[], bool]) -> None:
         self._recorder, self._is_tracing = recorder, is_tracing
         self.thread = _Thread()
+        self.handles = Handles(recorder)
         self.order = itertools.count(1)  # of the taps in the program's text
         self._reports: collections.deque[tuple[int, Callable[[Call], None]]] = collections.deque()
         recorder.on_finish.append(self.drain)
@@ -194,13 +197,14 @@ class Staging:
             with self._recorder.guard("some draws and ops in compiled code"):
                 record(call)
 
-    def drew(self, site: Site, call: Call, digest: int) -> None:
-        call.seen.append(digest)
-
     def differentiating(self) -> None:
         """The program takes a gradient here, or applies one."""
         for staged in self.thread.running:
             staged.trains = True
+
+    def outermost(self, call: Call) -> AbstractContextManager[None]:
+        """Around the call and the recording of it."""
+        return self.handles.call(self._recorder.sites.at("call", call.frames))
 
     @contextmanager
     def inside(self, call: Call) -> Iterator[None]:
@@ -241,7 +245,7 @@ class Staging:
         def record(call: Call) -> None:
             for fields in frozen:
                 self._recorder.generators.emit(fields, frozen=True, caller=caller)
-                self.drew(fields["site"], call, fields["value"].digest)
+                call.seen.append(fields["value"].digest)
 
         self.report(0, record)
 

@@ -1,6 +1,9 @@
 """JAX. Each part is installed on its own, so that a private hook that has gone costs only that part."""
 
+from typing import Any
+
 import jax
+import numpy as np
 
 from samebits.adapters import keras
 from samebits.adapters.jax import arrays
@@ -8,8 +11,19 @@ from samebits.adapters.jax.broadcasts import Broadcasts
 from samebits.adapters.jax.calls import Calls
 from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
-from samebits.recorder.settings import Level
+from samebits.recorder.hooks import Function, wrap
+from samebits.recorder.settings import Level, Pin
 from samebits.recorder.staging import Staging
+
+
+def _replace_clock_seeds(recorder: Recorder) -> None:
+    def make_key(original: Function, /, seed: Any, **options: Any) -> Any:
+        if isinstance(seed, int | np.integer):
+            seed = type(seed)(recorder.entropy.replace(int(seed), "jax", 31))  # type: ignore[call-overload]
+        return original(seed, **options)
+
+    for name in ("key", "PRNGKey"):
+        wrap(jax.random, name, make_key)
 
 
 def install(recorder: Recorder) -> None:
@@ -21,6 +35,9 @@ def install(recorder: Recorder) -> None:
     broadcasts = Broadcasts(recorder)
     with recorder.guard("JAX's transformations"):
         Calls(recorder, staging, broadcasts).install()
+    if recorder.settings.pin is Pin.RUN:
+        with recorder.guard("the pinning of JAX's keys"):
+            _replace_clock_seeds(recorder)
     if recorder.settings.level >= Level.DRAWS:
         with recorder.guard("draws of JAX"):
             from samebits.adapters.jax.draws import Draws

@@ -7,7 +7,7 @@ import numpy as np
 from jax._src import core
 
 from samebits.recorder import values
-from samebits.recorder.native import Value
+from samebits.recorder.native import Value, digest_bytes
 
 
 def is_tracing() -> bool:
@@ -16,6 +16,13 @@ def is_tracing() -> bool:
 
 def is_key(array: Any) -> bool:
     return bool(jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key))
+
+
+def streams(words: Any) -> list[int]:
+    """Of keys on the host, a row for each."""
+    if words.shape[-1] == 2:
+        return [high << 32 | low for high, low in words.tolist()]
+    return [digest_bytes(key.tobytes()) for key in words]
 
 
 def leaves(tree: object) -> list[Any]:

@@ -169,12 +169,14 @@ class Calls:
         with recorder.guard(_WHAT):
             staging.drain()
             inputs = [values.value_of(leaf) for leaf in arrays.leaves((args, kwargs))]
-        with staging.inside(call), staging.running(staged, freezes):
-            result = function(*args, **kwargs)
-        if staged.trains:
-            recorder.steps.before_update()  # which only its first call shows
-        with recorder.guard(_WHAT):
-            self._record(staged, compiled, call, inputs, result)
+        with staging.outermost(call):
+            with staging.inside(call), staging.running(staged, freezes):
+                result = function(*args, **kwargs)
+            call.trains = staged.trains
+            if staged.trains:
+                recorder.steps.before_update()  # which only its first call shows
+            with recorder.guard(_WHAT):
+                self._record(staged, compiled, call, inputs, result)
         if staged.trains:
             recorder.steps.after_update()
         return result

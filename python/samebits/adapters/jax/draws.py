@@ -10,10 +10,11 @@ import numpy as np
 from jax._src.nn import initializers
 
 from samebits.adapters import keras
-from samebits.adapters.jax import arrays, lanes, repeats, taps
+from samebits.adapters.jax import arrays, lanes, perturbing, repeats, taps
 from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.generators import Generator, Origin
+from samebits.recorder.handles import Slot
 from samebits.recorder.hooks import Function, wrap
 from samebits.recorder.native import (
     Address,
@@ -24,7 +25,6 @@ from samebits.recorder.native import (
     SiteRole,
     Value,
     combine,
-    digest_bytes,
 )
 from samebits.recorder.sites import Site
 from samebits.recorder.staging import Call, Place, Staging
@@ -43,6 +43,15 @@ class _Sampler(NamedTuple):
     purpose: Purpose
     value: Value  # its digest is that of the arguments beside the key
     setting: repeats.Setting
+    slot: Slot
+
+
+class _Execution(NamedTuple):
+    """What a tap saw."""
+
+    keys: Any
+    shared_by: Site | None
+    call_number: int | None
 
 
 def _takes_key(function: object) -> bool:
@@ -53,12 +62,6 @@ def _words(keys: Any) -> Any:
     """A row for each key. Legacy keys are their words already."""
     words = jax.random.key_data(keys) if arrays.is_key(keys) else keys
     return words.reshape(-1, words.shape[-1])
-
-
-def _streams(words: Any) -> list[int]:
-    if words.shape[-1] == 2:
-        return [high << 32 | low for high, low in words.tolist()]
-    return [digest_bytes(key.tobytes()) for key in words]
 
 
 class Draws:
@@ -77,7 +80,7 @@ class Draws:
         for name in _DERIVATIONS:
             wrap(jax.random, name, functools.partial(self._derive, name))
         for name in ("key", "PRNGKey"):
-            self._recorder.observe(jax.random, name, _WHAT, self._seeded)
+            wrap(jax.random, name, self._make_key)
         initializers.random = jax.random
         repeats.follow_control_flow(self._recorder)
         self._recorder.observe(jax.export, "export", _WHAT, self._export)
@@ -90,19 +93,35 @@ class Draws:
         jax.clear_caches()
         self._recorder.gap("draws of JAX after jax.export", "an exported function cannot report its keys")
 
-    def _seeded(self, key: Any, seed: Any, **options: Any) -> None:
+    def _make_key(self, original: Function, /, seed: Any, **options: Any) -> Any:
+        key = original(seed, **options)
+        with self._recorder.guard(_WHAT):
+            if (handle := self._seeded(seed)) in self._recorder.generators.perturbation.handles:
+                return original(handle % 2**31, **options)
+        return key
+
+    def _seeded(self, seed: Any) -> int:
+        """Gives the handle of the key, or 0 if it is not recorded."""
         recorder = self._recorder
         origin = recorder.generators.origin(int(seed)) if isinstance(seed, int | np.integer) else None
         if origin and origin.site and origin.site.in_program and sites.caller() is sites.Owner.USER:
             root = self._roots.setdefault(origin.site, Generator("jax", "a key", origin))
             recorder.generators.seeded(root, origin)
             site = recorder.sites.here("jax.random")
-            recorder.generators.draw(root, site, Address(), Value(values.digest(seed), "key", (2,)), Purpose.SEEDING)
+            value, handle = Value(values.digest(seed), "key", (2,)), recorder.generators.handle(site)
+            recorder.generators.draw(root, site, Address(), value, Purpose.SEEDING, handle=handle)
+            return handle
+        return 0
 
-    def _tap(self, words: Any, record: Callable[[Any, Site | None, Call], None]) -> None:
+    def _tap(self, words: Any, record: Callable[[_Execution, Call], None]) -> None:
         staging = self._staging
         order = next(staging.order)
-        taps.tap(words, lambda keys, shared_by: staging.report(order, functools.partial(record, keys, shared_by)))
+
+        def report(keys: Any, shared_by: Site | None) -> None:
+            execution = _Execution(keys, shared_by, staging.handles.current_call())
+            staging.report(order, functools.partial(record, execution))
+
+        taps.tap(words, report)
         if not staging.thread.call and not arrays.is_tracing():
             staging.drain()
 
@@ -111,11 +130,22 @@ class Draws:
 
     def _sample(self, name: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         result = original(*args, **kwargs)
-        if self._is_listening():
-            with self._recorder.guard(_WHAT):
-                sampler = self._describe(name, args[1:], kwargs, result)
-                self._tap(_words(args[0] if args else kwargs["key"]), functools.partial(self._record_draw, sampler))
-        return result
+        if not self._is_listening():
+            return result
+        key, handles, sampler = args[0] if args else kwargs.pop("key"), self._staging.handles, None
+        with self._recorder.guard(_WHAT):
+            sampler = self._describe(name, args[1:], kwargs, result)
+            self._tap(_words(key), functools.partial(self._record_draw, sampler))
+        if not sampler or not handles.may_perturb(sampler.slot):
+            return result
+        # Unguarded: a replay that cannot perturb must fail, or the draw would seem not to matter.
+        return perturbing.perturbed(
+            result,
+            lambda other: original(other, *args[1:], **kwargs),
+            key,
+            functools.partial(handles.salt, sampler.slot),
+            self._recorder.generators.perturbation.first_row_only,
+        )
 
     def _derive(self, name: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         """What a library derives shows in the keys that reach its samplers."""
@@ -138,7 +168,9 @@ class Draws:
             place, shape = Place(layer.name, layer.frames, whole=True), shape[1:] if layer.augments else shape
         plain = [one for one in (*args, *kwargs.values()) if isinstance(one, int | float | tuple)]
         value = Value(values.digest([name, plain]), str(result.dtype), shape)
-        return _Sampler(place, purpose, value, repeats.setting())
+        setting = repeats.setting()
+        slot = self._staging.handles.slot(self._recorder.sites.at(place.op, place.frames), setting.gradient)
+        return _Sampler(place, purpose, value, setting, slot)
 
     def _maker_of(self, stream: int) -> Generator:
         site = self._made_at.get(stream)
@@ -148,10 +180,10 @@ class Draws:
             )
         return self._makers[site]
 
-    def _record_derivation(self, place: Place, keys: Any, _: Site | None, call: Call) -> None:
-        site = self._staging.site(place, call)
+    def _record_derivation(self, place: Place, execution: _Execution, call: Call) -> None:
+        site, keys = self._staging.site(place, call), execution.keys
         for family in keys.reshape(-1, *keys.shape[-2:])[:_MOST_LANES]:
-            parent, *children = _streams(family)
+            parent, *children = arrays.streams(family)
             if place.op == "split":  # it reads the blocks that a sampler would, whereas fold_in leaves the key unspent
                 address, value = Address(parent, 0, 0, 1), Value(0, "key", (len(children),))
                 self._recorder.generators.draw(
@@ -161,19 +193,24 @@ class Draws:
         if len(self._made_at) > 2 * _MOST_REMEMBERED:
             self._made_at = dict(list(self._made_at.items())[-_MOST_REMEMBERED:])
 
-    def _record_draw(self, sampler: _Sampler, keys: Any, shared_by: Site | None, call: Call) -> None:
+    def _record_draw(self, sampler: _Sampler, execution: _Execution, call: Call) -> None:
         recorder = self._recorder
         site = self._staging.site(sampler.place, call)
-        keys = keys.reshape(-1, keys.shape[-1])
+        keys = execution.keys.reshape(-1, execution.keys.shape[-1])
         if len(keys) > _MOST_LANES:
             recorder.gap("some keys under jax.vmap", f"only those of the first {_MOST_LANES} lanes are recorded")
-        streams = _streams(keys[:_MOST_LANES])
+        streams = arrays.streams(keys[:_MOST_LANES])
         harmless = self._repeats.harmless(call, repeats.Reading(site, sampler.setting, len(keys) > 1), streams)
-        caller = shared_by if sampler.purpose is Purpose.GENERAL else None
+        caller = execution.shared_by if sampler.purpose is Purpose.GENERAL else None
         # Two lanes show what all do.
         for stream in [*streams, *streams[: 1 if caller else 0]]:
             value = sampler.value._replace(digest=combine(stream, sampler.value.digest))
-            fields = {"caller": caller or 0, "redraw": Redraw.SAME_CALL if stream in harmless else Redraw.NONE}
+            fields = {
+                "caller": caller or 0,
+                "redraw": Redraw.SAME_CALL if stream in harmless else Redraw.NONE,
+                "handle": self._staging.handles.handle(sampler.slot, stream, execution.call_number),
+                "no_gradients": not call.trains,
+            }
             address = Address(stream, 0, 0, 1)
             recorder.generators.draw(self._maker_of(stream), site, address, value, sampler.purpose, **fields)
-            self._staging.drew(site, call, value.digest)
+            call.seen.append(value.digest)

@@ -252,7 +252,7 @@ class Draws:
             site = self._site(drawer, call)
             caller = loop or (recorder.sites.at("call", call.frames) if call.frames else 0)
             recorder.generators.draw(generator, site, address, drawn, drawer.purpose, caller=caller)
-            staging.drew(site, call, drawn.digest if isinstance(drawn, Value) else values.digest(drawn))
+            call.seen.append(drawn.digest if isinstance(drawn, Value) else values.digest(drawn))
 
         def in_dataset(stage: Stage, trained_on: bool) -> None:
             generator, address, drawn = locate(stage.call)

@@ -1,0 +1,93 @@
+"""Names the draws of traced functions for replays.
+
+A traced draw runs many times, on the framework's threads and in any order, so its executions cannot be counted. Each is
+named by its place in the trace, by what it reads and by the outermost call that is running. Copies that agree in all
+three, such as the lanes of a vmap or the iterations of a scan, share a handle and are perturbed together.
+"""
+
+import collections
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from samebits.recorder.core import Recorder
+from samebits.recorder.native import combine
+from samebits.recorder.sites import Site
+
+# The other bits of a handle name its place. So a replay knows, as it traces, which places it can leave as they are.
+_EXECUTION_BITS = 40
+
+
+class Slot(NamedTuple):
+    """A draw as it was traced."""
+
+    place: int
+    ordinal: int
+    by_call: bool  # false where the calls say nothing, as in a dataset that runs ahead of them
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.call: Site | None = None
+        self.counts: collections.Counter[object] = collections.Counter()
+
+
+class Handles:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._listed = recorder.generators.perturbation.handles
+        self._listed_places = {handle >> _EXECUTION_BITS for handle in self._listed}
+        self._thread = _Thread()
+        self._open: set[int] = set()
+        self._latest_call = 0
+        self._calls_overlap = False
+
+    @contextmanager
+    def call(self, site: Site) -> Iterator[None]:
+        """Around an outermost call, until all that it started has run."""
+        thread = self._thread
+        number = self._latest_call = self._recorder.ancestry.next(site.key)
+        self._open.add(number)
+        self._calls_overlap |= len(self._open) > 1
+        thread.call, thread.counts = site, collections.Counter()
+        try:
+            yield
+        finally:
+            thread.call = None
+            self._open.discard(number)
+
+    def slot(self, site: Site, computation: object = None) -> Slot:
+        """Where one call computes a loss twice, `computation` tells the two apart, and their draws share handles."""
+        thread = self._thread
+        if thread.call is None:
+            return Slot(_place(site.key), self._recorder.generators.handle(site), by_call=True)
+        line = self._recorder.sites.at(site.op, (site.line,) if site.line else ()).key
+        thread.counts[line, computation] += 1
+        return Slot(_place(combine(line, thread.call.key)), thread.counts[line, computation], by_call=True)
+
+    def slot_apart(self, site: Site) -> Slot:
+        """Of a draw that runs apart from the calls. All its executions that read the same share a handle."""
+        return Slot(_place(site.key), site.key, by_call=False)
+
+    def may_perturb(self, slot: Slot) -> bool:
+        return slot.place in self._listed_places
+
+    def current_call(self) -> int | None:
+        """For any thread. None once two threads have made calls at the same time."""
+        return None if self._calls_overlap else self._latest_call
+
+    def handle(self, slot: Slot, read: int, call: int | None) -> int:
+        if slot.by_call and call is None:
+            return 0
+        execution = combine(self._recorder.ancestry.key, slot.ordinal, read, call if call and slot.by_call else 0)
+        return slot.place << _EXECUTION_BITS | execution % (1 << _EXECUTION_BITS)
+
+    def salt(self, slot: Slot, read: int) -> int:
+        """For a draw that is running: 0 if it is to keep its values, or else an odd number of 31 bits."""
+        handle = self.handle(slot, read, self._latest_call)
+        return handle % 2**31 | 1 if handle in self._listed else 0
+
+
+def _place(key: int) -> int:
+    return key >> _EXECUTION_BITS or 1
