@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import Function, wrap
+from samebits.recorder.settings import Pin
 from samebits.recorder.sites import Frame
 from samebits.recorder.staging import Frames, user_frames
 
@@ -61,11 +62,18 @@ class _Keras:
         recorder.evaluation_tests.append(lambda: self._evaluating > 0)
         for name in ("evaluate", "predict", "test_on_batch", "predict_on_batch"):
             wrap(keras.Model, name, self._evaluate)
+        if recorder.settings.pin is Pin.RUN:
+            for module in ("keras.utils", "keras._tf_keras.keras.utils"):
+                recorder.after_import(module, _WHAT, lambda utils: wrap(utils, "set_random_seed", self._set_seed))
         if keras.backend.backend() not in ("tensorflow", "jax"):
             recorder.gap(f"the steps of Keras on {keras.backend.backend()}", "only the weights after fit are compared")
             recorder.observe(keras.Model, "fit", _WHAT, self._fitted)
         if keras.backend.backend() != "tensorflow":
             recorder.gap("the batches of Keras", "they are recorded only where they come from tf.data")
+
+    def _set_seed(self, original: Function, seed: object) -> None:
+        """Keras also keeps the seed itself, and shuffles arrays by it."""
+        original(seed if seed is None else self._recorder.entropy.replace(seed, "keras", 31))
 
     def _made(self, _: None, layer: Any, /, *args: Any, **kwargs: Any) -> None:
         if hasattr(type(layer), "fit"):  # a model draws nothing itself, though its `fit` may shuffle

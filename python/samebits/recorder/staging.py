@@ -203,7 +203,7 @@ class Staging:
             staged.trains = True
 
     def outermost(self, call: Call) -> AbstractContextManager[None]:
-        """Around the call and the recording of it."""
+        """Around the call, until its taps have run."""
         return self.handles.call(self._recorder.sites.at("call", call.frames))
 
     @contextmanager

@@ -10,6 +10,7 @@ from samebits.adapters.tensorflow.draws import Draws
 from samebits.adapters.tensorflow.functions import Functions
 from samebits.adapters.tensorflow.graphs import Graphs
 from samebits.adapters.tensorflow.ops import Ops
+from samebits.adapters.tensorflow.pinning import Pinning
 from samebits.adapters.tensorflow.training import Training
 from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
@@ -37,13 +38,21 @@ def install(recorder: Recorder) -> None:
         training.install()
     with recorder.guard("tf.function"):
         Functions(recorder, staging, graphs, training, datasets, broadcasts).install()
+    if level >= Level.DRAWS or recorder.entropy.pins:
+        with recorder.guard("TensorFlow's exports"):
+            graphs.follow_sealing()
+    pinning = None
+    if recorder.entropy.pins:
+        with recorder.guard("the pinning of TensorFlow's seeds"):
+            pinning = Pinning(recorder, graphs)
+            pinning.install()
     if level >= Level.DRAWS:
         with recorder.guard("TensorFlow's ops and draws"):
             graphs.install()
         with recorder.guard("tf.data"):
             datasets.install()
         with recorder.guard("draws of TensorFlow"):
-            Draws(recorder, staging, graphs, datasets).install()
+            Draws(recorder, staging, graphs, datasets, pinning).install()
     if level >= Level.OPS:
         with recorder.guard("TensorFlow's ops"):
             Ops(recorder, staging, graphs, training).install()

@@ -4,6 +4,7 @@ import collections
 import functools
 import math
 import os
+import threading
 import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,17 +12,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.data.util import random_seed
-from tensorflow.python.eager import context
+from tensorflow.python.eager import context, record
 
 from samebits.adapters import keras
-from samebits.adapters.tensorflow import tensors
+from samebits.adapters.tensorflow import perturbing, samplers, tensors
 from samebits.adapters.tensorflow.datasets import Datasets, Stage
 from samebits.adapters.tensorflow.graphs import Graphs, Op
-from samebits.adapters.tensorflow.kernels import Drawn, Kernel, Streams
+from samebits.adapters.tensorflow.kernels import Drawn, Kernel, Streams, start_of
 from samebits.adapters.tensorflow.loops import Loops
+from samebits.adapters.tensorflow.pinning import Pinning
 from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.generators import RESTORED, Generator, Origin
+from samebits.recorder.handles import Slot
 from samebits.recorder.hooks import Function, wrap
 from samebits.recorder.native import MASK, Address, GeneratorKind, Purpose, Redraw, SeedSource, SiteRole, Value, combine
 from samebits.recorder.sites import Site
@@ -29,27 +32,17 @@ from samebits.recorder.staging import Call, Place, Staging
 
 _WHAT = "draws of TensorFlow"
 _FAMILY = "tensorflow"
-_STATEFUL = frozenset({"RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal", "RandomShuffle"})
-_STATEFUL |= {"ParameterizedTruncatedNormal", "Multinomial", "RandomGamma", "RandomPoisson", "RandomPoissonV2"}
-_STATEFUL |= {"SampleDistortedBoundingBoxV2", "LogUniformCandidateSampler", "UniformCandidateSampler"}
 _PLUMBING = tuple(os.sep + name for name in ("util", "autograph", "polymorphic_function", "traceback_utils"))
 _RANDOM_MODULES = ("random_ops.py", "random.py")
 _SEEDERS = ("split", "fold_in", "make_seeds")
 _MOST_EAGER_KERNELS = 4096
 
 
-@functools.cache
-def _key_inputs(op_type: str) -> tuple[int, ...]:
-    """The positions of a stateless sampler's key and counter, or of its seed."""
-    if not op_type.startswith("Stateless") or op_type.startswith("StatelessRandomGet"):
-        return ()
-    names = [one.name for one in tf.compat.v1.get_default_graph().op_def_for_type(op_type).input_arg]
-    return tuple(names.index(name) for name in ("key", "counter", "seed") if name in names)
-
-
-def _makes_variable() -> bool:
-    constructors = (frame for frame in sites.library_frames() if frame.f_code.co_name == "__init__")
-    return any(isinstance(frame.f_locals.get("self"), tf.Variable) for frame in constructors)
+def _read_by(op_type: str, *arrays: Any) -> int:
+    """What tells one execution of a draw from another: its key and counter, or else its first values."""
+    if op_type in samplers.STATEFUL:
+        return start_of(op_type, np.asarray(arrays[0]))
+    return combine(*[int(word) & MASK for array in arrays for word in np.asarray(array).flat])
 
 
 class _Drawer(NamedTuple):
@@ -62,11 +55,30 @@ class _Drawer(NamedTuple):
     generator: Generator | None  # the tf.random.Generator that it draws from
     has_state: bool
     per_example: bool  # an augmentation layer, whose one draw has a flip or an offset for each image
+    taped: bool  # it ran eagerly under a gradient tape
+    slot: Slot | None  # none if a replay could not replace its result
+
+
+class _Sampled(NamedTuple):
+    """The op that a sampler's function has just run."""
+
+    op: Op
+    slot: Slot
+    read: list[Any]  # for `_read_by`
+    known: bool  # those are values, and no tensors of a graph
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.sampled: list[_Sampled] | None = None  # none outside a sampler's function
 
 
 class Draws:
-    def __init__(self, recorder: Recorder, staging: Staging, graphs: Graphs, datasets: Datasets) -> None:
+    def __init__(
+        self, recorder: Recorder, staging: Staging, graphs: Graphs, datasets: Datasets, pinning: Pinning | None
+    ) -> None:
         self._recorder, self._staging, self._graphs, self._datasets = recorder, staging, graphs, datasets
+        self._pinning, self._thread = pinning, _Thread()
         self._loops = Loops(recorder, graphs)
         self._streams = Streams()
         self._global = Origin()
@@ -84,7 +96,8 @@ class Draws:
         wrap(context.Context, "_internal_operation_seed", self._pick_op_seed)
         recorder.observe(tf.random.Generator, "__init__", _WHAT, self._generator_made)
         recorder.observe(tf.random.Generator, "reset_from_seed", _WHAT, self._generator_reset)
-        recorder.observe(random_seed, "get_seed", _WHAT, self._dataset_seeded)
+        wrap(random_seed, "get_seed", self._seed_dataset)
+        samplers.intercept([*samplers.STATEFUL, *samplers.stateless()], self._sample)
 
     def _seeded(self, _: None, runtime: object, seed: object) -> None:
         origin = self._global = self._recorder.generators.origin(seed)
@@ -104,30 +117,74 @@ class Draws:
         origin = RESTORED._replace(site=self._recorder.sites.here("seed"))
         for frame in sites.library_frames():
             if frame.f_code.co_name in ("from_seed", "from_non_deterministic_state"):
-                origin = self._recorder.generators.origin(frame.f_locals.get("seed"))
+                origin = self._recorder.generators.origin(frame.f_locals.get("seed"), pinned=bool(self._pinning))
         self._generators[id(made)] = Generator(_FAMILY, "a tf.random.Generator", origin)
 
     def _generator_reset(self, _: None, generator: object, seed: object) -> None:
         self._recorder.generators.seeded(self._generators[id(generator)], self._recorder.generators.origin(seed))
 
-    def _origin(self, seeded: bool, text: str) -> Origin:
+    def _origin(self, seeded: bool, text: str, pinned: bool) -> Origin:
         if not seeded:
-            return Origin()
+            return Origin(pinned=pinned)
         source = SeedSource.GIVEN if self._global.source is SeedSource.ENTROPY else self._global.source
         return self._global._replace(seed=text, source=source)
 
-    def _dataset_seeded(self, seeds: Any, seed: object) -> None:
+    def _seed_dataset(self, original: Function, seed: object) -> Any:
+        seeds = original(seed)
+        with self._recorder.guard(_WHAT):
+            if (handle := self._dataset_seeded(seed)) in self._recorder.generators.perturbation.handles:
+                with self._graphs.quiet():
+                    return tf.bitwise.bitwise_xor(seeds[0], handle % 2**31 | 1), seeds[1]
+        return seeds
+
+    def _dataset_seeded(self, seed: object) -> int:
+        """Gives the handle of the dataset's seeds."""
+        generators = self._recorder.generators
         self._recorder.gap(
             "the draws of Dataset.shuffle and its kin", "only their seeds and what they yield are recorded"
         )
-        origin = self._origin(seed is not None or self._global.source is not SeedSource.ENTROPY, self._global.seed)
-        if isinstance(seed, int):
-            origin = self._recorder.generators.origin(seed)
-        generator, site = (
-            Generator(_FAMILY, "TensorFlow's global generator", origin, kind=GeneratorKind.GLOBAL),
-            self._recorder.sites.here("shuffle"),
-        )
-        self._recorder.generators.draw(generator, site, Address(), Value(0, "int64", (2,)), Purpose.SEEDING)
+        seeded = seed is not None or self._global.source is not SeedSource.ENTROPY
+        pinned = self._pinning is not None and self._pinning.pinned_latest_dataset()
+        origin = generators.origin(seed) if isinstance(seed, int) else self._origin(seeded, self._global.seed, pinned)
+        generator = Generator(_FAMILY, "TensorFlow's global generator", origin, kind=GeneratorKind.GLOBAL)
+        site = self._recorder.sites.here("shuffle")
+        handle = generators.handle(site)
+        generators.draw(generator, site, Address(), Value(0, "int64", (2,)), Purpose.SEEDING, handle=handle)
+        return handle
+
+    def _sample(self, op_type: str, original: Function, arguments: samplers.Arguments) -> Any:
+        """Unguarded: a replay that cannot perturb must fail, or the draw would seem not to matter."""
+        thread, handles = self._thread, self._staging.handles
+        sampled: list[_Sampled] = []
+        outer, thread.sampled = thread.sampled, sampled
+        try:
+            result = original(**arguments)
+        finally:
+            thread.sampled = outer
+        if not sampled or not handles.may_perturb(sampled[0].slot):
+            return result
+        op, slot, read, known = sampled[0]
+        if not known and self._graphs.is_sealed():
+            return result
+
+        def salt_of(*arrays: Any) -> int:
+            return handles.salt(slot, _read_by(op_type, *arrays))
+
+        with self._graphs.quiet():
+            salt = salt_of(*read) if known else perturbing.ask_in_graph(salt_of, read)
+            if known and not salt:
+                return result
+            attempt = perturbing.redraw(op_type, op.inputs, original, arguments, salt)
+            return perturbing.perturbed(result, attempt, salt, self._recorder.generators.perturbation.first_row_only)
+
+    def _offer(self, op: Op, drawer: _Drawer, read: list[Any], known: bool) -> None:
+        if drawer.slot and self._thread.sampled is not None:
+            self._thread.sampled.append(_Sampled(op, drawer.slot, read, known))
+
+    def _handle(self, drawer: _Drawer, read: int) -> int:
+        """While the draw runs."""
+        handles = self._staging.handles
+        return handles.handle(drawer.slot, read, handles.current_call()) if drawer.slot else 0
 
     def _drawer(self, op_type: str) -> _Drawer:
         frames = list(sites.library_frames())
@@ -151,24 +208,22 @@ class Draws:
             place = Place(place.op, (*place.frames, *stage.call.frames), whole=True)
         if purpose is Purpose.ORDER and not layer:
             place = place._replace(op="shuffle")
-        has_state = op_type in _STATEFUL or bool(generator or layer)
-        return _Drawer(
-            place, purpose, next(self._staging.order), stage, generator, has_state, bool(layer and layer.augments)
-        )
+        has_state = op_type in samplers.STATEFUL or bool(generator or layer)
+        order, per_example = next(self._staging.order), bool(layer and layer.augments)
+        taped = tf.executing_eagerly() and record.could_possibly_record()
+        return _Drawer(place, purpose, order, stage, generator, has_state, per_example, taped, self._slot(place, stage))
+
+    def _slot(self, place: Place, stage: Stage | None) -> Slot | None:
+        if self._thread.sampled is None:
+            return None
+        handles, site = self._staging.handles, self._recorder.sites.at(place.op, place.frames)
+        return handles.slot_apart(site) if stage else handles.slot(site)
 
     def _seen(self, op: Op) -> None:
-        if op.type in _STATEFUL:
+        if op.type in samplers.STATEFUL:
             self._stateful(op)
-        elif positions := _key_inputs(op.type):
-            drawer, output = self._drawer(op.type), op.outputs[0]
-            report = functools.partial(self._stateless, drawer, op.type, output.dtype.name)
-            keys = [op.inputs[position] for position in positions]
-            if op.traced and _makes_variable():
-                self._initializer(output, keys, report)
-            elif op.traced:
-                self._graphs.tap(lambda: [tf.shape(output), *keys], report)
-            else:
-                report(output.shape, *map(tensors.on_host, keys))
+        elif inputs := samplers.key_inputs(op.type):
+            self._keyed(op, [op.inputs[position] for position in inputs.values()])
         elif op.type.startswith("Stateful") and op.type != "StatefulPartitionedCall":
             self._recorder.gap(f"draws of {op.type}", "the recorder does not know this op")
         else:
@@ -176,30 +231,41 @@ class Draws:
         if not op.traced and not self._staging.thread.call:
             self._staging.drain()
 
-    def _initializer(self, output: Any, keys: list[Any], report: Callable[..., None]) -> None:
-        """TensorFlow lifts it out of the graph and runs it apart, where no tap follows. Its seed is a constant."""
-        known = [tensors.constant_value(key) for key in keys]
+    def _keyed(self, op: Op, keys: list[Any]) -> None:
+        drawer, output = self._drawer(op.type), op.outputs[0]
+        report = functools.partial(self._stateless, drawer, op.type, output.dtype.name)
+        if op.traced and not tensors.is_making_variable():
+            self._graphs.tap(lambda: [tf.shape(output), *keys], report)
+            self._offer(op, drawer, keys, known=False)
+            return
+        # TensorFlow lifts an initializer out of the graph and runs it apart, where no tap follows.
+        known = [tensors.constant_value(key) if op.traced else tensors.on_host(key) for key in keys]
         if output.shape.is_fully_defined() and all(key is not None for key in known):
             report(output.shape, *known)
+            self._offer(op, drawer, known, known=True)
         else:
             self._recorder.gap("some initializers inside tf.function", "their seeds are not constants")
 
-    def _stateless(self, drawer: _Drawer, op_type: str, dtype: str, sizes: Any, key: Any, counter: Any = None) -> None:
+    def _stateless(self, drawer: _Drawer, op_type: str, dtype: str, sizes: Any, *keys: Any) -> None:
         shape = tuple(map(int, sizes))
-        if counter is None:
-            address = Address(values.digest(np.asarray(key, np.int64)), 0, 0, 1)
+        if len(keys) == 1:
+            address = Address(values.digest(np.asarray(keys[0], np.int64)), 0, 0, 1)
         else:
+            key, counter = keys
             begin = int(counter[0]) & MASK
             end = min(begin + math.ceil(math.prod(shape) / 4), MASK)
             address = Address(int(key[0]) & MASK, int(counter[-1]) & MASK if len(counter) > 1 else 0, begin, end)
         value = Value(values.digest([op_type, *address, *shape]), dtype, shape[1:] if drawer.per_example else shape)
-        self._report(drawer, lambda _: (drawer.generator or self._keys, address, value))
+        handle = self._handle(drawer, _read_by(op_type, *keys))
+        self._report(drawer, lambda _: (drawer.generator or self._keys, address, value), handle)
 
     def _kernel(self, op: Op, owner: str, variant: str = "") -> Kernel:
-        seeds = op.attribute("seed") or 0, op.attribute("seed2") or 0
+        seeds = (0, 0) if op.pinned else (op.attribute("seed") or 0, op.attribute("seed2") or 0)
         owner = owner if any(seeds) else "TensorFlow's global generator"
         kind = GeneratorKind.KERNEL if any(seeds) else GeneratorKind.GLOBAL
-        kernel = Kernel(Generator(_FAMILY, owner, self._origin(any(seeds), str(seeds)), variant, kind), seeds)
+        kernel = Kernel(
+            Generator(_FAMILY, owner, self._origin(any(seeds), str(seeds), op.pinned), variant, kind), seeds
+        )
         self._kernels.add(kernel)
         return kernel
 
@@ -223,27 +289,34 @@ class Draws:
                 kernel = kernel_of(call)
                 return kernel.generator, self._streams.address(kernel, drawn, walk), drawn.result
 
-            self._report(drawer, locate)
+            self._report(drawer, locate, self._handle(drawer, drawn.start))
 
         def untapped(loop: Site | None) -> None:
             def locate(call: Call) -> tuple[Generator, Address, object]:
                 return kernel_of(call).generator, Address(), Value(0, op.outputs[0].dtype.name, (0,))
 
             self._recorder.gap("the values of some draws in tf.while_loop", "recording them would order the iterations")
-            self._graphs.tap([], lambda: self._report(drawer, locate, loop))
+            self._graphs.tap([], lambda: self._report(drawer, locate, 0, loop))
 
         if op.traced:
             self._graphs.tap(op.outputs[:1], report)
             self._loops.note(op.outputs[0].op, untapped)
+            self._offer(op, drawer, [op.outputs[0]], known=False)
         else:
-            report(tensors.on_host(op.outputs[0]))
+            array = tensors.on_host(op.outputs[0])
+            report(array)
+            self._offer(op, drawer, [array], known=True)
 
     def _site(self, drawer: _Drawer, call: Call) -> Site:
         site = self._staging.site(drawer.place, call)
         return site.with_role(SiteRole.SPLIT) if drawer.place.op == "split" else site
 
     def _report(
-        self, drawer: _Drawer, locate: Callable[[Call], tuple[Generator, Address, object]], loop: Site | None = None
+        self,
+        drawer: _Drawer,
+        locate: Callable[[Call], tuple[Generator, Address, object]],
+        handle: int,
+        loop: Site | None = None,
     ) -> None:
         recorder, staging, stage = self._recorder, self._staging, drawer.stage
 
@@ -251,7 +324,9 @@ class Draws:
             generator, address, drawn = locate(call)
             site = self._site(drawer, call)
             caller = loop or (recorder.sites.at("call", call.frames) if call.frames else 0)
-            recorder.generators.draw(generator, site, address, drawn, drawer.purpose, caller=caller)
+            gradients = call.trains or call.variant != "plain" or drawer.taped
+            fields = {"caller": caller, "handle": handle, "no_gradients": not gradients}
+            recorder.generators.draw(generator, site, address, drawn, drawer.purpose, **fields)
             call.seen.append(drawn.digest if isinstance(drawn, Value) else values.digest(drawn))
 
         def in_dataset(stage: Stage, trained_on: bool) -> None:
@@ -266,6 +341,8 @@ class Draws:
                 "caller": caller,
                 "redraw": Redraw.NONE if trained_on else Redraw.UNTRAINED,
                 "evaluation": False,
+                "handle": handle,
+                "no_gradients": True,
             }
             recorder.generators.draw(generator, site, address, drawn, drawer.purpose, **fields)
 

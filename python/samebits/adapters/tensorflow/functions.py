@@ -105,9 +105,10 @@ class Functions:
             arguments = args, list(kwargs.values())
             self._datasets.note_arguments(arguments)
             inputs = [*map(values.digest, tensors.leaves(arguments)), *training.digests]
-        with staging.inside(call):
+        with staging.outermost(call), staging.inside(call):
             result = run()
         staged.trains |= training.traced_apart and isinstance(function, concrete_function.ConcreteFunction)
+        call.trains = staged.trains
         if staged.trains:
             recorder.steps.before_update()  # which only its first call shows
         with recorder.guard(_WHAT), self._graphs.quiet():

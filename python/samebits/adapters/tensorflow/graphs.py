@@ -29,6 +29,7 @@ class Op(NamedTuple):
     attributes: Sequence[Any]  # names and values in turn
     outputs: Sequence[Any]
     traced: bool
+    pinned: bool = False  # it has no seed, and an op with a pinned one ran in its place
 
     def attribute(self, name: str) -> Any:
         if self.traced:
@@ -65,9 +66,11 @@ class Graphs:
         recorder.on_thread_start.append(self._listen)
         wrap(script_ops.EagerFunc, "__call__", self._call_back)
         wrap(auto_control_deps.AutomaticControlDependencies, "__exit__", self._complete)
-        wrap(function_context, "make_function_context", self._trace_context)
         recorder.observe(tf.compat.v1.Session, "run", _WHAT, self._ran_session)
-        recorder.after_import("tensorflow.lite.python.lite", "TensorFlow Lite", self._seal_converters)
+
+    def follow_sealing(self) -> None:
+        wrap(function_context, "make_function_context", self._trace_context)
+        self._recorder.after_import("tensorflow.lite.python.lite", "TensorFlow Lite", self._seal_converters)
 
     def _ran_session(self, *args: Any, **kwargs: Any) -> None:
         self._recorder.gap("TensorFlow 1 sessions", "their draws, ops and variables are not recorded")
@@ -92,7 +95,10 @@ class Graphs:
     ) -> None:
         if not self._thread.busy and outputs:
             name = op_type.decode() if isinstance(op_type, bytes) else op_type
-            op = Op(name, inputs, attributes or (), outputs, graph is not None)
+            self.show(Op(name, inputs, attributes or (), outputs, graph is not None))
+
+    def show(self, op: Op) -> None:
+        if not self._thread.busy:
             with self.quiet(), self._recorder.guard(_WHAT):
                 for callback in self.on_op:
                     callback(op)

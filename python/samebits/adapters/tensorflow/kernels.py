@@ -27,12 +27,20 @@ class Kernel:
         self.first: int | None = None
 
 
+def _has_floats(op: str, array: Any) -> bool:
+    return array.dtype.name in ("float32", "float64") and op != "RandomShuffle"
+
+
+def start_of(op: str, array: Any) -> int:
+    """A digest of the first values of a draw."""
+    return values.digest([op, array.flat[:_TELLING_FLOATS] if _has_floats(op, array) else array])
+
+
 class Drawn:
     """What is kept of a draw until it is recorded."""
 
     def __init__(self, op: str, array: Any) -> None:
-        self.floats = array.dtype.name in ("float32", "float64") and op != "RandomShuffle"
-        self.start = values.digest([op, array.flat[:_TELLING_FLOATS] if self.floats else array])
+        self.floats, self.start = _has_floats(op, array), start_of(op, array)
         self.telling = array.size >= _TELLING_FLOATS if self.floats else len(np.unique(array)) >= _TELLING_ITEMS
         self.blocks = math.ceil((len(array) if op == "RandomShuffle" and array.ndim else array.size) / 4)
         self.advance = self.blocks if op == "RandomShuffle" else _BLOCKS_PER_ELEMENT * array.size

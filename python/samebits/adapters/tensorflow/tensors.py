@@ -7,7 +7,7 @@ import tensorflow as tf
 from tensorflow.python.eager import context, record
 from tensorflow.python.framework import tensor_util
 
-from samebits.recorder import values
+from samebits.recorder import sites, values
 from samebits.recorder.native import Value
 
 
@@ -38,6 +38,11 @@ def constant_value(tensor: Any) -> Any:
     """Of a tensor in a graph; None unless it is computed from constants alone."""
     known = tf.get_static_value(tensor)
     return tensor_util.try_evaluate_constant(tensor) if known is None else known
+
+
+def is_making_variable() -> bool:
+    constructors = (frame for frame in sites.library_frames() if frame.f_code.co_name == "__init__")
+    return any(isinstance(frame.f_locals.get("self"), tf.Variable) for frame in constructors)
 
 
 class Tensors:
