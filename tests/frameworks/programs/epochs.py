@@ -11,7 +11,7 @@ class CountingSampler(DistributedSampler):
     """Moves on after its last index, as Accelerate's seeded sampler does."""
 
     def __iter__(self):
-        yield from super().__iter__()
+        yield from super().__iter__()  # here
         self.epoch += 1
         # fault repeated-sample: self.epoch = 0
 

@@ -1,4 +1,7 @@
-"""PyTorch. Each part is installed on its own, so that a private hook that has gone costs only that part."""
+"""PyTorch. Each part is installed on its own, so that a private hook that has gone costs only that part.
+
+Without its optimizers or its draws too little is left, so a failure there is the whole adapter's.
+"""
 
 import os
 
@@ -26,13 +29,11 @@ def install(recorder: Recorder) -> None:
 
     with recorder.guard("pinning PyTorch's seeds"):
         generators.pin()
-    with recorder.guard("PyTorch's optimizers"):
-        training.install(recorder, lineage, ops)
+    training.install(recorder, lineage, ops)
     with recorder.guard("compiled PyTorch code"):
         compiled.install(recorder, ops, generators, lineage)
     if level >= Level.DRAWS:
-        with recorder.guard("draws of PyTorch"):
-            generators.install()
+        generators.install()
         with recorder.guard("PyTorch's data loaders"):
             loaders.install(recorder)
     if level >= Level.OPS:
