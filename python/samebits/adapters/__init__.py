@@ -55,4 +55,5 @@ ADAPTERS = (
     Adapter("tensorflow", "tensorflow", "TensorFlow"),
     Adapter("jax", "jax", "JAX", prepare=_prepare_jax),
     Adapter("keras", "keras", "Keras"),
+    Adapter("ray", "ray_workers", "Ray"),
 )
