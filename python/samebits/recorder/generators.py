@@ -72,7 +72,6 @@ class Generators:
         # What was drawn in this step since the program took a copy of a state, and whether it has put one back.
         self._replayable: set[tuple[object, ...]] | None = None
         self._rewound = False
-        self.backward_passes: set[Site] = set()
         self._last_parent: Origin | None = None
         self.latest_steps: dict[Site, int] = {}  # at which each site drew
         # Digests of the global generators' states, by name, for checkpoints.

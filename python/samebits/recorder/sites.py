@@ -76,6 +76,11 @@ class _Owners(dict[str, Owner]):
 owners = _Owners()
 # For code that a library generated from the user's: by file and line, the file, line and function that it came from.
 source_maps: dict[str, dict[int, tuple[str, int, str]]] = {}
+# Libraries that train for the user, whose one line `trainer.fit()` says little.
+_DRIVERS = tuple(
+    f"-packages/{name}/"
+    for name in ("transformers", "lightning", "pytorch_lightning", "accelerate", "ignite", "fastai")
+)
 _GENERATED_BLOCKS = ("if_body", "else_body", "loop_body", "loop_test")
 
 
@@ -84,6 +89,7 @@ class Frame(NamedTuple):
     line: int
     function: str
     library: bool
+    driver: bool = False
 
 
 # The program's innermost frame, if there is one.
@@ -160,7 +166,7 @@ class Sites:
         return site
 
     def frames(self) -> tuple[Frame, ...]:
-        """The innermost frame, then the user's frames."""
+        """The innermost frame, then that of a library that drives the training, then the user's frames."""
         frames: list[Frame] = []
         found_user = importing = in_block = False
         script = None
@@ -173,6 +179,9 @@ class Sites:
             importing = importing or (not found_user and code.co_filename.startswith("<frozen importlib"))
             if not frames or (user and not importing and not in_block and len(frames) <= _MOST_USER_FRAMES):
                 frames.append(describe(code, frame.f_lineno))
+            if not found_user and not frames[-1].driver and any(marker in code.co_filename for marker in _DRIVERS):
+                line = describe(code, frame.f_lineno)
+                frames = [*(known for known in frames if known != line), line._replace(driver=True)]
             if user:  # AutoGraph makes functions of blocks, whose callers are no frames of the program as written
                 in_block = code.co_filename in source_maps and code.co_name.startswith(_GENERATED_BLOCKS)
         if found_user or importing:
