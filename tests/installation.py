@@ -44,5 +44,5 @@ def check_python_script(prefix, folder):
     assert findings(prefix, *python, "--vary", "rerun", "train.py", cwd=folder) == [("unseeded-rng", 6)]
     package, library = call(prefix / "bin/samebits", "run", *python, "train.py", cwd=folder).splitlines()[:2]
     assert package == str(prefix / "lib/samebits/python/samebits/__init__.py")
-    assert library == str(prefix / "lib/samebits/libsamebits_trace.so")
+    assert library == str(prefix / "lib/samebits/libsamebits_recorder.so")
     assert (prefix / "lib/samebits/libsamebits_shortcut.so").exists()

@@ -61,7 +61,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=["mlp", "transformer"], help=", ".join(WORKLOADS))
     parser.add_argument("--python", default=sys.executable, help="an interpreter that has the frameworks")
-    parser.add_argument("--library", type=Path, default=ROOT / "build/audit/trace/libsamebits_trace.so")
+    parser.add_argument("--library", type=Path, default=ROOT / "build/python/native/libsamebits_recorder.so")
     parser.add_argument("--turns", type=int, default=30)
     parser.add_argument("--clock", choices=["wall", "cpu"], default="wall", help="cpu leaves out waits for a busy core")
     options = parser.parse_args()

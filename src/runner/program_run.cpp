@@ -17,7 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kRunDirPlaceholder = "{run_dir}";
-constexpr std::string_view kLibraryName = "libsamebits_trace.so";
+constexpr std::string_view kLibraryName = "libsamebits_recorder.so";
 constexpr std::string_view kShortcutName = "libsamebits_shortcut.so";
 constexpr std::string_view kPythonStartName = "libsamebits_python_start.so";
 
@@ -35,7 +35,7 @@ Recorder find_recorder() {
                                     installed / kPythonStartName}};
   for (fs::path above = bin; above.has_relative_path();) {
     above = above.parent_path();
-    candidates.push_back({bin / "audit" / "trace" / kLibraryName, above / "python" / "boot",
+    candidates.push_back({bin / "python" / "native" / kLibraryName, above / "python" / "boot",
                           bin / "src" / "isolation" / kShortcutName, bin / "src" / "preload" / kPythonStartName});
   }
   for (const Recorder& recorder : candidates) {

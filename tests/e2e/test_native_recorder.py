@@ -19,7 +19,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 LIBRARY = (
-    Path(os.environ.get("SAMEBITS", ROOT / "build/samebits")).resolve().parent / "audit/trace/libsamebits_trace.so"
+    Path(os.environ.get("SAMEBITS", ROOT / "build/samebits")).resolve().parent / "python/native/libsamebits_recorder.so"
 )
 
 
