@@ -14,6 +14,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
+LIBRARY = "python/native/libsamebits_recorder.so"  # in a build folder
 LEVELS = ("results", "draws", "ops")
 WORKLOADS = {"mlp": ("torch_steps.py", "mlp"), "transformer": ("torch_steps.py", "transformer")}
 WORKLOADS |= {"tensorflow": ("tensorflow_steps.py", "mlp"), "jax": ("jax_steps.py", "mlp")}
@@ -35,7 +36,8 @@ def take_turn(process: subprocess.Popen[str]) -> float:
     return float(process.stdout.readline())
 
 
-def measure(workload: str, options: argparse.Namespace) -> str:
+def ratios(workload: str, levels: tuple[str, ...], options: argparse.Namespace) -> tuple[float, list[float]]:
+    """The seconds of a plain step, and the ratio to it at each level."""
     script, argument = WORKLOADS[workload]
     with tempfile.TemporaryDirectory() as traces, contextlib.ExitStack() as stack:
         processes = [
@@ -48,20 +50,24 @@ def measure(workload: str, options: argparse.Namespace) -> str:
                     text=True,
                 )
             )
-            for variables in ({}, *(recorded(level, options.library.resolve(), traces) for level in LEVELS))
+            for variables in ({}, *(recorded(level, options.library.resolve(), traces) for level in levels))
         ]
         turns = [[take_turn(process) for process in processes] for _ in range(WARM_UP_TURNS + options.turns)]
     del turns[:WARM_UP_TURNS]
-    ratios = [statistics.median(turn[column] / turn[0] for turn in turns) for column in range(1, len(LEVELS) + 1)]
-    plain = statistics.median(turn[0] for turn in turns)
-    return f"| {workload} | {plain * 1e3:.2f} ms | " + " | ".join(f"{ratio:.2f}x" for ratio in ratios) + " |"
+    medians = [statistics.median(turn[column] / turn[0] for turn in turns) for column in range(1, len(levels) + 1)]
+    return statistics.median(turn[0] for turn in turns), medians
+
+
+def measure(workload: str, options: argparse.Namespace) -> str:
+    plain, medians = ratios(workload, LEVELS, options)
+    return f"| {workload} | {plain * 1e3:.2f} ms | " + " | ".join(f"{ratio:.2f}x" for ratio in medians) + " |"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=["mlp", "transformer"], help=", ".join(WORKLOADS))
     parser.add_argument("--python", default=sys.executable, help="an interpreter that has the frameworks")
-    parser.add_argument("--library", type=Path, default=ROOT / "build/python/native/libsamebits_recorder.so")
+    parser.add_argument("--library", type=Path, default=ROOT / "build" / LIBRARY)
     parser.add_argument("--turns", type=int, default=30)
     parser.add_argument("--clock", choices=["wall", "cpu"], default="wall", help="cpu leaves out waits for a busy core")
     options = parser.parse_args()
