@@ -1,6 +1,7 @@
 """The recorder's C++ part, loaded into this process. No framework is needed."""
 
 import collections
+import ctypes
 import enum
 import importlib
 import json
@@ -248,3 +249,37 @@ def test_only_the_stable_abi_is_used(parts):
     undefined = subprocess.check_output(["nm", "-D", "--undefined-only", LIBRARY], text=True).split()
     used = {name for name in undefined if name.startswith(("Py", "_Py"))}
     assert used and used - set(listed.SYMBOL_NAMES) <= {"PyModule_Create2"}  # which that list leaves out
+
+
+def test_pieces_are_joined_into_each_threads_lines_without_progress_bars(parts):
+    lines = []
+    splitter = parts.native.extension.LineSplitter(lines.append)
+    assert splitter.write(len, b"loss ") == 5
+    other = threading.Thread(target=splitter.add, args=(b"other\n",))
+    other.start()
+    other.join()
+    for piece in (b"\xc3", memoryview(b"\xa9\r\n\nnext\n10%\r"), b"100%\nla", bytearray(b"st\nunfinished")):
+        splitter.add(piece)
+    assert lines == ["other", "loss é", "next", "last"]
+
+
+def test_a_part_of_a_state_counts_only_while_it_holds_something(parts):
+    def digest(memory):
+        buffer = ctypes.create_string_buffer(memory)
+        return parts.native.extension.digest_parts(ctypes.addressof(buffer), ((0, 2), (3, 1, 4)))
+
+    assert digest(b"ab.x\0") == digest(b"ab?y\0")
+    assert len({digest(memory) for memory in (b"ab.x\0", b"ab.x\1", b"ab.y\1", b"ac.x\0")}) == 4
+
+
+def test_the_recorders_bytecode_is_cached_and_a_damaged_cache_is_made_again(samebits, scenario, tmp_path):
+    def run():
+        env = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONPYCACHEPREFIX": str(tmp_path / "none")}
+        samebits("run", scenario("print(1)", "train.py"), env={**env, "XDG_CACHE_HOME": str(tmp_path)}, status=0)
+        return {file: (file.stat().st_ino, file.stat().st_size) for file in tmp_path.glob("samebits/__pycache__/*")}
+
+    first = run()
+    assert first and run() == first
+    for file in first:
+        file.write_bytes(file.read_bytes()[:20])
+    assert all(size > 20 for _, size in run().values())

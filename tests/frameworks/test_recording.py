@@ -210,3 +210,23 @@ def test_resume_by_a_supplied_command_passes(samebits, program):
     report = samebits.audit("--resume-command", "python train.py {run_dir}", *RESUME, status=0)
     assert_clean(report)
     assert "resume" not in [gap["what"] for gap in report["not_checked"]]
+
+
+def test_a_draws_address_is_its_generators_whole_state_and_nothing_else(samebits, script):
+    """The second normal number and the second float32 take only the value that the first one kept."""
+    name = script("""
+        import random
+        import numpy as np
+        import torch
+
+        for junk in range(2):
+            torch.manual_seed(5)
+            generator, legacy, plain = np.random.default_rng(5), np.random.RandomState(5), random.Random(5)
+            for _ in range(3):
+                torch.randn(1), generator.random(dtype=np.float32), legacy.random(), plain.random()
+    """)
+    samebits.run("--trace", "trace", name)
+    draws = [draw for draw in events(samebits, "trace/main.sbtrace", "draw") if draw["location"]["line"] == 9]
+    streams = [draw["address"]["stream"] for draw in draws]
+    assert len(set(streams[:12])) == 12
+    assert streams[:12] == streams[12:]
