@@ -67,8 +67,8 @@ class _Owners(dict[str, Owner]):
         elif file.startswith((_STANDARD_LIBRARY, "<frozen")):
             owner = Owner.STANDARD_LIBRARY
         else:
-            # Generated code and Cython's sources are named after no file that exists.
-            owner = Owner.USER if os.path.isfile(file) else Owner.LIBRARY
+            # Generated code and Cython's sources are named after no file that exists, even as bytecode.
+            owner = Owner.USER if os.path.isfile(file) or os.path.isfile(file + "c") else Owner.LIBRARY
         self[file] = owner
         return owner
 
