@@ -58,10 +58,17 @@ def install(recorder: Recorder) -> None:
     if sys.version_info >= (3, 14):  # earlier releases ask time.time
         force_attribute(datetime.date, "today", classmethod(lambda cls: cls.fromtimestamp(now())))
 
+    def read_gauge(gauge: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        real = original(*args, **kwargs)
+        if not hasattr(real, "_make"):
+            return clock.read(gauge, lambda: real)
+        # Stored as a plain tuple: a rerun loads all readings at once, perhaps before it can import this library.
+        return real._make(clock.read(gauge, lambda: tuple(real)))
+
     def follow(owners: dict[str, tuple[str, ...]], module: ModuleType) -> None:
         for owner, names in owners.items():
             for name in names:
-                wrap(getattr(module, owner) if owner else module, name, functools.partial(read, name, 0))
+                wrap(getattr(module, owner) if owner else module, name, functools.partial(read_gauge, name))
 
     for module, owners in _GAUGES.items():
         recorder.after_import(module, _WHAT, functools.partial(follow, owners))
