@@ -249,7 +249,7 @@ class OriginFinder : public AlignmentListener {
   void compare(const trace::Write& left, const trace::Write& right) {
     has_results_ |= !left.incidental && step_ != trace::kSetupStep;
     if (!differ(left.value, right.value) || !is_comparable(left)) return;
-    if (!left.text.empty()) return compare_lines(left, right);
+    if (left.kind == trace::ResultKind::printed && !left.text.empty()) return compare_lines(left, right);
     const auto describe = [&](Difference& difference) {
       difference.subject = subject_of(left);
       classify(left, difference);

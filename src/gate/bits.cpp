@@ -6,7 +6,6 @@
 
 #include "audit/report/terminal.h"
 #include "audit/trace/digest.h"
-#include "audit/trace/reader.h"
 #include "src/runner/summary.h"
 
 namespace samebits::gate {
@@ -21,39 +20,22 @@ constexpr std::size_t kFewestMarks = 8;  // of one series, however many there ar
 constexpr std::size_t kEarlySlots = 11;  // the set-up and ten steps
 constexpr std::size_t kNamesShown = 4;
 
-audit::Location user_line(const trace::Site& site) {
-  for (const trace::Frame& frame : site.frames) {
-    if (!frame.library) return {frame.file, frame.line};
-  }
-  return {};
-}
-
-std::size_t slot_of(const trace::Reader& reader) { return std::max(reader.step(), trace::kSetupStep) + 1; }
-
-void add(SeriesByName& all, const trace::Reader& reader, std::string name, trace::SiteId site,
-         const trace::Value& value) {
-  if (!reader.header().process.empty()) name += " of " + reader.header().process;
-  Results::Series& series = all[report::printable(name)];
-  series.process = reader.header().process;
-  series.last_place = user_line(reader.site(site));
-  if (series.by_slot.empty()) series.first_place = series.last_place;
-  Digest& digest = series.by_slot[slot_of(reader)];
-  digest = combine(combine(digest, value.digest), trace::digest_text(value.dtype));
-  for (const std::int64_t length : value.shape) digest = combine(digest, length);
-}
-
 void read_process(trace::Reader& reader, Results& results) {
   SeriesByName incidental;
   bool has_variables = false;
   while (const trace::Event* event = reader.next()) {
     results.slots = std::max(results.slots, slot_of(reader) + 1);
     if (const auto* metric = std::get_if<trace::Metric>(event)) {
-      add(results.series, reader, "metric " + metric->name, metric->site, metric->value);
+      add_value(results.series, reader, "metric " + metric->name, "", metric->site, metric->value);
     } else if (const auto* write = std::get_if<trace::Write>(event); write != nullptr && write->value.digest != 0) {
+      // The first release knew no other text, no buffers and no native libraries.
+      const bool is_text = write->kind == trace::ResultKind::printed || write->kind == trace::ResultKind::saved;
+      if ((is_text && reader.header().revision > 0) || (write->incidental && !write->value.dtype.empty())) continue;
       const bool variable = !write->incidental && !write->value.dtype.empty();
       has_variables |= variable;
-      add(write->incidental ? incidental : results.series, reader,
-          (variable ? "variable " : "output ") + write->variable, write->site, write->value);
+      const std::string kind = variable ? "variable " : "output ";
+      add_value(write->incidental ? incidental : results.series, reader, kind + write->variable,
+                write->label.empty() ? "" : kind + write->label, write->site, write->value);
     } else if (const auto* op = std::get_if<trace::Op>(event)) {
       results.used_opencl |= op->device.starts_with("opencl");
       results.used_cuda |= op->device.starts_with("cuda");
@@ -86,6 +68,8 @@ Digests condense(const Results& results, std::size_t early, std::size_t span) {
     digests.series[name] = {fmt::format("{:016x}", whole), digits_of(marks, kMarkLength)};
   }
   digests.steps = digits_of(steps, kStepDigestLength);
+  if (results.complete) digests.totals.emplace();
+  for (const auto& [name, total] : results.totals) digests.totals->emplace(name, fmt::format("{:016x}", total));
   return digests;
 }
 
@@ -119,12 +103,15 @@ std::string span_text(std::size_t mark, const Digests& digests) {
   return first == last ? slot_text(first) : fmt::format("{} to {}", slot_text(first), slot_text(last));
 }
 
-std::string names_text(std::vector<std::string> names, const Digests& locked, const Digests& now) {
+std::string names_text(std::vector<std::string> names, const Digests& locked, const Results& now) {
   const std::size_t count = names.size();
   names.resize(std::min(count, kNamesShown));
   for (std::string& name : names) {
-    name += !locked.series.contains(name) ? " (new)" : !now.series.contains(name) ? " (gone)" : "";
-    if (name.starts_with("output the ")) name.erase(0, name.find(' ') + 1);  // it describes itself
+    const auto found = now.series.find(name);
+    const bool was_there = locked.series.contains(name) || (locked.totals && locked.totals->contains(name));
+    const bool is_there = found != now.series.end() || now.totals.contains(name);
+    name = shown_name(found == now.series.end() || found->second.label.empty() ? name : found->second.label);
+    name += !was_there ? " (new)" : !is_there ? " (gone)" : "";
   }
   return report::joined(names) + (count > kNamesShown ? fmt::format(" and {} more", count - kNamesShown) : "");
 }
@@ -139,24 +126,51 @@ audit::Location place_of(const std::vector<std::string>& names, std::size_t slot
   return {};
 }
 
-// Earlier locks call Slurm's only task "rank0", and the second of Lightning's two processes "python".
-Results named_as_in(const Digests& locked, Results results) {
-  std::vector<std::pair<std::string, std::string>> renamed;
-  for (const auto& [name, series] : results.series) {
-    if (locked.series.contains(name) || (!series.process.empty() && series.process != "rank1")) continue;
-    std::string earlier =
-        series.process.empty() ? name + " of rank0" : name.substr(0, name.size() - series.process.size()) + "python";
-    if (locked.series.contains(earlier) && !results.series.contains(earlier)) renamed.emplace_back(name, earlier);
+// A cache is written by one run and read by the next, so a file counts only if the lock has it and the run made it
+// anew.
+std::vector<std::string> changed_totals(const Digests& locked, const Digests& now, const Results& results) {
+  std::vector<std::string> changed;
+  if (!locked.totals || !now.totals) return changed;
+  for (const auto& [name, digest] : *locked.totals) {
+    const auto found = now.totals->find(name);
+    if (found == now.totals->end() ? !results.files_read.contains(name) : found->second != digest) {
+      changed.push_back(name);
+    }
   }
-  for (const auto& [name, earlier] : renamed) {
-    auto entry = results.series.extract(name);
-    entry.key() = earlier;
-    results.series.insert(std::move(entry));
+  for (const auto& [name, digest] : *now.totals) {
+    if (!locked.totals->contains(name) && !name.starts_with(kFilePrefix)) changed.push_back(name);
   }
-  return results;
+  return changed;
 }
 
 }  // namespace
+
+std::size_t slot_of(const trace::Reader& reader) { return std::max(reader.step(), trace::kSetupStep) + 1; }
+
+trace::Frame user_frame(const trace::Site& site) {
+  const auto found = std::ranges::find(site.frames, false, &trace::Frame::library);
+  return found == site.frames.end() ? trace::Frame() : *found;
+}
+
+void add_value(SeriesByName& all, const trace::Reader& reader, const std::string& name, const std::string& label,
+               trace::SiteId site, const trace::Value& value) {
+  const std::string& process = reader.header().process;
+  const std::string suffix = process.empty() ? "" : " of " + process;
+  Results::Series& series = all[report::printable(name + suffix)];
+  series.process = process;
+  if (!label.empty()) series.label = report::printable(label + suffix);
+  const trace::Frame frame = user_frame(reader.site(site));
+  series.last_place = {frame.file, frame.line};
+  if (series.by_slot.empty()) series.first_place = series.last_place;
+  Digest& digest = series.by_slot[slot_of(reader)];
+  digest = combine(combine(digest, value.digest), trace::digest_text(value.dtype));
+  for (const std::int64_t length : value.shape) digest = combine(digest, length);
+}
+
+std::string shown_name(std::string name) {
+  if (name.starts_with("output the ")) name.erase(0, name.find(' ') + 1);  // it describes itself
+  return name;
+}
 
 Results read_results(const std::vector<std::filesystem::path>& traces) {
   Results results;
@@ -175,12 +189,18 @@ Digests condense(const Results& results) {
   return condense(results, span == 1 ? 0 : kEarlySlots, span);
 }
 
-std::optional<audit::Finding> first_change(const Digests& locked, const Results& present) {
-  const Results results = named_as_in(locked, present);
+std::optional<audit::Finding> first_change(const Digests& locked, const Results& results) {
   const Digests now = condense(results, locked.early, locked.span);
   const std::optional<std::size_t> by_steps = first_mismatch(locked.steps, now.steps, kStepDigestLength);
   const std::map<std::size_t, std::vector<std::string>> changed = changed_series(locked, now);
-  if (!by_steps && changed.empty()) return std::nullopt;
+  const std::vector<std::string> totals = changed_totals(locked, now, results);
+  if (!by_steps && changed.empty()) {
+    if (totals.empty()) return std::nullopt;
+    const auto place = results.places.find(totals.front());
+    return audit::Finding{.message = "in " + names_text(totals, locked, results),
+                          .location = place == results.places.end() ? audit::Location() : place->second,
+                          .evidence = {{"changed", totals}}};
+  }
 
   const std::size_t slot = by_steps ? *by_steps : locked.first_slot(changed.begin()->first);
   const std::vector<std::string> names = changed.empty() ? std::vector<std::string>() : changed.begin()->second;
@@ -190,13 +210,14 @@ std::optional<audit::Finding> first_change(const Digests& locked, const Results&
   if (slot > 0) finding.step = slot - 1;
   if (!names.empty()) {
     const bool exact = names.size() == 1 || locked.first_slot(changed.begin()->first + 1) == slot + 1;
-    finding.message += fmt::format(", in {}{}", exact ? "" : "one or more of ", names_text(names, locked, now));
+    finding.message += fmt::format(", in {}{}", exact ? "" : "one or more of ", names_text(names, locked, results));
   }
   for (const auto& [span, later] : changed) {
     if (finding.evidence_lines.size() == kNamesShown) break;
     finding.evidence_lines.push_back(
-        fmt::format("{}: the first change of {}", span_text(span, locked), names_text(later, locked, now)));
+        fmt::format("{}: the first change of {}", span_text(span, locked), names_text(later, locked, results)));
   }
+  if (!totals.empty()) finding.evidence_lines.push_back("also changed: " + names_text(totals, locked, results));
   if (now.slots() != locked.slots()) {
     finding.evidence_lines.push_back(fmt::format("the locked run ended with {}, and this one with {}",
                                                  slot_text(locked.slots() - 1), slot_text(now.slots() - 1)));

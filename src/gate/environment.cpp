@@ -113,7 +113,7 @@ bool is_portable(const Results& results) {
 }
 
 trace::Settings environment_of(const Results& results, bool ran_here) {
-  trace::Settings environment{{"samebits", results.header.version}};
+  trace::Settings environment;
   for (const auto& [name, value] : results.header.settings) {
     const bool describes_run = name == "mode" || name == "role" || name == "record";
     if (!describes_run && !trace::defines_experiment(name)) environment[name] = value;

@@ -8,6 +8,8 @@
 #include "ops/numerics_version.h"
 #include "src/gate/environment.h"
 #include "src/gate/manuals.h"
+#include "src/gate/program_results.h"
+#include "src/gate/version1.h"
 #include "src/runner/audit.h"
 #include "src/runner/interruption.h"
 
@@ -24,13 +26,41 @@ constexpr const char* kNoResults = "the run has no metric, variable or output";
 
 struct Audited {
   TargetReport report;
-  std::vector<Results> plain_runs;  // the baseline, then its rerun
+  std::vector<std::pair<trace::Factor, Results>> plain_runs;  // the baseline, then its reruns
+  std::optional<Transients> transients;                       // of the baseline's text, if they could be told
+
+  const Results& baseline() const { return plain_runs.front().second; }
+  Results lockable(const Results& run) const { return transients ? with_text(run, *transients) : run; }
 };
 
-Audited audit_with_results(const Target& target, runner::AuditOptions options) {
+// Without `run_again`, as for recorded traces, only a program that never read the clock is known to print no timing.
+void find_transients(Audited& audited, const runner::ExtraRun& run_again) {
+  const Results& baseline = audited.baseline();
+  if (baseline.text.empty()) return;
+  if (!run_again) {
+    if (!baseline.reads_clock) audited.transients.emplace(baseline.text, baseline.text);
+    return;
+  }
+  const auto& [variable, value] = trace::row_of(trace::Factor::clock).environment.front();
+  const auto traces = run_again("clock", {{std::string(variable), std::string(value)}});
+  if (!traces) return;
+  // If the delays trip a time limit, any word may differ.
+  const Results delayed = read_all_results(*traces);
+  if (!first_change(condense(baseline), delayed)) audited.transients.emplace(baseline.text, delayed.text);
+}
+
+// `locked` is what the results will be compared with, if anything.
+Audited audit_with_results(const Target& target, runner::AuditOptions options, bool wants_digests,
+                           const Digests* locked) {
   Audited audited;
+  const bool version1 = locked != nullptr && !locked->totals;
   options.on_plain_run = [&](trace::Factor factor, const runner::Traces& traces) {
-    if (factor != trace::Factor::clock) audited.plain_runs.push_back(read_results(traces));
+    audited.plain_runs.emplace_back(factor, version1 ? read_results(traces) : read_all_results(traces));
+  };
+  options.with_extra_runs = [&](const runner::ExtraRun& run_again) {
+    if (!wants_digests || audited.plain_runs.empty() || audited.baseline().header.producer != "python") return;
+    if (!version1) return find_transients(audited, run_again);
+    audited.plain_runs.front().second = as_in_version1(*locked, audited.baseline(), run_again);
   };
   audited.report = runner::audit_target(target, options);
   if (target.kind != Target::Kind::recorded || audited.report.bad_input) return audited;
@@ -39,7 +69,15 @@ Audited audit_with_results(const Target& target, runner::AuditOptions options) {
     if (row == 0 || (run.factor == "rerun" && run.reference == 0U))
       options.on_plain_run(trace::Factor::rerun, target.runs[row]);
   }
+  options.with_extra_runs({});
   return audited;
+}
+
+void note_unlocked_text(Audited& audited) {
+  if (audited.transients || audited.baseline().text.empty()) return;
+  audited.report.not_checked.push_back({"the digests of printed and written results",
+                                        "telling them from timings takes a run with a slowed clock that computes the "
+                                        "same, and none could be made"});
 }
 
 // A script's error that is not bad input is one that a finding explains, and every run then ends at the same place.
@@ -173,7 +211,7 @@ void compare_digests(Audited& audited, const Entry& entry, const Target& target,
     report.incomplete = true;
     return leave_out("the baseline did not finish");
   }
-  const Results& results = audited.plain_runs.front();
+  const Results results = audited.lockable(audited.baseline());
   if (const std::vector<std::string> found = obstacles(entry, results, target); !found.empty()) {
     report.incomplete = true;
     return leave_out(
@@ -181,8 +219,15 @@ void compare_digests(Audited& audited, const Entry& entry, const Target& target,
                     "written, or with --digests portable, or --update it here",
                     report::joined(found, "; ")));
   }
+  if (target.kind == Target::Kind::recorded && !entry.digests->totals && needs_migration(*entry.digests, results)) {
+    report.incomplete = true;
+    return leave_out(
+        "the lock holds an earlier release's digests of printed or saved results, which these traces lack; "
+        "run the same command with --update");
+  }
+  note_unlocked_text(audited);
   std::optional<Finding> change = first_change(*entry.digests, results);
-  if (!change && results.series.empty()) leave_out(kNoResults);
+  if (!change && results.empty()) leave_out(kNoResults);
   if (!change) return;
   change->rule = kChangedBits;
   change->message = "the results differ from the lock, " + change->message;
@@ -194,9 +239,22 @@ void compare_digests(Audited& audited, const Entry& entry, const Target& target,
   add_error(report, target, options, std::move(*change));
 }
 
-std::optional<Finding> differs_on_rerun(const std::vector<Results>& runs, const Digests& digests) {
-  for (std::size_t i = 1; i < runs.size(); ++i) {
-    std::optional<Finding> change = first_change(digests, runs[i]);
+std::optional<Finding> change_on_rerun(const Audited& audited, const Digests& digests, trace::Factor factor,
+                                       const Results& rerun) {
+  // Text may show the time. In all other reruns the clock gives the baseline's readings.
+  if (factor == trace::Factor::clock) return first_change(condense(audited.baseline()), rerun);
+  if (std::optional<Finding> change = first_change(digests, audited.lockable(rerun))) return change;
+  const Source* source = audited.transients ? first_unstable(audited.baseline().text, rerun.text) : nullptr;
+  if (source == nullptr) return std::nullopt;
+  return Finding{.message = "in " + shown_name(source->series),
+                 .location = {source->place.file, source->place.line},
+                 .evidence = {{"changed", std::vector{source->series}}}};
+}
+
+std::optional<Finding> differs_on_rerun(const Audited& audited, const Digests& digests) {
+  for (std::size_t i = 1; i < audited.plain_runs.size(); ++i) {
+    const auto& [factor, rerun] = audited.plain_runs[i];
+    std::optional<Finding> change = change_on_rerun(audited, digests, factor, rerun);
     if (!change) continue;
     change->rule = kUnstableDigests;
     change->factor = "rerun";
@@ -214,9 +272,10 @@ std::optional<Finding> differs_on_rerun(const std::vector<Results>& runs, const 
 TargetReport check(const Target& target, const Options& options, const Lock& lock) {
   const Key key = key_of(target, options);
   const auto entry = lock.find(key);
+  const Digests* locked = entry != lock.end() && entry->second.digests ? &*entry->second.digests : nullptr;
   Audited audited;
   try {
-    audited = audit_with_results(target, options.audit);
+    audited = audit_with_results(target, options.audit, locked != nullptr && options.digests == Coverage::all, locked);
   } catch (runner::InterruptedAudit& interrupted) {
     if (entry != lock.end()) accept(interrupted.report, entry->second.accepted, options);
     throw;
@@ -237,7 +296,7 @@ TargetReport relock(const Target& target, const Options& options, Lock& changes)
   runner::AuditOptions with_rerun = options.audit;
   if (options.digests != Coverage::none && !with_rerun.varies(trace::Factor::rerun))
     with_rerun.vary->emplace_back(trace::Factor::rerun);
-  Audited audited = audit_with_results(target, with_rerun);
+  Audited audited = audit_with_results(target, with_rerun, options.digests == Coverage::all, nullptr);
   TargetReport& report = audited.report;
   if (report.bad_input) return report;
   excuse_explained_failures(report);
@@ -247,17 +306,18 @@ TargetReport relock(const Target& target, const Options& options, Lock& changes)
     return report;
   }
 
-  const Results& results = audited.plain_runs.front();
+  const Results results = audited.lockable(audited.baseline());
   Entry entry{settings_of(results), ops::kNumericsVersion};
   if (const std::string why = why_uncovered(is_portable(results), options.digests); !why.empty()) {
     report.not_checked.push_back({kDigests, why});
   } else {
     entry.digests = condense(results);
-    if (std::optional<Finding> refusal = differs_on_rerun(audited.plain_runs, *entry.digests)) {
+    if (std::optional<Finding> refusal = differs_on_rerun(audited, *entry.digests)) {
       add_error(report, target, options, std::move(*refusal));
       return report;
     }
-    if (results.series.empty()) report.not_checked.push_back({kDigests, kNoResults});
+    note_unlocked_text(audited);
+    if (results.empty()) report.not_checked.push_back({kDigests, kNoResults});
     if (!is_portable(results)) entry.environment = environment_of(results, target.kind != Target::Kind::recorded);
   }
   for (const Finding& finding : report.findings) {

@@ -28,6 +28,7 @@ Json json_of(const Digests& digests) {
   if (digests.early != 0) json["early"] = digests.early;
   json["span"] = digests.span;
   json["series"] = series;
+  if (digests.totals) json["totals"] = *digests.totals;
   return json;
 }
 
@@ -65,6 +66,11 @@ Digests digests_from(const Json& json) {
     const Digests::Series series{text.substr(0, kSeriesDigestLength), text.substr(kSeriesDigestLength + 1)};
     require(has_only_digits(series.digest) && has_only_digits(series.marks), fault);
     digests.series[name] = series;
+  }
+  if (!json.contains("totals")) return digests;
+  for (const auto& [name, digest] : digests.totals.emplace(json.at("totals").get<trace::Settings>())) {
+    require(digest.size() == kSeriesDigestLength && has_only_digits(digest),
+            fmt::format("the digest of {} is malformed", name));
   }
   return digests;
 }
@@ -134,7 +140,10 @@ void update_lock(const fs::path& file, const Lock& changes, const std::vector<st
   for (const auto& [key, entry] : changes) lock[key] = entry;
   Json targets = Json::array();
   for (const auto& [key, entry] : lock) targets.push_back(json_of(key, entry));
-  const Json document{{"version", kLockVersion}, {"targets", targets}};
+  const bool has_totals = std::any_of(lock.begin(), lock.end(), [](const Lock::value_type& entry) {
+    return entry.second.digests && entry.second.digests->totals;
+  });
+  const Json document{{"version", has_totals ? kLockVersion : 1}, {"targets", targets}};
   try {
     base::write_file_atomically(fs::weakly_canonical(fs::absolute(file)), document.dump(2) + "\n");
   } catch (const base::Error& error) {

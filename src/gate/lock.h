@@ -7,7 +7,8 @@
 
 namespace samebits::gate {
 
-constexpr int kLockVersion = 1;
+// A lock is written as version 1 unless an entry has `totals`, which the first release would take for a change.
+constexpr int kLockVersion = 2;
 
 struct Key {
   std::string target;       // a path from the lock's folder, or a command

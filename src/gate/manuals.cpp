@@ -9,7 +9,8 @@ std::vector<audit::RuleManual> all_manuals() {
        .summary = "The gate finds other results than the lock holds",
        .severity = "error",
        .explanation =
-           "A metric or a variable of the baseline run has other bits than when the lock was written. The finding "
+           "A result of the baseline run has other bits than when the lock was written: a metric, a variable, or what "
+           "a program prints, saves or writes. The finding "
            "gives the first step that differs and what differs there. Its line is where that value is written; the "
            "cause is any change of code, data or settings that leads to it.\n\n"
            "If the change is meant, run the same `samebits gate` command with `--update`, and commit the lock. To see "

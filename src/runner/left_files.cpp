@@ -47,6 +47,11 @@ class FileRecorder {
         .site = site.id, .variable = stable_name(shown), .incidental = true, .label = shown, .by_library = by_library};
 
     std::ifstream stream(bytes, std::ios::binary);
+    if (site.op == "append" && bytes != as_written) {  // what the file held before is no result of this run
+      std::error_code missing;
+      const std::uintmax_t earlier = fs::file_size(as_written, missing);
+      if (!missing && earlier <= fs::file_size(bytes)) stream.seekg(static_cast<std::streamoff>(earlier));
+    }
     std::string block(kLongestText, '\0');
     const auto next_block = [&] {
       stream.read(block.data(), static_cast<std::streamsize>(block.size()));

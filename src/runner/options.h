@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -48,6 +49,11 @@ struct Cell {
   std::optional<int> threads;
 };
 
+// Runs a program once more, as its baseline but for these variables, and shows that run to no rule. Gives its traces,
+// or nothing if it failed.
+using ExtraRun = std::function<std::optional<std::vector<std::filesystem::path>>(
+    std::string_view purpose, const std::map<std::string, std::string>& changes)>;
+
 struct AuditOptions {
   RunSettings settings;
   bool pictures = false;                    // gather the metrics for them
@@ -57,6 +63,8 @@ struct AuditOptions {
   std::optional<std::string> resume_command;
   // Is shown the traces of the baseline, and then those of its plain reruns, while they exist.
   std::function<void(Factor, const std::vector<std::filesystem::path>&)> on_plain_run;
+  // Is called last in the audit of a program whose baseline finished.
+  std::function<void(const ExtraRun&)> with_extra_runs;
   std::optional<std::string> capsule_dir;
 
   bool names(Factor factor) const { return vary && std::find(vary->begin(), vary->end(), factor) != vary->end(); }

@@ -82,6 +82,9 @@ class ProgramAudit {
     if (options_.varies(Factor::resume)) audit_resume();
     answer_replay_requests(log_, workspace_, kMostProgramReplays,
                            [this](const auto& request, const fs::path& handles) { return replay(request, handles); });
+    if (options_.with_extra_runs) {
+      options_.with_extra_runs([this](auto purpose, const auto& changes) { return extra_run(purpose, changes); });
+    }
     return log_.finish();
   }
 
@@ -211,6 +214,7 @@ class ProgramAudit {
   void vary_clock() {
     if (!options_.varies(Factor::clock) || !baseline_.survey.reads_clock) return;
     Finished run = execute("clock", new_run(merged(without_ops(), changes_for(Factor::clock))));
+    if (run.succeeded()) delayed_ = run.traces;
     // The long delays that expose every timing also trip time limits, which a real rerun would not.
     if (!run.succeeded() || (changes_in(run).beyond_text && !rerun_changes_.beyond_text)) {
       run = execute("clock", new_run(merged(without_ops(), {{"SAMEBITS_CLOCK", "shift"}})));
@@ -265,12 +269,19 @@ class ProgramAudit {
     return run.succeeded() ? std::optional(std::move(run.traces)) : std::nullopt;
   }
 
+  std::optional<std::vector<fs::path>> extra_run(std::string_view purpose, const Environment& changes) {
+    if (delayed_ && changes == changes_for(Factor::clock)) return delayed_;
+    Finished run = execute(purpose, new_run(merged(without_ops(), changes)));
+    return run.succeeded() ? std::optional(std::move(run.traces)) : std::nullopt;
+  }
+
   const Target& target_;
   const AuditOptions& options_;
   Workspace workspace_;
   RunLog log_;
   Environment pins_;
   Finished baseline_;
+  std::optional<std::vector<fs::path>> delayed_;  // the traces of the run whose clock gave long delays
   std::size_t runs_made_ = 0;
   std::map<std::size_t, Environment> changes_of_row_;
   std::vector<std::uint32_t> hash_seeds_;

@@ -173,7 +173,7 @@ def test_lock_of_version_1_still_holds(samebits, root):
         (lambda text: text.replace('"span": 1', '"span": 0'), ["damaged", "scenario.lua"]),
         (lambda text: text.replace('"metric late": "', '"metric late": "0'), ["damaged", "metric late"]),
         (lambda text: text.replace('"accepted"', '"excepted"'), ["damaged", "accepted"]),
-        (lambda text: text.replace('"version": 1', '"version": 7'), ["version 7", "version 1", "upgrade"]),
+        (lambda text: text.replace('"version": 1', '"version": 7'), ["version 7", "version 2", "upgrade"]),
     ],
 )
 def test_damaged_or_newer_lock_is_refused_and_kept(samebits, gate, scenario, lock, damage, words):

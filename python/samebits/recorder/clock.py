@@ -22,6 +22,8 @@ _WHAT = "readings of the clock"
 _SHIFT = 400 * 86400 + 3661.123457  # another year, month, weekday, hour, minute, second and fraction
 _DELAY = 61.37  # so long that a duration changes however it is rounded
 _DELAYS_PER_LINE = 2
+_SHORT_DELAY = 1.37  # for later readings and for those of libraries, whose time limits a long one would trip
+_SHORT_DELAYS_PER_LIBRARY_LINE = 16
 _MOST_READINGS = 200_000  # of one line
 _LONGEST_LOG = 10_000
 _RECENT = 8
@@ -39,7 +41,7 @@ Line = tuple[str, str, int, int]  # the gauge, the file and line that reads it, 
 class Clock:
     def __init__(self, journal: Journal, ancestry: Ancestry) -> None:
         self._journal, self._ancestry, self._mode = journal, ancestry, journal.settings.clock
-        self._delay = 0.0
+        self._delays = {True: 0.0, False: 0.0}  # of the user's own readings, and of the others
         self._latest: dict[str, tuple[Any, float]] = {}  # of each clock: what it was last given as, and when
         self.own_readings = 0  # by the user's own code
         self._recent: collections.deque[float] = collections.deque(maxlen=_RECENT)  # readings, in seconds
@@ -103,9 +105,11 @@ class Clock:
         elif self._mode is ClockMode.REPLAY:
             value = self._replay(line, value, per_second)
         elif self._mode in (ClockMode.SHIFT, ClockMode.VARY) and per_second:
-            if own and self._mode is ClockMode.VARY and count <= _DELAYS_PER_LINE:
-                self._delay += _DELAY
-            value += type(value)((_SHIFT + self._delay * own) * per_second)
+            if self._mode is ClockMode.VARY and (own or stamps or count <= _SHORT_DELAYS_PER_LIBRARY_LINE):
+                self._delays[own] += _DELAY if own and count <= _DELAYS_PER_LINE else _SHORT_DELAY
+            value += type(value)((_SHIFT + self._delays[own]) * per_second)
+        elif self._mode is ClockMode.VARY and own:
+            value = _raised(value, count)
         if per_second and not stamps:
             self._recent.append(value / per_second)
         return value
@@ -129,6 +133,13 @@ class Clock:
             return False
         now = any(abs(seed / unit - _real_time()) < _SLACK_SECONDS for unit in (1, 1e3, 1e6, 1e9))
         return now or any(_is_form_of(seconds, seed) for seconds in list(self._recent))
+
+
+def _raised(reading: Any, count: int) -> Any:
+    """A gauge's reading, so much higher each time that it and its differences change however they are rounded."""
+    if isinstance(reading, tuple):
+        return getattr(type(reading), "_make", type(reading))([_raised(part, count) for part in reading])
+    return reading * (count + 1) + count * (1 << 30 if isinstance(reading, int) else _SHORT_DELAY)
 
 
 def _reader() -> FrameType | None:

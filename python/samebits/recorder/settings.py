@@ -55,6 +55,7 @@ class Settings:
         self.scratch = get("SAMEBITS_SCRATCH", "")  # a folder that only this run's processes share
         self.perturb = get("SAMEBITS_PERTURB", "")  # a file with the handles of the draws to perturb
         self.perturb_first_row = get("SAMEBITS_PERTURB_FIRST_ROW") == "1"
+        self.for_version1_lock = get("SAMEBITS_VERSION1_LOCK") == "1"
 
     def for_header(self) -> dict[str, str]:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

@@ -17,7 +17,7 @@ _MOST_FILES = 10_000
 _seen: set[tuple[str, bool]] = set()
 
 
-def record_file(recorder: Recorder, file: object, written: bool) -> None:
+def record_file(recorder: Recorder, file: object, written: bool, op: str = "open") -> None:
     if not isinstance(file, str | bytes | os.PathLike) or recorder.context.muted:
         return
     path = os.path.abspath(os.fsdecode(file))
@@ -31,13 +31,13 @@ def record_file(recorder: Recorder, file: object, written: bool) -> None:
         recorder.gap(_WHAT, f"only the first {_MOST_FILES} of a process are recorded")
         return
     _seen.add((path, written))
-    site = recorder.sites.here("open")
+    site = recorder.sites.here(op)
     if site.in_program:
         if written:
             recorder.results.write_names()
         # The file is the user's own unless a library stands between their line and `open`.
         if not any(sites.owners[frame.f_code.co_filename] is sites.Owner.LIBRARY for frame in sites.library_frames()):
-            site = recorder.sites.at("open", tuple(frame for frame in site.frames if not frame.library))
+            site = recorder.sites.at(op, tuple(frame for frame in site.frames if not frame.library))
         recorder.trace.emit("file", site=site, path=path, written=written)
 
 
@@ -46,7 +46,7 @@ def install(recorder: Recorder) -> None:
         if "r" in mode:
             record_file(recorder, file, written=False)
         if "r" not in mode or "+" in mode:
-            record_file(recorder, file, written=True)
+            record_file(recorder, file, written=True, op="append" if "a" in mode else "open")
 
     def moved(_: None, src: object, dst: object, **kwargs: Any) -> None:
         record_file(recorder, dst, written=True)

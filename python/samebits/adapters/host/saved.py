@@ -14,6 +14,7 @@ from samebits.recorder.native import ResultKind, combine
 
 _WHAT = "saved results"
 _DEEPEST = 12
+_MOST_PARTS = 64
 # By module: its functions, and the position and the keywords of their file. Their other arguments are what is saved.
 _SAVERS = {
     "pickle": (("dump",), 1),
@@ -48,6 +49,33 @@ def _stored(value: object, names: list[str], seen: set[int], depth: int = 0) -> 
     return combine(by_type, inner({name: item for name, item in attributes.items() if not name.endswith("hooks")}))
 
 
+def _nameless(value: object, seen: set[int], depth: int = 0) -> int:
+    """Leaves out paths and the names of keys, attributes and classes, which change when code is moved or renamed."""
+    if isinstance(value, os.PathLike) or (isinstance(value, str) and "/" in value):
+        return 1
+    if depth > _DEEPEST or values.array_kind(value) or isinstance(value, str | int | float | bytes | type | ModuleType):
+        return values.digest(value)
+    inner = functools.partial(_nameless, seen=seen, depth=depth + 1)
+    if isinstance(value, list | tuple):
+        numeric = bool(value) and type(value[0]) in (int, float)
+        return values.digest(value) if numeric else combine(0, *map(inner, value))
+    if isinstance(value, set | frozenset | Mapping):
+        return values.in_any_order([*map(inner, list(value.values() if isinstance(value, Mapping) else value))])
+    if (known := values.digest(value)) != values.digest(type(value).__name__):
+        return known
+    if id(value) in seen:
+        return 0
+    seen.add(id(value))
+    return inner({name: item for name, item in getattr(value, "__dict__", {}).items() if not name.endswith("hooks")})
+
+
+def _parts(contents: list[object]) -> str:
+    """A digest for each entry of what is saved, so that a lock can leave out one that holds a timing."""
+    parts = [part for one in contents for part in (one.values() if isinstance(one, Mapping) else [one])]
+    groups = parts if len(parts) <= _MOST_PARTS else [parts]
+    return " ".join(f"{_nameless(group, set()):x}" for group in groups)
+
+
 def install(recorder: Recorder) -> None:
     def save(position: int, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         result = original(*args, **kwargs)
@@ -62,7 +90,7 @@ def install(recorder: Recorder) -> None:
                 contents = [part for part in (*args, *kwargs.values()) if part is not file]
                 digest = _stored(contents, recorder.results.names, set())
                 record_file(recorder, full, written=True)
-                fields = {"label": full, "by_library": owner is not sites.Owner.USER}
+                fields = {"label": full, "text": _parts(contents), "by_library": owner is not sites.Owner.USER}
                 recorder.results.incidental(site, f"saved {site.key:016x}", digest, ResultKind.SAVED, **fields)
         return result
 

@@ -1,0 +1,1 @@
+"""What keeps the stored files of earlier releases usable. An audit loads none of it."""
