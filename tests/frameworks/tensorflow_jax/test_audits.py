@@ -83,6 +83,14 @@ def test_each_planted_fault_gives_one_finding(samebits, factors, program, path, 
         assert_located({**report, "findings": [finding]}, [finding["rule"]], lines)
 
 
+@pytest.mark.parametrize("name", ["jax_validation", pytest.param("tf_validation", marks=pytest.mark.slow)])
+def test_replays_prove_a_repeat_in_training(samebits, program, name):
+    program(HERE / "programs" / f"{name}.py", planted=True)
+    (finding,) = alarms(samebits.audit("--vary=none", "train.py"))
+    assert finding["severity"] == "error"
+    assert "other values in either copy change" in json.dumps(finding)
+
+
 def test_tape_is_explained_as_in_the_scenario(samebits, tmp_path, root):
     shutil.copy(HERE / "corpus/tf-tape-repeats-noise/bug.py", tmp_path / "train.py")
     (real,) = alarms(samebits.audit("--vary=none", "train.py"))
