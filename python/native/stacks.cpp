@@ -92,6 +92,14 @@ Ref first_frame(Arguments arguments) {
   return frame;
 }
 
+// Takes a mapping from files to their owners, an owner, a trace function, and the three arguments for it. Calls that
+// function only for the owner's frames: a trace function sees every call, and most are the libraries' or our own.
+Ref trace_owned(Arguments arguments) {
+  const Ref file = attribute(attribute(arguments[3], "f_code"_s), "co_filename"_s);
+  if (Ref::own(PyObject_GetItem(arguments[0], file)) != arguments[1]) return none();
+  return call(arguments[2], arguments[3], arguments[4], arguments[5]);
+}
+
 // Takes a Journal and a Site.
 Ref next_identity(Arguments arguments) {
   const Ref context = attribute(arguments[0], "context"_s);
@@ -113,6 +121,7 @@ Ref next_identity(Arguments arguments) {
 void add_stacks(PyObject* module) {
   Class<SiteCache>::add(module, "samebits.SiteCache", {Class<SiteCache>::method<&SiteCache::here>("here")});
   add_function<first_frame>(module, "first_frame");
+  add_function<trace_owned>(module, "trace_owned");
   add_function<next_identity>(module, "next_identity");
 }
 

@@ -75,6 +75,15 @@ class SiteCache:
         """The site of `op` at the current stack. `frame`, the program's innermost, saves a walk through our own."""
 
 def first_frame(owners: Mapping[str, Owner], skipped: Owner, /) -> FrameType | None: ...
+def trace_owned(
+    owners: Mapping[str, Owner],
+    owner: Owner,
+    tracer: Callable[..., Any],
+    frame: FrameType,
+    event: str,
+    argument: Any,
+    /,
+) -> Any: ...
 def next_identity(journal: Journal, site: Site, /) -> int: ...
 
 class TensorReader:

@@ -5,6 +5,7 @@ watches the first calls of each function, and stops after the first steps or whe
 value as new because a variable holds another object than before the line ran, and reads neither source nor bytecode.
 """
 
+import functools
 import itertools
 import sys
 from types import FrameType
@@ -12,7 +13,7 @@ from typing import Any
 
 from samebits.recorder import values
 from samebits.recorder.core import Recorder
-from samebits.recorder.native import OpKind, Value, combine
+from samebits.recorder.native import OpKind, Value, combine, extension
 from samebits.recorder.sites import Owner, describe, owners
 
 _WHAT = "the order of lists and dictionaries"
@@ -78,11 +79,12 @@ class _Statements:
         self.lines_left, self.looks_left = _MOST_LINES, _MOST_LOOKS
         self._items_left = _MOST_ITEMS_IN_ALL
         self._small_sets: set[frozenset[str]] = set()
-        self.tracer = self._on_call
+        self.tracer = functools.partial(extension.trace_owned, owners, Owner.USER, self._on_call)
+        self.tracer.__module__ = __name__  # by which hooks.untraced tells it from a debugger's
 
     def _on_call(self, frame: FrameType, event: str, argument: object) -> Any:
         code = frame.f_code
-        if owners[code.co_filename] is not Owner.USER or code.co_name.endswith(("comp>", "expr>", "lambda>")):
+        if code.co_name.endswith(("comp>", "expr>", "lambda>")):
             return None
         calls = self._calls[id(code)] = self._calls.get(id(code), 0) + 1
         return _Call(self, frame).on_event if calls <= _CALLS_PER_FUNCTION else None
