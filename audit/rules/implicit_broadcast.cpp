@@ -71,7 +71,7 @@ bool erases(const BroadcastOperand& reduced, const BroadcastOperand& weights) {
 }
 
 Finding describe(const Place& place, const trace::Broadcast& broadcast, const BroadcastOperand& first,
-                 const BroadcastOperand& second, bool crossing) {
+                 const BroadcastOperand& second, bool crossing, bool python) {
   Finding finding{
       .rule = std::string(kImplicitBroadcast.id), .severity = Severity::warning, .location = place.location};
   const std::string high = shape_text(first.shape);
@@ -87,13 +87,22 @@ Finding describe(const Place& place, const trace::Broadcast& broadcast, const Br
         low);
     finding.fix = fmt::format("Reshape the {} operand to {}, so that both have the batch on one axis.", low,
                               shape_text(repaired));
+    if (python && repaired.size() > second.shape.size()) {
+      std::string index = "...";
+      for (std::size_t axis = second.shape.size(); axis < repaired.size(); ++axis) index += ", None";
+      finding.fix =
+          fmt::format("Index the {} operand with `[{}]`, which makes it {} and puts both batches on one axis.", low,
+                      index, shape_text(repaired));
+    }
   } else {
     finding.message = fmt::format("{} applies per-example values {} to a {} that is already reduced over the batch",
                                   place.op, low, first.shape.empty() ? "scalar" : "value " + high);
     finding.why =
         "Every example meets the same reduced value, so weights only scale the loss, and an example of "
         "weight 0 still gets a gradient.";
-    finding.fix = "Keep one loss per example, apply the weights to that, and reduce last.";
+    finding.fix = python ? "Keep one loss per example, as a loss function does with `reduction=\"none\"`. Apply the "
+                           "weights to that, and reduce last."
+                         : "Keep one loss per example, apply the weights to that, and reduce last.";
   }
   finding.evidence = {{"kind", std::string(crossing ? "crossing" : "erasing")},
                       {"operands", std::vector<std::string>{high, low}},
@@ -150,7 +159,7 @@ class BroadcastCheck : public Check {
         if (!crossing && (broadcast.rejoins_batch || !erases(first, second))) continue;
         if (!seen_.insert(&place).second) return;
         const Place& loss = cursor.place(broadcast.loss);
-        Finding finding = describe(place, broadcast, first, second, crossing);
+        Finding finding = describe(place, broadcast, first, second, crossing, cursor.process().python);
         finding.step = reported_step(cursor.step());
         relate(finding, loss.location, "it reaches the loss that is differentiated here");
         suspects_.push_back({&place, &loss, first.shape, broadcast.result, std::move(finding)});

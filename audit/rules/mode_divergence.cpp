@@ -85,6 +85,13 @@ const Difference& reseeded_draw_behind(const Comparison& comparison, const Diffe
   return difference;
 }
 
+std::string repair_compiled(const Comparison& comparison) {
+  if (!comparison.runs[kReference]->settings.contains("torch"))
+    return "Make random numbers outside the compiled function.";
+  return "Give torch.compile `options={\"fallback_random\": True}`, or make random numbers outside the compiled "
+         "function.";
+}
+
 bool judge_modes(const Comparison& comparison, const Difference& found, Ledger& ledger) {
   if (comparison.factor != Factor::mode) return false;
   const Difference& difference = reseeded_draw_behind(comparison, found);
@@ -121,8 +128,7 @@ bool judge_modes(const Comparison& comparison, const Difference& found, Ledger& 
                           difference.sides[kReference].generator->family == "tensorflow"
                       ? "Draw from a tf.random.Generator or a stateless op, which give the same numbers in both modes."
                   : comparison.python()
-                      ? "Draw outside the compiled function or from a stateless op; or give torch.compile "
-                        "options={\"fallback_random\": True}."
+                      ? repair_compiled(comparison)
                       : "Draw with a key, as in { key = sb.key(0):fold(step) }, or use stateless seeding.";
     cause = "mode seeding";
     if (!comparison.python()) {
@@ -131,7 +137,7 @@ bool judge_modes(const Comparison& comparison, const Difference& found, Ledger& 
     }
   } else if (comparison.python()) {
     finding.why = "The compiled code draws from a generator of its own, or kept a Python value or branch from tracing.";
-    finding.fix = "Make random numbers outside the compiled function, and pass in as tensors all values that change.";
+    finding.fix = repair_compiled(comparison) + " Pass in as tensors all values that change.";
   } else {
     finding.message =
         difference.kind == Difference::Kind::op

@@ -33,7 +33,6 @@ end
 
 constexpr const char* kUseReproducible =
     R"(Use --numerics reproducible, or sb.scenario { numerics = "reproducible" }, which adds in one fixed order.)";
-constexpr const char* kPinThreads = "Pin the thread count in the program, or accumulate in float64.";
 constexpr const char* kRepairKernel = "Give each output element one owner, and put a barrier between dependent stages.";
 
 Finding start(const trace::Probe& probe, const Place& place, std::int64_t step) {
@@ -139,6 +138,19 @@ const char* serial_call(const Place& place, const char* otherwise) {
   return known == by_library.end() ? otherwise : known->second;
 }
 
+// PyTorch's setting reaches only its own kernels.
+const char* pin_threads(const Comparison& comparison, const Difference& difference) {
+  const bool torch = comparison.runs[kReference]->settings.contains("torch");
+  if (torch && difference.kind == Difference::Kind::op && difference.op_kind == trace::OpKind::kernel) {
+    return "Put `torch.set_num_threads(1)` at the start of the program, or accumulate in float64.";
+  }
+  if (comparison.runs[kReference]->settings.contains("tensorflow") ||
+      comparison.runs[kReference]->settings.contains("jax")) {
+    return "Pin the thread count in the program, or accumulate in float64.";
+  }
+  return "Put `threadpoolctl.threadpool_limits(1)` at the start of the program, after its imports.";
+}
+
 bool judge_reduction(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
   const bool threads = comparison.factor == Factor::threads;
   // Under `threads`, unobserved arithmetic such as NumPy's first shows in the data that it made.
@@ -152,15 +164,16 @@ bool judge_reduction(const Comparison& comparison, const Difference& difference,
         "{} is split among the threads, and float addition is not associative, so the bits "
         "depend on the machine's core count.",
         difference.arithmetic() ? "The work" : "Some sum at or before this line");
-    finding.fix = !comparison.python()                             ? kUseReproducible
-                  : difference.op_kind == trace::OpKind::estimator ? serial_call(*difference.place, kPinThreads)
-                                                                   : kPinThreads;
+    finding.fix = !comparison.python() ? kUseReproducible
+                  : difference.op_kind == trace::OpKind::estimator
+                      ? serial_call(*difference.place, pin_threads(comparison, difference))
+                      : pin_threads(comparison, difference);
   } else {
     finding.why = "It adds floats in whatever order its threads arrive, and float addition is not associative.";
     finding.fix = !comparison.python() ? kUseReproducible
                   : difference.op_kind == trace::OpKind::estimator
-                      ? serial_call(*difference.place, "Run this call with n_jobs=1.")
-                      : "Turn on deterministic kernels: torch.use_deterministic_algorithms(True), or "
+                      ? serial_call(*difference.place, "Run this call with `n_jobs=1`.")
+                      : "Turn on deterministic kernels: `torch.use_deterministic_algorithms(True)`, or "
                         "tf.config.experimental.enable_op_determinism().";
   }
   if (comparison.reproducible()) {

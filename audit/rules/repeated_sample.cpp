@@ -5,6 +5,7 @@
 
 #include "audit/draws/batch_repeats.h"
 #include "audit/draws/overlap.h"
+#include "audit/findings/repairs.h"
 #include "audit/findings/rule.h"
 #include "audit/findings/wording.h"
 
@@ -46,6 +47,72 @@ for step in sb.steps(5) do
 end
 )",
 };
+
+using trace::EpochChange;
+// Where the training loaders of a run are made, by what was seen of their epochs.
+using EpochChanges = std::map<EpochChange, const Place*>;
+
+bool is_sequential(const DrawSource& source) {
+  return source.process->python && is_sequential_family(*source.generator);
+}
+
+// Gives false if nothing was seen that explains a seed which stays the same in every epoch.
+bool explain_epochs(const EpochChanges& changes, bool in_worker, bool shuffles, Finding& finding) {
+  const auto loader = [&](EpochChange change) { return line_of(changes.at(change)->location, finding.location); };
+  if (in_worker && changes.contains(EpochChange::missed_by_workers)) {
+    finding.why =
+        "The main process changes the dataset between epochs, but the loader's workers are persistent: each keeps the "
+        "copy that it got in the first epoch.";
+    finding.fix = fmt::format(
+        "Pass `persistent_workers=False` to the loader at {}, or keep the epoch in a "
+        "`multiprocessing.Value(\"i\", 0)`, which the workers share.",
+        loader(EpochChange::missed_by_workers));
+    relate(finding, changes.at(EpochChange::missed_by_workers)->location, "the workers are made persistent here");
+    return true;
+  }
+  for (const auto& [change, part] :
+       {std::pair{EpochChange::sampler_not_told, "sampler"}, std::pair{EpochChange::dataset_not_told, "dataset"}}) {
+    // A sampler runs in the main process, and only chooses the order.
+    if (!changes.contains(change) || (change == EpochChange::sampler_not_told && (in_worker || !shuffles))) continue;
+    if (!shuffles && !in_worker) continue;
+    finding.why = fmt::format("The {} is never told the epoch, so it starts from the same seed in each.", part);
+    finding.fix = fmt::format("Call `{0}.set_epoch(epoch)` before each epoch, on the {0} of the loader at {1}.", part,
+                              loader(change));
+    return true;
+  }
+  return false;
+}
+
+// For the generators of Python, NumPy and PyTorch.
+void explain_sequential(const Overlap& overlap, const EpochChanges& changes, Finding& finding) {
+  const DrawSource& source = *overlap.second.source;
+  const Generator& generator = *source.generator;
+  const Process& process = *source.process;
+  const Location& here = finding.location;
+  const std::string name = generator_name(generator);
+  const bool shuffles = source.purpose == trace::Purpose::order;
+  const bool across_epochs = overlap.reach != Reach::ranks && overlap.first.source->process->worker == process.worker;
+  if (across_epochs && explain_epochs(changes, process.worker >= 0, shuffles, finding)) return;
+  if (overlap.reach == Reach::ranks) {
+    finding.why = fmt::format("The ranks seed {} alike, so they add the same randomness to different data.", name);
+    finding.fix = repair_ranks(generator, here);
+  } else if (shuffles && across_epochs && !generator.library.empty() && changes.contains(EpochChange::told)) {
+    finding.why = fmt::format("The program sets the epoch, but that does not reach the seed of {}.", name);
+    finding.fix =
+        "Call `shuffled.set_epoch(epoch)` before each epoch, where shuffled is the very dataset or sampler that "
+        "shuffles, not one that wraps it.";
+  } else if (overlap.reach == Reach::workers || (process.helper && generator.copied)) {
+    finding.why = fmt::format("Each worker or task starts from one state of {}, by a copy or by the same seed.", name);
+    finding.fix = repair_workers(generator, *source.place, process, here);
+  } else if (shuffles && generator.library == "torch") {
+    finding.why = "PyTorch's sampler starts from the same seed every time.";
+    finding.fix = "Call `sampler.set_epoch(epoch)` before each epoch, also on a sampler that is made anew for it.";
+  } else {
+    finding.why = generator.copied ? fmt::format("An earlier state of {} is copied or put back each time.", name)
+                                   : fmt::format("The same seed starts {} again and again.", name);
+    finding.fix = repair_restart(generator, *source.place, overlap.seed_changes, here);
+  }
+}
 
 void explain_twin_kernels(const Overlap& overlap, Finding& finding) {
   const DrawSource& a = *overlap.first.source;
@@ -112,10 +179,9 @@ void explain_one_process(const Overlap& overlap, Finding& finding) {
                          : "Derive a new key for every draw, for instance key:fold(step).";
   } else if (source.generator->source == trace::SeedSource::derived) {
     finding.why = "Its seed is drawn from another generator, which is put back to an earlier state each time.";
-    finding.fix = "Set the global seed once, before the loop, or make it depend on the epoch.";
-  } else if (python && source.purpose == trace::Purpose::order && !overlap.seeded_at().direct) {
-    finding.why = fmt::format("The shuffle starts from {} every time.", seed);
-    finding.fix = "Make its seed depend on the epoch: for a DistributedSampler, call set_epoch(epoch) in each epoch.";
+    finding.fix = python ? fmt::format("Seed once: move the seeding at {} to before the loop.",
+                                       line_of(overlap.seeded_at().location, finding.location))
+                         : "Set the global seed once, before the loop, or make it depend on the epoch.";
   } else {
     finding.why = fmt::format("The generator was put back to an earlier state, by {} or by a copy.", seed);
     finding.fix = "Set the seed once, before the loop, or make it depend on the epoch or the step.";
@@ -123,7 +189,7 @@ void explain_one_process(const Overlap& overlap, Finding& finding) {
   relate(finding, source.caller->location, "called here");
 }
 
-Finding describe_repeat(const Overlap& overlap) {
+Finding describe_repeat(const Overlap& overlap, const EpochChanges& changes) {
   const DrawSource& a = *overlap.first.source;
   const DrawSource& b = *overlap.second.source;
   Finding finding = start_finding(kRepeatedSample.id, overlap);
@@ -145,7 +211,9 @@ Finding describe_repeat(const Overlap& overlap) {
     return finding;
   }
   if (!b.generator->is_key()) relate(finding, overlap.seeded_at().location, "the generator is seeded here");
-  if (overlap.reach == Reach::one_process) {
+  if (is_sequential(b) && b.generator->source != trace::SeedSource::derived) {
+    explain_sequential(overlap, changes, finding);
+  } else if (overlap.reach == Reach::one_process) {
     explain_one_process(overlap, finding);
   } else {
     explain_processes(overlap, finding);
@@ -156,7 +224,7 @@ Finding describe_repeat(const Overlap& overlap) {
   return finding;
 }
 
-Finding describe_repeat(const BatchRepeat& repeat, bool python) {
+Finding describe_repeat(const BatchRepeat& repeat, bool python, const EpochChanges& changes) {
   Finding finding{.rule = std::string(kRepeatedSample.id),
                   .location = repeat.consumed_at->location,
                   .step = reported_step(repeat.step)};
@@ -169,15 +237,19 @@ Finding describe_repeat(const BatchRepeat& repeat, bool python) {
       finding.fix = python ? "Reshuffle in each epoch: call set_epoch(epoch) on a DistributedSampler, seed only once, "
                              "or use Dataset.shuffle after any cache."
                            : "Shuffle after any cache, and with a seed or key that changes in each epoch.";
+      explain_epochs(changes, changes.contains(EpochChange::missed_by_workers), true, finding);
       break;
     case BatchRepeat::Kind::same_shard:
       finding.message = fmt::format("{} yields the same data as {} ({} of its {})", repeat.second, repeat.first,
                                     repeat.repeated, counted(repeat.total, "row"));
       finding.why = fmt::format("The data is not split among the {}, so every epoch holds each row several times.",
                                 repeat.across_ranks ? "ranks" : "workers");
-      finding.fix = !python               ? "Shard the dataset, so that each worker reads a part of its own."
-                    : repeat.across_ranks ? "Give each rank its own part, with a DistributedSampler or Dataset.shard."
-                                          : "In __iter__, keep only this worker's part: see get_worker_info().";
+      finding.fix = !python ? "Shard the dataset, so that each worker reads a part of its own."
+                    : repeat.across_ranks
+                        ? "Give each rank its own part: pass the loader "
+                          "`sampler=torch.utils.data.DistributedSampler(dataset)`, or use Dataset.shard."
+                        : "In __iter__, yield only `itertools.islice(rows, info.id, None, "
+                          "info.num_workers)`, where info is torch.utils.data.get_worker_info().";
       break;
     case BatchRepeat::Kind::cached_augmentation:
       finding.location = repeat.drawn_at->location;
@@ -189,7 +261,9 @@ Finding describe_repeat(const BatchRepeat& repeat, bool python) {
   }
   if (repeat.replayed) {
     finding.why = "itertools.cycle keeps the batches of the first epoch and replays them: the loader never runs again.";
-    finding.fix = "Start the loader anew for each epoch, in a generator: while True: yield from loader.";
+    finding.fix =
+        "Start the loader anew for each epoch: replace the cycle with "
+        "`itertools.chain.from_iterable(itertools.repeat(loader))`.";
   }
   relate(finding, repeat.made_at->location, "the loader is made here");
   finding.evidence = {
@@ -245,6 +319,9 @@ class RepeatCheck : public Check {
 
   void see(const RunInfo& run, Cursor& cursor, const trace::Event& event) override {
     batches_.see(cursor, event);
+    if (const auto* batch = std::get_if<trace::Batch>(&event); batch != nullptr && !batch->evaluation) {
+      epoch_changes_.try_emplace(batch->epoch_change, &cursor.place(batch->source));
+    }
     const auto* draw = std::get_if<trace::Draw>(&event);
     if (draw != nullptr && (draw->host || draw->frozen) && !draw->evaluation && draw->redraw == trace::Redraw::none) {
       count_host_draw(run, cursor, *draw);
@@ -270,8 +347,9 @@ class RepeatCheck : public Check {
     for (const BatchRepeat& repeat : batches_.end_run()) {
       if (repeat.kind == BatchRepeat::Kind::same_order && shuffle_repeats) continue;
       if (repeat.kind == BatchRepeat::Kind::same_shard && workers_repeat && !repeat.across_ranks) continue;
-      ledger_.add(cause_at("loader", repeat.made_at->location), describe_repeat(repeat, run.python));
+      ledger_.add(cause_at("loader", repeat.made_at->location), describe_repeat(repeat, run.python, epoch_changes_));
     }
+    epoch_changes_.clear();
   }
 
   void end_audit() override {
@@ -344,11 +422,13 @@ class RepeatCheck : public Check {
     if (ledger_.explains(place) && ledger_.find(cause) == nullptr) return;
     if (causes_.empty()) first_cause_ = cause;
     causes_.emplace(&place, cause);
-    ledger_.add(cause, describe_repeat(overlap), fmt::format("{} repeats for the same reason", place.op));
+    ledger_.add(cause, describe_repeat(overlap, epoch_changes_),
+                fmt::format("{} repeats for the same reason", place.op));
     ledger_.explain(place);
   }
 
   BatchRepeats batches_;
+  EpochChanges epoch_changes_;
   std::map<const Place*, std::string> causes_;
   std::string first_cause_;
   std::map<std::pair<std::size_t, Line>, HostDraws> host_draws_;

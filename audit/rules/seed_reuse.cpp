@@ -3,6 +3,7 @@
 #include <map>
 
 #include "audit/draws/overlap.h"
+#include "audit/findings/repairs.h"
 #include "audit/findings/rule.h"
 #include "audit/findings/wording.h"
 
@@ -56,6 +57,30 @@ Finding describe_split(const Overlap& overlap, const Place& split, const Place& 
   return finding;
 }
 
+// For the generators of Python, NumPy and PyTorch.
+void explain_sequential(const Overlap& overlap, Finding& finding) {
+  // The one to change is a copy, or the one in a worker, or else the later.
+  const DrawSource* source = overlap.second.source;
+  const DrawSource* other = overlap.first.source;
+  if (source->process->helper != other->process->helper ? other->process->helper
+                                                        : other->generator->copied && !source->generator->copied) {
+    std::swap(source, other);
+  }
+  const Generator& generator = *source->generator;
+  const std::string name = generator_name(generator);
+  if (overlap.reach == Reach::one_process) {
+    finding.why = generator.copied
+                      ? fmt::format("Both draws start from one state, which was copied or put back into {}.", name)
+                      : fmt::format("Both draws start from one state: {} is given a seed that was used before.", name);
+    finding.fix = repair_shared_state(generator, *source->place, *other->generator, finding.location);
+    return;
+  }
+  finding.why = fmt::format("Both processes start from the same state of {}.", name);
+  finding.fix = overlap.reach == Reach::ranks
+                    ? repair_ranks(generator, finding.location)
+                    : repair_workers(generator, *source->place, *source->process, finding.location);
+}
+
 void explain(const Overlap& overlap, Finding& finding) {
   const DrawSource& source = *overlap.second.source;
   const Generator& generator = *source.generator;
@@ -68,6 +93,8 @@ void explain(const Overlap& overlap, Finding& finding) {
         seed);
     finding.fix = python ? "Give each op its own seed=, or draw both from one tf.random.Generator."
                          : "Give each draw its own op seed, as in { seed = 1 } and { seed = 2 }, or its own key.";
+  } else if (python && is_sequential_family(generator)) {
+    explain_sequential(overlap, finding);
   } else if (overlap.reach != Reach::one_process) {
     finding.why = "Both processes start from the same generator state.";
     finding.fix = "Seed each process differently, from the base seed and its rank or worker number.";

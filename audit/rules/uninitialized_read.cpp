@@ -174,6 +174,13 @@ class AssignmentCheck : public Check {
   bool read_happened_ = false;
 };
 
+// The recorder sees PyTorch's allocations as ops. NumPy's show only in what is computed from them.
+const char* zeros_for(const Comparison& comparison, bool allocation) {
+  if (!comparison.python()) return "zeros";
+  if (!comparison.runs[kReference]->settings.contains("torch")) return "`np.zeros`";
+  return allocation ? "`torch.zeros`" : "`torch.zeros` or `np.zeros`";
+}
+
 bool judge_read(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
   const bool allocation = difference.kind == Difference::Kind::op && difference.op_kind == trace::OpKind::allocation;
   if (!allocation && comparison.factor != Factor::memory_fill) return false;
@@ -182,7 +189,8 @@ bool judge_read(const Comparison& comparison, const Difference& difference, Ledg
       allocation ? fmt::format("the memory from {} reaches the results without being written", difference.subject)
                  : finding.message + ", so something at or before this line reads unwritten memory";
   finding.why = "Fresh memory holds whatever the allocator left there, and the results change when that does.";
-  finding.fix = "Initialise it: use zeros or an init function in place of empty, or write every element first.";
+  finding.fix = fmt::format("Allocate it with {} in place of empty, or write every element first.",
+                            zeros_for(comparison, allocation));
   if (difference.first_reader != nullptr) {
     relate(finding, difference.first_reader->location, fmt::format("{} reads it", op_name(*difference.first_reader)));
   }

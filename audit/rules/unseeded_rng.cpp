@@ -4,6 +4,7 @@
 
 #include "audit/compare/difference.h"
 #include "audit/draws/unstable_seeds.h"
+#include "audit/findings/repairs.h"
 #include "audit/findings/wording.h"
 
 namespace samebits::audit {
@@ -36,51 +37,39 @@ print(rng.normal(size=8).mean())
 
 using Proof = UnstableSeed::Proof;
 
-std::string generator_name(const UnstableSeed& source) {
-  const Generator& generator = *source.generator;
-  if (!source.python || generator.owner.empty()) return "a generator";
-  const bool own = generator.kind == trace::GeneratorKind::object && !generator.library.empty();
-  return own ? fmt::format("{} that {} made", generator.owner, generator.library) : generator.owner;
-}
+// By family: the first seed that a process gave a global generator after drawing from it.
+using LateSeeds = std::map<std::string, const Generator*>;
 
-std::string seeding_line(const Generator& generator) {
-  const bool global = generator.kind == trace::GeneratorKind::global;
-  if (generator.family == "numpy") return global ? "np.random.seed(0)" : "np.random.default_rng(0)";
-  if (generator.family == "random") return global ? "random.seed(0)" : "random.Random(0)";
-  if (generator.family == "tensorflow") return "tf.random.set_seed(0)";
-  if (generator.family == "jax") return "jax.random.key(0)";
-  if (generator.family == "system") return "random.Random(0)";
-  return global ? "torch.manual_seed(0)" : "torch.Generator().manual_seed(0)";
-}
-
-std::string repair(const UnstableSeed& source, const Place& place) {
+std::string repair(const UnstableSeed& source, const Place& place, const LateSeeds& late_seeds) {
   const Generator& generator = *source.generator;
-  const Location& seeded = generator.seeded_at->location;
-  const std::string line = seeding_line(generator);
+  const bool has_no_seeding = generator.seeded_at->location.file.empty();
   if (!source.python) return "Set a global seed with sb.random.set_seed(n), or pass the draw a seed or a key.";
-  if (generator.family == "system") return fmt::format("Draw from a seeded generator instead, such as `{}`.", line);
-  if (generator.family == "numba" && seeded.file.empty()) {
+  if (generator.family == "system") return "Draw from a seeded generator instead, such as `random.Random(0)`.";
+  if (generator.family == "numba" && has_no_seeding) {
     return "Seed it in compiled code, in each thread that draws: `numba.njit(lambda: np.random.seed(0))()`, and "
-           "likewise "
-           "random.seed. A seed that Python sets does not reach it.";
+           "likewise random.seed. A seed that Python sets does not reach it.";
   }
-  if (seeded.file.empty() && place.innermost.file.find("/keras/") != std::string::npos) {
+  if (has_no_seeding && place.innermost.file.find("/keras/") != std::string::npos) {
     return "Call keras.utils.set_random_seed(n): tf.random.set_seed does not reach the seeds of Keras' layers.";
   }
-  if (seeded.file.empty()) return fmt::format("Put `{}` at the start of the program.", line);
-  if (!generator.library.empty()) {
-    return fmt::format("Pass a seed to {} at {}, by its `seed` or `random_state` argument.", generator.library,
-                       line_of(seeded, place.location));
+  if (source.in_worker) {
+    return give_seed(generator, place, other_seed(generator) + " + task", place.location) +
+           ", where task is the number of the task or worker. A seed in the main process does not reach it.";
   }
-  return fmt::format("Give it a fixed seed at {}, as in `{}`{}.", line_of(seeded, place.location), line,
-                     source.in_worker ? ", plus a number of its own for each worker or task" : "");
+  if (!has_no_seeding) return give_seed(generator, place, "0", place.location) + ".";
+  if (const auto late = late_seeds.find(generator.family); late != late_seeds.end()) {
+    return fmt::format("It is seeded too late: move `{}` from {} to the start of the program, before this draw.",
+                       seeding_code(generator, seed_of(*late->second)),
+                       line_of(late->second->seeded_at->location, place.location));
+  }
+  return fmt::format("Put `{}` at the start of the program.", seeding_code(generator, "0"));
 }
 
-Finding describe(const UnstableSeed& source, const UnstableSeed::Site& site) {
+Finding describe(const UnstableSeed& source, const UnstableSeed::Site& site, const LateSeeds& late_seeds) {
   const Generator& generator = *source.generator;
   const Place& place = *site.place;
   Finding finding{.rule = std::string(kUnseededRng.id), .location = place.location, .step = reported_step(site.step)};
-  const std::string name = generator_name(source);
+  const std::string name = source.python ? generator_name(generator) : "a generator";
   std::string origin = "run";
   if (generator.source == trace::SeedSource::entropy) {
     origin = "entropy";
@@ -98,7 +87,7 @@ Finding describe(const UnstableSeed& source, const UnstableSeed::Site& site) {
     finding.message = fmt::format("{} draws from {}, whose seed changes from run to run", place.op, name);
     finding.why = "The seed is computed from something like the clock or a process id.";
   }
-  finding.fix = repair(source, place);
+  finding.fix = repair(source, place, late_seeds);
   relate(finding, generator.seeded_at->location, "it gets its seed here");
   finding.evidence = {{"family", generator.family}, {"seed_source", origin}, {"draws", source.draws}};
   if (!generator.library.empty()) finding.evidence.push_back({"library", generator.library});
@@ -122,7 +111,18 @@ class SeedCheck : public Check {
  public:
   using Check::Check;
 
-  void see(const RunInfo& run, Cursor& cursor, const trace::Event& event) override { sources_.see(run, cursor, event); }
+  void see(const RunInfo& run, Cursor& cursor, const trace::Event& event) override {
+    sources_.see(run, cursor, event);
+    const auto* seed = std::get_if<trace::Seed>(&event);
+    if (seed == nullptr || seed->kind != trace::GeneratorKind::global || cursor.process().helper) return;
+    if (seed->source == trace::SeedSource::entropy) {
+      drew_unseeded_.insert(seed->family);
+    } else if (seed->source == trace::SeedSource::given && !seed->copied && drew_unseeded_.contains(seed->family)) {
+      late_seeds_.try_emplace(seed->family, &cursor.generator(seed->generator));
+    }
+  }
+
+  void end_trace(const RunInfo& /*run*/, Cursor& /*cursor*/) override { drew_unseeded_.clear(); }
 
   void end_run(const RunInfo& run, std::span<const Overlap> /*overlaps*/) override { runs_.push_back(run.index); }
 
@@ -140,7 +140,7 @@ class SeedCheck : public Check {
 
  private:
   void report(const UnstableSeed& source, const Proof& proof) {
-    Finding finding = describe(source, *proof.site);
+    Finding finding = describe(source, *proof.site, late_seeds_);
     if (proof.verdict == Proof::Verdict::harmless && (librarys_own(source) || !source.generator->unseeded())) return;
     if (proof.verdict == Proof::Verdict::harmless) {
       finding.severity = Severity::note;
@@ -169,7 +169,8 @@ class SeedCheck : public Check {
                   {.rule = std::string(kUnseededRng.id),
                    .message = fmt::format("{} depends on a generator that was never given a seed", *result->subject),
                    .why = "It is the same while all such generators are pinned, and differs with other entropy.",
-                   .fix = "Put `random.seed(0)`, `np.random.seed(0)` and `torch.manual_seed(0)` at the start of the "
+                   .fix = "Put whichever it lacks of `random.seed(0)`, `np.random.seed(0)` and `torch.manual_seed(0)` "
+                          "at the start of the "
                           "program, and pass a seed to each generator that it makes.",
                    .location = result->place->location,
                    .factor = reported_factor(Factor::entropy),
@@ -189,7 +190,7 @@ class SeedCheck : public Check {
     const bool has_rerun = ledger_.experiments().find(Factor::rerun).has_value();
     for (const UnstableSeed* source : sources) {
       const UnstableSeed::Site& site = source->sites.front();
-      Finding finding = describe(*source, site);
+      Finding finding = describe(*source, site, late_seeds_);
       if (!source->python || (!has_rerun && !slight(source) && !librarys_own(*source))) {
         ledger_.add(cause_of(*source), finding, "this draw is unseeded too");
         for (const std::size_t run : runs_) ledger_.taint(run, source->python ? trace::kSetupStep : site.step);
@@ -206,6 +207,8 @@ class SeedCheck : public Check {
   }
 
   UnstableSeeds sources_;
+  std::set<std::string> drew_unseeded_;  // the families of global generators, in the trace at hand
+  LateSeeds late_seeds_;
   std::vector<std::size_t> runs_;
 };
 

@@ -5,6 +5,7 @@
 
 #include "audit/compare/difference.h"
 #include "audit/draws/racing_draws.h"
+#include "audit/findings/repairs.h"
 #include "audit/findings/wording.h"
 
 namespace samebits::audit {
@@ -98,7 +99,9 @@ class SharingCheck : public Check {
         .rule = std::string(kUnstableInput.id),
         .message = fmt::format("{} depends on the clock", *result.subject),
         .why = "It is the same when a run is given the first run's clock readings, and differs at another time.",
-        .fix = "Compute with a fixed date, such as datetime(2025, 1, 1), and count steps in place of seconds.",
+        .fix =
+            "Compute with a fixed time in place of the reading, such as `datetime.datetime(2025, 1, 1)`, and count "
+            "steps in place of seconds.",
         .location = result.place->location,
         .factor = reported_factor(Factor::clock),
         .step = reported_step(result.step)};
@@ -137,14 +140,16 @@ class SharingCheck : public Check {
     if (!reported_.emplace(&place, seed_lost).second) return;
 
     const Generator& generator = cursor.generator(draw.generator);
-    Finding finding{.rule = std::string(kUnstableInput.id),
-                    .message = fmt::format("{} draws from a generator that several threads share", place.op),
-                    .why = seed_lost
-                               ? "One thread's seed replaces another's, so what each draws is up to the scheduler."
-                               : "Which thread gets which values is up to the scheduler.",
-                    .fix = "Give each task a generator of its own, such as numpy.random.default_rng(seed).",
-                    .location = place.location,
-                    .step = reported_step(cursor.step())};
+    Finding finding{
+        .rule = std::string(kUnstableInput.id),
+        .message = fmt::format("{} draws from a generator that several threads share", place.op),
+        .why = seed_lost ? "One thread's seed replaces another's, so what each draws is up to the scheduler."
+                         : "Which thread gets which values is up to the scheduler.",
+        .fix = fmt::format(
+            "Draw here from a generator that each task makes for itself, `{}`, where task is the task's number.",
+            own_generator_code(generator, other_seed(generator) + " + task")),
+        .location = place.location,
+        .step = reported_step(cursor.step())};
     relate(finding, generator.seeded_at->location, "the generator is seeded here");
     const std::string cause = "shared " + generator.family;
     if (seed_lost) {
@@ -196,6 +201,12 @@ void relate_sources(const Comparison& comparison, const Difference& source, cons
   }
 }
 
+std::string sort_listing(const Place& listing) {
+  if (listing.op == "listing by walk") return "Begin the loop over os.walk with `folders.sort(); files.sort()`.";
+  if (listing.op == "listing by scandir") return "Sort the listing: `sorted(..., key=os.fspath)`.";
+  return "Sort the listing: `sorted(...)`.";
+}
+
 bool judge_input(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
   if (comparison.factor == Factor::rerun && ledger.attribute(Cause::stale_file)) return true;
   if (comparison.factor == Factor::rerun && ledger.attribute(Cause::shared_generator)) return true;
@@ -210,14 +221,20 @@ bool judge_input(const Comparison& comparison, const Difference& difference, Led
     finding.fix = "Give both runs the same inputs.";
   } else if (comparison.factor == Factor::hash_seed) {
     finding.why = "It depends on the hash of strings, as the order of a set does, and that changes with every process.";
-    finding.fix = "Iterate over sorted(...) or over a dict, and derive no seed or id from hash().";
+    finding.fix = source.reordered ? "Put the set in order where it is read: `sorted(...)`."
+                                   : "In place of hash(text), use `zlib.crc32(text.encode())`. If a set is read at or "
+                                     "before this line, put it in order: `sorted(...)`.";
   } else if (comparison.factor == Factor::listing_order) {
     finding.why =
         "A file system lists a folder in any order that it likes. The audit reversed it, and the results changed.";
-    finding.fix = "Sort the listing: sorted(os.listdir(...)), sorted(glob(...)).";
+    finding.fix = sort_listing(*source.place);
   } else if (source.op_kind == trace::OpKind::arrival) {
     finding.why = "The items come in the order in which workers finish, or in which the file system lists them.";
-    finding.fix = "Gather results in the order of their tasks (map, imap), and sort listings.";
+    finding.fix =
+        source.place->role == trace::SiteRole::listing ? sort_listing(*source.place)
+        : source.place->op == "as_completed"
+            ? "Take the results in the order of their tasks: in place of as_completed, loop over `list(futures)`."
+            : "Take the results in the order of their tasks: call `imap` in place of imap_unordered.";
   } else if (source.kind == Difference::Kind::draw || source.kind == Difference::Kind::batch) {
     finding.why = "Parallel calls race for one generator, or hand in their results in the order in which they finish.";
     finding.fix = "Seed each element's draws from its index with stateless ops, and keep the pipeline's order fixed.";

@@ -203,6 +203,15 @@ struct Op {
                   SAMEBITS_FIELD(host_inputs), SAMEBITS_FIELD(kind), SAMEBITS_FIELD(elements))
 };
 
+// Whether the program told a loader's sampler or dataset of the new epoch, as `set_epoch` does.
+enum class EpochChange : std::uint8_t {
+  unknown,
+  sampler_not_told,  // it has `set_epoch`, and is as it was in the last epoch
+  dataset_not_told,
+  told,               // the sampler or the dataset has changed since the last epoch
+  missed_by_workers,  // the dataset has, but the workers persist and keep their copies of it
+};
+
 // What a data loader yielded.
 struct Batch {
   SiteId site = 0;    // where it was consumed
@@ -216,9 +225,11 @@ struct Batch {
   bool shuffled = false;  // the loader was asked for a random order
   bool evaluation = false;
   bool replayed = false;  // from the copy of an earlier epoch that an endless iterator keeps
+  EpochChange epoch_change = EpochChange::unknown;
   SAMEBITS_RECORD("batch", SAMEBITS_FIELD(site), SAMEBITS_FIELD(source), SAMEBITS_FIELD(loader), SAMEBITS_FIELD(epoch),
                   SAMEBITS_FIELD(index), SAMEBITS_FIELD(worker), SAMEBITS_FIELD(digest), SAMEBITS_FIELD(rows),
-                  SAMEBITS_FIELD(shuffled), SAMEBITS_FIELD(evaluation), SAMEBITS_FIELD(replayed))
+                  SAMEBITS_FIELD(shuffled), SAMEBITS_FIELD(evaluation), SAMEBITS_FIELD(replayed),
+                  SAMEBITS_FIELD(epoch_change))
 };
 
 enum class ResultKind : std::uint8_t {
@@ -240,7 +251,7 @@ struct Write {
   ResultKind kind = ResultKind::variable;
   std::string label;            // the user's name for it, if `variable` is not
   std::uint32_t optimizer = 0;  // counts from 1: the one that updated it
-  std::string text;             // of a printed line
+  std::string text;             // of a printed line; of saved data, a digest of each part without its names
   std::vector<double> exact;    // the numbers that the line shows rounded, where they are known
   bool by_library = false;      // a library printed it, or native code wrote the file
   SAMEBITS_RECORD("write", SAMEBITS_FIELD(site), SAMEBITS_FIELD(identity), SAMEBITS_FIELD(variable),

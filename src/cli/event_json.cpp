@@ -12,6 +12,9 @@ using report::Json;
 constexpr auto names_of(trace::SeedSource) { return std::array{"given", "entropy", "time", "derived"}; }
 constexpr auto names_of(trace::Accuracy) { return std::array{"rounding", "wrong", "unclassified"}; }
 constexpr auto names_of(trace::Outcome) { return std::array{"completed", "stopped", "script-error", "device-error"}; }
+constexpr auto names_of(trace::EpochChange) {
+  return std::array{"unknown", "sampler-not-told", "dataset-not-told", "told", "missed-by-workers"};
+}
 constexpr auto names_of(trace::Purpose) {
   return std::array{"general", "initialization", "order", "seeding", "synthesis"};
 }

@@ -92,6 +92,14 @@ class ResultKind(IntEnum):
     SAVED = 4
 
 
+class EpochChange(IntEnum):
+    UNKNOWN = 0
+    SAMPLER_NOT_TOLD = 1
+    DATASET_NOT_TOLD = 2
+    TOLD = 3
+    MISSED_BY_WORKERS = 4
+
+
 class GapKind(IntEnum):
     GENERAL = 0
     COMPILED = 1

@@ -8,9 +8,11 @@ from typing import Any
 import torch
 from torch.utils.data import _utils, dataloader
 
+from samebits.adapters.torch.epochs import EpochWatch
 from samebits.recorder import values
 from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import Function, wrap
+from samebits.recorder.native import EpochChange
 from samebits.recorder.sites import Site
 
 _WHAT = "PyTorch's data loaders"
@@ -44,6 +46,7 @@ class _Loader:
     def __init__(self, number: int, source: Site) -> None:
         self.number, self.source = number, source
         self.epochs = itertools.count()
+        self.watch = EpochWatch()
 
 
 class _Epoch:
@@ -52,6 +55,7 @@ class _Epoch:
         self.number = next(loader.epochs)
         self.indices = itertools.count()
         self.worker = -1
+        self.change = EpochChange.UNKNOWN
 
 
 class _Cycle:
@@ -98,7 +102,8 @@ class _Loaders:
         return self._loaders[loader]
 
     def _began(self, iterator: Any, loader: Any) -> None:
-        self._epochs[iterator] = _Epoch(self._loader(loader), _shuffles(loader), loader._auto_collation)
+        epoch = self._epochs[iterator] = _Epoch(self._loader(loader), _shuffles(loader), loader._auto_collation)
+        epoch.change = epoch.loader.watch.begin(loader)
 
     def _arrived(self, _: object, iterator: Any, data: object, worker_idx: int) -> None:
         if iterator in self._epochs:
@@ -124,6 +129,7 @@ class _Loaders:
             shuffled=epoch.shuffled,
             evaluation=recorder.evaluating(),
             replayed=epoch.replayed,
+            epoch_change=epoch.change,
         )
 
     def _next_of_cycle(self, original: Function, cycle: object) -> Any:
