@@ -108,7 +108,8 @@ struct Run::State {
                               .address = {request.stream.key, request.stream.high, 0, blocks},
                               .value = engine::describe(result),
                               .collision_bits = rng::collision_bits(request),
-                              .preview = engine::leading_values(result, kPreviewLength)});
+                              .preview = engine::leading_values(result, kPreviewLength),
+                              .handle = trace::combine(at.identity, journal.step())});
   }
 
   Tensor draw(rng::Draw request, Stream stream, const Shape& shape, DType dtype, Place place) {

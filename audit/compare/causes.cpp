@@ -38,6 +38,13 @@ const Difference* likely_origin(const Comparison& comparison, const Difference& 
       likely = &earlier;
     }
   }
+  if (likely == nullptr) {  // then the data first shows where an op takes it in
+    const auto* end = &result;
+    const auto* input = std::find_if(comparison.differences.data(), end, [](const Difference& one) {
+      return one.kind == Kind::input && one.op_kind != OpKind::allocation;
+    });
+    if (input != end && result.is_text()) likely = input;
+  }
   return likely != nullptr && comparison.factor != Factor::memory_fill ? likely : &result;
 }
 
@@ -140,7 +147,7 @@ void assign_causes(Comparison& comparison, Ledger& ledger) {
     if ((hidden || (known && !has_cause)) && comparison.factor != Factor::rerun &&
         (comparison.python() || comparison.resume)) {
       ledger.not_checked(reported_factor(comparison.factor),
-                         "the results differ on a plain rerun, which would hide a difference that it makes");
+                         "another finding makes any two runs differ, which would hide a difference that it makes");
     }
     if (known || hidden) {
       has_cause = true;
@@ -159,6 +166,9 @@ void assign_causes(Comparison& comparison, Ledger& ledger) {
       if (comparison.factor == Factor::rerun) ledger.explain(*difference->place);
     }
     // Junk that reaches the results may differ in any run.
+    if (comparison.factor == Factor::memory_fill && has_cause) {
+      for (const Difference& other : comparison.differences) ledger.note_unsteady(*other.place);
+    }
     if (comparison.factor == Factor::rerun || (comparison.factor == Factor::memory_fill && has_cause)) {
       for (const RunInfo* run : comparison.runs)
         ledger.taint(run->index, comparison.python() ? trace::kSetupStep : difference->step);

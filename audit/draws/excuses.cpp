@@ -13,6 +13,7 @@ using trace::Purpose;
 // Enough for one image's flips, crops and retries.
 constexpr std::int64_t kDrawsOfOneSample = 32;
 constexpr std::int64_t kFewestClips = 4;
+constexpr std::int64_t kMostOfOneSample = 4;  // an image, its mask, its depth map
 
 Reach reach_of(Range first, Range second) { return reach_between(*first.source->process, *second.source->process); }
 
@@ -81,8 +82,10 @@ bool same_choice_from_state(Range first, Range second, Facts facts) {
   const DrawSource& b = *second.source;
   const bool close = facts.draws_between <= kDrawsOfOneSample;
   const bool noise = a.place->op.find("normal") != std::string::npos || a.place->op == "gauss";
-  if (a.place != b.place) return close || !noise;
-  const bool clips = (second.step >= 0 || b.process->worker >= 0) && facts.draws >= kFewestClips * facts.readers;
+  // Without an optimizer the whole run is one step, and a state that is set again and again serves no pair.
+  const bool in_steps = second.step >= 0 || b.process->worker >= 0;
+  if (a.place != b.place) return (close || !noise) && (in_steps || facts.readers <= kMostOfOneSample);
+  const bool clips = in_steps && facts.draws >= kFewestClips * facts.readers;
   const bool one_pair = facts.readers == 2 && !b.process->pooled;
   return close && (!noise || facts.draws_between == 0) && (one_pair || clips);
 }

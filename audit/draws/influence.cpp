@@ -7,6 +7,7 @@
 
 #include "audit/draws/copies.h"
 #include "audit/draws/excuses.h"
+#include "audit/draws/lineage.h"
 
 namespace samebits::audit {
 namespace {
@@ -16,6 +17,7 @@ using Verdict = Judgement::Verdict;
 // Two equal trainings are how a program checks itself.
 constexpr std::int64_t kFewestIdentical = 3;
 constexpr std::size_t kFewestForJointTest = 2;
+constexpr std::uint64_t kMostVariants = 3;
 
 // The overlaps that one pair of replays decides. The first is the earliest.
 struct Question {
@@ -33,6 +35,16 @@ bool in_evaluation(const Overlap& overlap) {
   return overlap.first.source->evaluation && overlap.second.source->evaluation;
 }
 
+// TensorFlow and JAX cannot tell evaluation by itself, only that a draw is made outside a gradient.
+bool outside_training(const Overlap& overlap) {
+  return in_evaluation(overlap) || (overlap.first.source->no_gradients && overlap.second.source->no_gradients);
+}
+
+// A scenario records every op, whereas a program computes much where the recorder does not see it.
+bool can_be_followed(const Overlap& overlap) {
+  return !overlap.second.source->process->python && overlap.second.source->perturbable;
+}
+
 std::uint64_t pair_key(const Overlap& overlap) {
   const auto [low, high] = std::minmax(overlap.first.source->place->id, overlap.second.source->place->id);
   return hash_of(low, high, overlap.reach, overlap.twin_kernels(), in_evaluation(overlap));
@@ -43,6 +55,13 @@ std::uint64_t seedings_key(const Overlap& overlap) {
       std::minmax(overlap.first.source->generator->seeded_at->id, overlap.second.source->generator->seeded_at->id);
   return hash_of(low, high, overlap.reach, in_evaluation(overlap));
 }
+
+bool in_fits(const Question& question) {
+  return question.all([](const Overlap& one) { return one.second.source->in_fit; });
+}
+
+bool shows(const Effect& effect) { return std::ranges::any_of(effect.changed, &Result::is_text); }
+bool shown_apart(const Effect& earlier, const Effect& later) { return shows(earlier) && shows(later); }
 
 // One place evaluates several things under each of many seeds, with no result in between.
 bool looks_paired(const Overlap& overlap) {
@@ -115,10 +134,22 @@ class Tester {
     const Effect& earlier = perturb(all.earlier);
     const Effect& later = perturb(all.later);
     return earlier.measured() && later.measured() && !earlier.blurred && !later.blurred && log().has_results() &&
-           first_shared(earlier, later) == nullptr && !give_identical_results(earlier, later);
+           first_shared(earlier, later) == nullptr && !give_identical_results(earlier, later) &&
+           (log().trains || std::ranges::all_of(questions, in_fits) || shown_apart(earlier, later));
   }
 
   Judgement by_replays(const Question& question) {
+    const Run& run = experiments_.run(run_);
+    if (deals_a_copy_by_chance(question.lead())) {
+      return {.verdict = Verdict::fault,
+              .evidence = "tasks reach the workers by chance and draw from each one's copy, so even reruns differ",
+              .spoils_reruns = true};
+    }
+    if (!run.replayable && can_be_followed(question.lead())) {
+      if (const std::optional<std::string> result = result_of_both(run.traces, question.sides, log().trains)) {
+        return {Verdict::fault, "the recorded ops lead from both copies to " + *result};
+      }
+    }
     if (question.lead().reach == Reach::ranks) return between_ranks(question);
     const auto steps = experiments_.short_run(run_, question.lead().second.step);
     if (steps && !in_evaluation(question.lead())) {
@@ -133,6 +164,14 @@ class Tester {
 
   const Effect& perturb(Handles handles, std::optional<std::int64_t> steps = std::nullopt, bool first_row = false) {
     return experiments_.effect_of({run_, std::move(handles), first_row, steps});
+  }
+
+  // No replay could be told from a rerun then.
+  bool deals_a_copy_by_chance(const Overlap& overlap) {
+    const DrawSource& source = *overlap.second.source;
+    const std::optional<std::size_t> rerun = experiments_.find(Factor::rerun, run_);
+    return overlap.reach == Reach::workers && source.process->pooled && source.generator->copied && rerun &&
+           !std::ranges::all_of(experiments_.effect_of(*rerun).changed, &Result::may_be_noise);
   }
 
   Judgement reaches_nothing(const Effect& effect) {
@@ -174,7 +213,7 @@ class Tester {
     const auto one_integer = [](const Overlap& one) { return one.second.source->small && !one.second.source->floats; };
     if (later.seeds_first && question.all(one_integer)) return {Verdict::harmless};
     const Result* trained = later.first(Result::Kind::variable);
-    if (in_evaluation(question.lead()) && log().trains && trained == nullptr) return reaches_nothing(later);
+    if (outside_training(question.lead()) && log().trains && trained == nullptr) return reaches_nothing(later);
 
     const Effect& earlier = perturb(question.sides.earlier, steps);
     if (std::optional<Judgement> judgement = unmeasured(earlier)) return *judgement;
@@ -190,7 +229,7 @@ class Tester {
     const Result* trained = later.first(Result::Kind::variable);
     if (trained != nullptr && earlier.changes(*trained)) {
       // An evaluation may steer later training through a schedule or an early stop.
-      if (in_evaluation(question.lead()) && trained->step > question.lead().second.step + 1 && first.is_text() &&
+      if (outside_training(question.lead()) && trained->step > question.lead().second.step + 1 && first.is_text() &&
           !earlier.changes(first)) {
         return Judgement{Verdict::harmless};
       }
@@ -207,7 +246,7 @@ class Tester {
   Judgement by_first_result(const Question& question, const Effect& earlier, const Effect& later) {
     const Overlap& lead = question.lead();
     const Result& first = *later.changed.front();
-    const bool in_fit = question.all([](const Overlap& one) { return one.second.source->in_fit; });
+    const bool in_fit = in_fits(question);
     const bool python = lead.second.source->process->python;
     if (earlier.changes(first)) {
       if (!in_fit) return fault_unless_paired(lead, both_change(first));
@@ -220,15 +259,35 @@ class Tester {
               fmt::format("other values in either copy change the metrics, such as {}", *first.subject)};
     }
     const bool workers = lead.reach == Reach::workers;
-    if (give_identical_results(earlier, later) && (workers || lead.readers >= kFewestIdentical)) {
+    // Some trials of a sweep fit the same model, as when a limit on its size is never reached.
+    const bool all_alike = !in_fit || std::ranges::all_of(log().results, [&](const Result& one) {
+      return one.series != first.series || one.value == first.value;
+    });
+    if (all_alike && give_identical_results(earlier, later) && (workers || lead.readers >= kFewestIdentical)) {
       return {workers ? Verdict::fault : Verdict::undecided,
               fmt::format("each copy feeds a result of its own, such as {}, and those are identical", *first.subject)};
     }
     const Result* summary = first_shared(earlier, later);
+    if (summary == nullptr && python && !in_fit && !log().trains && !shown_apart(earlier, later)) {
+      summary = coarse_summary(question, earlier, later);
+    }
     if (summary == nullptr || is_chosen_from_earlier(*summary)) return {Verdict::harmless};
     if (in_fit) return {.excuse = &estimator_excuse()};
     return {Verdict::undecided,
             fmt::format("each copy feeds a result of its own, and they meet only later, in {}", *summary->subject)};
+  }
+
+  // The trials are not shown one by one, so what is shown may sum them up, in a number that often stays the same.
+  const Result* coarse_summary(const Question& question, const Effect& earlier, const Effect& later) {
+    if (std::ranges::none_of(log().results, &Result::is_text)) return nullptr;
+    const auto until_it_shows = [&](const Effect* effect, const Handles& side) {
+      for (std::uint64_t variant = 1; variant <= kMostVariants && effect->measured() && !shows(*effect); ++variant) {
+        effect = &experiments_.effect_of({.run = run_, .handles = side, .variant = variant});
+      }
+      return effect;
+    };
+    const Effect* one = until_it_shows(&later, question.sides.later);
+    return shows(*one) ? first_shared(*until_it_shows(&earlier, question.sides.earlier), *one) : nullptr;
   }
 
   // The best of several trials is no mixture of them.
@@ -291,7 +350,7 @@ void InfluenceTests::judge(std::size_t run, std::span<Overlap> overlaps) {
   if (open.empty()) return;
 
   std::vector<Question> questions = gather(open);
-  if (experiments_.run(run).replayable) {
+  if (experiments_.run(run).replayable || can_be_followed(*open.front())) {
     const Copies copies(experiments_.run(run).traces, {open.data(), open.size()}, catalog_);
     for (Question& question : questions)
       question.sides = copies.sides({question.overlaps.data(), question.overlaps.size()});

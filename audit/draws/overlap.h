@@ -50,6 +50,7 @@ struct Judgement {
   Verdict verdict = Verdict::harmless;
   std::string evidence;            // what the replays showed, or why they could not decide
   const Excuse* excuse = nullptr;  // if one made it harmless
+  bool spoils_reruns = false;      // it also makes any two runs differ
 };
 
 // All the overlaps between two places, which may be one, and the earliest of them.

@@ -89,11 +89,14 @@ std::string summarize(const Comparison& comparison, const Difference& first) {
 
 Analysis analyze(std::span<const Run> runs) {
   Audit audit(runs);
-  for (const bool reruns : {true, false}) {
+  // What a rerun or junk in memory explains must be known before any other factor is blamed.
+  const auto turn_of = [](Factor factor) {
+    return factor == Factor::rerun ? 0 : factor == Factor::memory_fill ? 1 : 2;
+  };
+  for (const int turn : {0, 1, 2}) {
     for (std::size_t index = 0; index < runs.size(); ++index) {
       const Run& run = runs[index];
-      if (!run.reference || *run.reference >= index || !is_aligned(run.factor) ||
-          (run.factor == Factor::rerun) != reruns) {
+      if (!run.reference || *run.reference >= index || !is_aligned(run.factor) || turn_of(run.factor) != turn) {
         continue;
       }
       Comparison comparison = audit.open(index);

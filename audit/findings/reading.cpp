@@ -91,6 +91,9 @@ RecordedRun read_run(const Run& run, std::size_t index, std::span<const std::uni
   }
   std::vector<Overlap> overlaps = draws.overlaps();
   influence.judge(index, overlaps);
+  for (const Overlap& overlap : overlaps) {
+    if (overlap.judgement.spoils_reruns) ledger.taint(index, trace::kSetupStep);
+  }
   for (const std::unique_ptr<Check>& check : checks) check->end_run(recorded.info, overlaps);
   return recorded;
 }

@@ -36,7 +36,7 @@ const Effect& Experiments::effect_of(ReplayRequest request) {
   static const Effect kFailed{.state = Effect::State::failed};
   std::ranges::sort(request.handles);
   if (!runs_[request.run].replayable || request.handles.empty() || request.handles.front() == 0) return kImpossible;
-  request.id = hash_of(request.run, request.first_row_only, request.steps.value_or(-1));
+  request.id = hash_of(request.run, request.first_row_only, request.steps.value_or(-1), request.variant);
   for (const std::uint64_t handle : request.handles) request.id = mix(request.id, handle);
 
   for (std::size_t index = 0; index < runs_.size(); ++index) {
@@ -60,9 +60,15 @@ const Effect& Experiments::measure(std::size_t run, std::optional<std::int64_t> 
   const std::size_t reference = runs_[run].reference.value_or(0);
   const std::optional<std::size_t> rerun = find(Factor::rerun, reference);
   const Effect* unsteady = rerun && runs_[run].factor != Factor::rerun ? &effect_of(*rerun) : nullptr;
+  // Junk in memory differs by chance in some runs and not in others, and so does the outcome of a race.
+  const std::optional<std::size_t> filled = find(Factor::memory_fill, reference);
+  const Effect* junk = filled && runs_[run].factor == Factor::clock ? &effect_of(*filled) : nullptr;
+  const bool racing = runs_[run].factor == Factor::clock && unsteady != nullptr &&
+                      !std::ranges::all_of(unsteady->changed, &Result::may_be_noise);
   Effect& effect = effects_[run];
   for (const Result* result : changed_results(results(reference), results(run), steps)) {
-    if (unsteady != nullptr && unsteady->changes(*result)) {
+    if ((unsteady != nullptr && unsteady->changes(*result)) || (junk != nullptr && junk->changes(*result)) ||
+        (racing && !result->is_text() && result->kind != Result::Kind::seed)) {
       effect.blurred |= !result->may_be_noise();
     } else if (result->kind == Result::Kind::seed) {
       effect.seeds_first |= effect.changed.empty();

@@ -37,6 +37,7 @@ struct ReplayRequest {
   std::vector<std::uint64_t> handles;
   bool first_row_only = false;
   std::optional<std::int64_t> steps;  // enough to answer
+  std::uint64_t variant = 0;          // chooses the other values
   std::uint64_t id = 0;
 };
 

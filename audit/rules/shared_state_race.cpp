@@ -128,7 +128,8 @@ class SharedWriteCheck : public Check {
 
   void see(const RunInfo& /*run*/, Cursor& cursor, const trace::Event& event) override {
     if (const auto* write = std::get_if<trace::SharedWrite>(&event)) {
-      by_memory_[write->memory].writes.push_back(
+      // Writes that were seen stay apart from those that are only inferred.
+      by_memory_[hash_of(write->memory, write->after != 0)].writes.push_back(
           {*write, &cursor.place(write->site), &cursor.place(write->started_at)});
     }
   }

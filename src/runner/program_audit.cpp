@@ -185,6 +185,7 @@ class ProgramAudit {
         vary(factor, merged(factor == Factor::entropy ? without_ops() : Environment(), changes_for(factor)));
     const audit::ResultChanges changes = changes_in(run);
     if (factor == Factor::rerun) rerun_changes_ = changes;
+    unsteady_ |= changes.beyond_noise && (factor == Factor::rerun || factor == Factor::memory_fill);
     if (factor == Factor::recording) recording_matters_ = changes.beyond_text && !rerun_changes_.beyond_text;
     return run.succeeded() && changes.keys.empty();
   }
@@ -201,6 +202,8 @@ class ProgramAudit {
     }
     bool repeated = false;
     for (const Factor factor : factors) {
+      // No draw took entropy, and a run that differs anyway could not show that anything else did.
+      if (factor == Factor::entropy && unsteady_) continue;
       repeated |= !vary_alone(factor);
       // Only a library's own text differs, and it does so whatever is varied.
       if (joint.succeeded() && !changed.beyond_noise && std::ranges::includes(rerun_changes_.keys, changed.keys))
@@ -263,6 +266,7 @@ class ProgramAudit {
   std::optional<std::vector<fs::path>> replay(const audit::ReplayRequest& request, const fs::path& handles) {
     Environment changes = merged(changes_of_row_.at(request.run), without_ops());
     changes["SAMEBITS_PERTURB"] = handles;
+    changes["SAMEBITS_PERTURB_VARIANT"] = std::to_string(request.variant);
     if (request.first_row_only) changes["SAMEBITS_PERTURB_FIRST_ROW"] = "1";
     if (request.steps) changes["SAMEBITS_MAX_STEPS"] = std::to_string(*request.steps);
     Finished run = execute("replay", new_run(changes));
@@ -287,6 +291,7 @@ class ProgramAudit {
   std::vector<std::uint32_t> hash_seeds_;
   audit::ResultChanges rerun_changes_;
   bool recording_matters_ = false;
+  bool unsteady_ = false;  // a race or junk in memory reaches the results
 };
 
 }  // namespace

@@ -156,7 +156,7 @@ def test_a_rounded_number_is_recorded_in_full(printed):
 
 def test_what_is_saved_is_digested_by_value(module):
     def stored(value, names=()):
-        return module("adapters.host.saved")._stored(value, list(names), set())
+        return module("adapters.host.saved").stored(value, list(names), set())
 
     model = SimpleNamespace(weights=[1.0, 2.0], tags={"a", "b"})
     model.itself = model

@@ -146,3 +146,41 @@ def test_a_set_of_two_needs_only_one_other_hash_seed(audit):
     source = "classes = list({'no', 'yes'})\nprint(classes.index('no'))"
     assert audit(source, "--vary=hash-seed") == [("unstable-input", 1)]
     assert len(audit.report["runs"]) == 2
+
+
+AGENT = """
+    import random
+
+    class Agent:
+        pass
+
+    agent = Agent()
+    agent.values = {{}}
+    for episode in range(30):
+        {seeding}
+        for step in range(5):
+            agent.values[episode, step] = random.random()
+    print("done")
+"""
+
+
+@pytest.mark.parametrize(
+    ("seeding", "expected"),
+    [("pass", [("unseeded-rng", 11)]), ("random.seed(0)", [("repeated-sample", 11)]), ("random.seed(episode)", [])],
+)
+def test_a_program_that_shows_no_number_is_known_by_its_objects(audit, seeding, expected):
+    assert audit(AGENT.format(seeding=seeding), "--vary=rerun") == expected
+
+
+def test_a_generator_that_a_pools_workers_copy_is_one_error(audit):
+    source = """
+        import multiprocessing, random, time
+        rng = random.Random(0)
+        def simulate(_):
+            time.sleep(0.01)
+            return rng.random()
+        with multiprocessing.get_context("fork").Pool(3) as pool:
+            print(sum(value * index for index, value in enumerate(pool.map(simulate, range(40), 1))))
+    """
+    assert audit(source, "--vary=rerun") == [("repeated-sample", 5)]
+    assert audit.report["findings"][0]["severity"] == "error"

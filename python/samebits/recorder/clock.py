@@ -94,7 +94,8 @@ class Clock:
         line = gauge, frame.f_code.co_filename, frame.f_lineno, journal.context.strand
         count = self._counts[line] = self._counts[line] + 1
         stamps = owner is Owner.STANDARD_LIBRARY and frame.f_globals.get("__name__") != "timeit"
-        if count == 1 and not stamps and (site := journal.sites.here(gauge)).in_program:
+        # A compiler times itself, which is no reason to vary the clock.
+        if count == 1 and not stamps and not journal.context.muted and (site := journal.sites.here(gauge)).in_program:
             journal.trace.emit("clock_read", site=site)
         self.own_readings += own
 

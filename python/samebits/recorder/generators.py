@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 from _thread import RLock
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -54,6 +55,7 @@ class Generator:
         self.id = next(self._numbers)
         self.family, self.owner, self.origin, self.variant = family, owner, origin, variant
         self.announced_in: object = None
+        self.seeded_by = os.getpid()  # in any other process it is a copy
         self.draws = 0  # since it was seeded, in this step
         self.step = -1
         self.lock = RLock()
@@ -110,7 +112,7 @@ class Generators:
     def seeded(self, generator: Generator, origin: Origin) -> None:
         if self._journal.context.muted:
             return
-        generator.origin, generator.draws = origin, 0
+        generator.origin, generator.draws, generator.seeded_by = origin, 0, os.getpid()
         if generator.announced_in is self._journal.trace:
             self._announce(generator)
 
@@ -239,8 +241,8 @@ class Generators:
             owner=generator.owner,
             thread=origin.thread,
             kind=generator.kind,
-            library=origin.library,
-            copied=origin.copied,
+            library="" if origin.library == generator.family.partition(" ")[0] else origin.library,
+            copied=origin.copied or generator.seeded_by != os.getpid(),
             pinned=origin.pinned,
         )
 

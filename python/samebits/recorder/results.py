@@ -18,6 +18,7 @@ class Results:
         self._incidental = 0
         self._history_of_threads = self._incidental_of_threads = 0  # sums, since threads take turns by chance
         self._names_written = 0
+        self._has_saved = False
 
     def variable(self, site: Site, name: str, value: Value, label: str = "", optimizer: int = 0) -> None:
         """`name` pairs it across runs and locks, so it never changes. Reports show `label`."""
@@ -36,6 +37,7 @@ class Results:
     ) -> None:
         """A result that enters the run's digest only if the run has no variables."""
         self.add_to_digest(digest)
+        self._has_saved = True
         self._write(site, self._in_thread(name), Value(digest), kind=kind, incidental=True, **{"label": name, **fields})
 
     def printed(self, site: Site, text: str, exact: list[float], by_library: bool) -> None:
@@ -55,6 +57,13 @@ class Results:
             exact=exact,
             by_library=by_library,
         )
+
+    def leftover(self, site: Site, name: str, digest: int) -> None:
+        self._write(site, name, Value(digest), kind=ResultKind.SAVED, incidental=True, by_library=True)
+
+    def has_state(self) -> bool:
+        """Whether it has results beyond its text."""
+        return bool(self._final or self._history or self._history_of_threads or self._has_saved)
 
     def write_names(self) -> None:
         for name in self.names[self._names_written :]:

@@ -54,6 +54,7 @@ class Settings:
         self.readings = get("SAMEBITS_READINGS", "")  # the folder of the baseline's readings
         self.scratch = get("SAMEBITS_SCRATCH", "")  # a folder that only this run's processes share
         self.perturb = get("SAMEBITS_PERTURB", "")  # a file with the handles of the draws to perturb
+        self.perturb_variant = int(get("SAMEBITS_PERTURB_VARIANT", 0))
         self.perturb_first_row = get("SAMEBITS_PERTURB_FIRST_ROW") == "1"
         self.for_version1_lock = get("SAMEBITS_VERSION1_LOCK") == "1"
 

@@ -7,6 +7,7 @@ import sys
 from types import FrameType
 from typing import Any
 
+from samebits.adapters.host.saved import stored
 from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.native import digest_text, extension
@@ -49,9 +50,15 @@ def _exact_numbers(text: str, frame: FrameType) -> list[float]:
     return exact
 
 
+def _is_users_object(value: object) -> bool:
+    file = getattr(sys.modules.get(type(value).__module__), "__file__", None)
+    return type(value).__module__ == "__main__" or (file is not None and owners[file] is Owner.USER)
+
+
 class _Output:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
+        self._showed_fraction = False
         self._lines: dict[Site, int] = {}
         self._clock_readings = 1  # one reading makes no duration
 
@@ -74,6 +81,7 @@ class _Output:
         if "{" in text:  # a set has no order to compare
             text = _SET.sub(lambda match: "{" + ", ".join(sorted(match[1].split(", "))) + "}", text)
         own = owners[frame.f_code.co_filename] is Owner.USER
+        self._showed_fraction = self._showed_fraction or (own and bool(_WHOLE_FRACTION.search(text)))
         count = self._lines[site] = self._lines.get(site, 0) + 1
         exact = _exact_numbers(text, frame) if own and count <= _EXACT_LINES_PER_PLACE else []
         # The digest leaves out a line that follows a reading of the clock, so that it does not change with a timing.
@@ -90,17 +98,22 @@ class _Output:
         return _WHOLE_FRACTION.findall(text) or _NAME.sub("", text)
 
     def at_end(self) -> None:
-        """A program that showed nothing is known by the arrays that it leaves."""
+        """A program that showed no fraction and has no other result is known by the variables that it leaves."""
         recorder = self._recorder
         main = sys.modules["__main__"]
-        if recorder.results.any() or self._lines or recorder.trace.role == "helper":
+        if recorder.results.has_state() or self._showed_fraction or recorder.trace.role == "helper":
             return
         file = getattr(main.__loader__, "path", "")  # __file__ is gone by now
-        if owners[file] is Owner.USER:
-            site = recorder.sites.at("exit", (sites.describe(compile("", file, "exec"), 1),))
-            for name, value in sorted(vars(main).items()):
-                if values.array_kind(value):
-                    recorder.results.incidental(site, name, values.digest(value))
+        if owners[file] is not Owner.USER:
+            return
+        site = recorder.sites.at("exit", (sites.describe(compile("", file, "exec"), 1),))
+        for name, value in sorted(vars(main).items()):
+            if values.array_kind(value) and not self._lines:
+                recorder.results.incidental(site, name, values.digest(value))
+            elif values.array_kind(value) or _is_users_object(value):
+                # These may hold leftovers, so they count as little as a library's file does.
+                digest, subject = stored(value, recorder.results.names, set()), f"the variable '{name}' at the end"
+                recorder.results.leftover(site, subject, digest)
 
 
 def install(recorder: Recorder) -> None:

@@ -26,14 +26,14 @@ _SAVERS = {
 _FILE_KEYWORDS = ("file", "filename", "f")
 
 
-def _stored(value: object, names: list[str], seen: set[int], depth: int = 0) -> int:
+def stored(value: object, names: list[str], seen: set[int], depth: int = 0) -> int:
     """Unlike `values.digest` this looks into sets and objects, and passes over text with a name of this one run."""
     if isinstance(value, str | os.PathLike):
         text = str(value)
         return 1 if any(len(name) > 4 and name[:6] in text for name in names[-64:] + names[:4]) else values.digest(text)
     if depth > _DEEPEST or values.array_kind(value) or isinstance(value, int | float | bytes | type | ModuleType):
         return values.digest(value)
-    inner = functools.partial(_stored, names=names, seen=seen, depth=depth + 1)
+    inner = functools.partial(stored, names=names, seen=seen, depth=depth + 1)
     if isinstance(value, list | tuple):
         numeric = bool(value) and type(value[0]) in (int, float)
         return values.digest(value) if numeric else combine(*map(inner, value))
@@ -88,7 +88,7 @@ def install(recorder: Recorder) -> None:
             site, full = recorder.sites.here("save"), os.path.abspath(path)
             if site.in_program and (owner is sites.Owner.USER or full.startswith(os.path.join(os.getcwd(), ""))):
                 contents = [part for part in (*args, *kwargs.values()) if part is not file]
-                digest = _stored(contents, recorder.results.names, set())
+                digest = stored(contents, recorder.results.names, set())
                 record_file(recorder, full, written=True)
                 fields = {"label": full, "text": _parts(contents), "by_library": owner is not sites.Owner.USER}
                 recorder.results.incidental(site, f"saved {site.key:016x}", digest, ResultKind.SAVED, **fields)

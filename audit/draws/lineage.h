@@ -1,0 +1,15 @@
+// Follows two sides of a repeat through the recorded ops of a scenario, for a trace that cannot be replayed.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "audit/draws/copies.h"
+
+namespace samebits::audit {
+
+// A result that both sides reach, by the same measure as replays apply. Empty if the ops show none.
+std::optional<std::string> result_of_both(std::span<const std::filesystem::path> traces, const Sides& sides,
+                                          bool trains);
+
+}  // namespace samebits::audit
