@@ -72,7 +72,8 @@ std::string seeding_code(const Generator& generator, const std::string& seed) {
   }
   if (family == "numba") return fmt::format("numba.njit(lambda seed: np.random.seed(seed))({})", seed);
   const char* function = global ? "random.seed" : "random.Random";
-  if (family == "tensorflow") function = "tf.random.set_seed";
+  if (family == "tensorflow")
+    function = generator.kind == trace::GeneratorKind::object ? "tf.random.Generator.from_seed" : "tf.random.set_seed";
   if (family == "jax") function = "jax.random.key";
   if (family == "numpy") {
     // The two classes have other methods, so the code keeps the one that `owner` names.

@@ -49,7 +49,7 @@ std::string repair(const UnstableSeed& source, const Place& place, const LateSee
     return "Seed it in compiled code, in each thread that draws: `numba.njit(lambda: np.random.seed(0))()`, and "
            "likewise random.seed. A seed that Python sets does not reach it.";
   }
-  if (has_no_seeding && place.innermost.file.find("/keras/") != std::string::npos) {
+  if (has_no_seeding && generator.library == "keras") {
     return "Call keras.utils.set_random_seed(n): tf.random.set_seed does not reach the seeds of Keras' layers.";
   }
   if (source.in_worker) {

@@ -21,6 +21,7 @@ constexpr std::size_t kMostLapses = 10;
 void add_lapses(report::TargetReport& report, std::vector<audit::NotChecked>& causes) {
   const std::size_t most = causes.size() + kMostLapses;
   for (const report::RunRecord& run : report.runs) {
+    if (!run.succeeded()) continue;  // what its other processes met follows from its failure
     for (const audit::NotChecked& lapse : run.lapses) {
       report.incomplete = true;
       const bool listed = std::ranges::find(causes, lapse.why, &audit::NotChecked::why) != causes.end();

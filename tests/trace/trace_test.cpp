@@ -100,10 +100,10 @@ TEST_F(TraceTest, EventsRoundTrip) {
 
 TEST_F(TraceTest, TheEncodingIsPinned) {
   EXPECT_EQ(encoded(Step{-2}), "\x02\x01\x03");
-  EXPECT_EQ(encoded(Gap{"a", "bc"}),
-            "\x0f\x05\x01"
+  EXPECT_EQ(encoded(Gap{"a", "bc", GapKind::compiled}),
+            "\x0f\x06\x01"
             "a\x02"
-            "bc");
+            "bc\x01");
   EXPECT_EQ(digest_text(""), 0x2d06800538d394c2ULL);  // XXH3's published value
 }
 

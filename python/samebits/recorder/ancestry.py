@@ -6,6 +6,7 @@ not do: a process learns that only after it has imported the program, and a pool
 
 import collections
 import os
+import weakref
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -19,13 +20,22 @@ _VARIABLE = "SAMEBITS_ANCESTRY"
 _WHAT = "child processes"
 
 
+def _task_queue(process: object) -> object:
+    """Each kind of pool gives its workers that queue as their first argument."""
+    arguments = getattr(process, "_args", ())
+    return (
+        arguments[0] if arguments and hasattr(type(arguments[0]), "put") and hasattr(arguments[0], "_reader") else None
+    )
+
+
 class Ancestry:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._parent = int(os.environ.get(_VARIABLE, 0))
-        self.key = combine(self._parent, journal.trace.rank + 1)
+        self.key = combine(int(os.environ.get(_VARIABLE, 0)), journal.trace.rank + 1)
         self._counts: collections.Counter[object] = collections.Counter()
-        self._siblings = self._parent  # the workers of one parent share a queue of tasks
+        self._queue_names: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
+        self._queue = 0  # in a pool's worker: the name of the queue that its tasks come from, and its reading end
+        self._reader: object = None
         self.on_change: list[Callable[[], None]] = []  # in a forked child, and at the start of a task
         self.on_task: list[Callable[[], None]] = []
         self.before_message: list[Callable[[], None]] = []  # a worker may be killed once it has sent one
@@ -74,11 +84,15 @@ class Ancestry:
     def _follow_processes(self, module: ModuleType) -> None:
         def start(original: Function, process: Any) -> Any:
             os.environ[_VARIABLE] = str(self.next("process"))
-            process._samebits_parent = self.key
+            if (queue := _task_queue(process)) is not None:
+                if queue not in self._queue_names:
+                    self._queue_names[queue] = self.next("queue")
+                process._samebits_queue = self._queue_names[queue]
             return original(process)
 
         def run(original: Function, process: Any, /, *args: Any, **kwargs: Any) -> Any:
-            self._siblings = getattr(process, "_samebits_parent", self._siblings)
+            self._queue = getattr(process, "_samebits_queue", 0)
+            self._reader = getattr(_task_queue(process), "_reader", None)
             return original(process, *args, **kwargs)
 
         wrap(module.BaseProcess, "start", start)
@@ -87,9 +101,9 @@ class Ancestry:
     def _follow_connections(self, module: ModuleType) -> None:
         journal = self._journal
 
-        def receive(original: Function, /, *args: Any, **kwargs: Any) -> Any:
-            message = original(*args, **kwargs)
-            if journal.trace.pooled:
+        def receive(original: Function, connection: object, /, *args: Any, **kwargs: Any) -> Any:
+            message = original(connection, *args, **kwargs)
+            if connection is self._reader and journal.trace.pooled:
                 with journal.guard(_WHAT):
                     self._begin_task()
             return message
@@ -106,7 +120,7 @@ class Ancestry:
 
     def _begin_task(self) -> None:
         """The worker still holds its queue's lock, so the tickets follow the order of the tasks."""
-        task = combine(self._siblings, self._ticket(combine(self._siblings)), 0)
+        task = combine(self._queue, self._ticket(self._queue), 0)
         context = self._journal.context
         context.strand, context.ordinals = task, {}
         self._become(task)

@@ -230,6 +230,8 @@ class Generators:
     def _announce(self, generator: Generator) -> None:
         origin = generator.origin
         generator.announced_in = self._journal.trace
+        # Nothing seeded a generator without a site, so the library that first draws from it stands in.
+        library = origin.library if origin.site or origin.source is not SeedSource.ENTROPY else _calling_package()
         self._journal.trace.emit(
             "seed",
             site=origin.site or 0,
@@ -241,7 +243,7 @@ class Generators:
             owner=generator.owner,
             thread=origin.thread,
             kind=generator.kind,
-            library="" if origin.library == generator.family.partition(" ")[0] else origin.library,
+            library="" if library == generator.family.partition(" ")[0] else library,
             copied=origin.copied or generator.seeded_by != os.getpid(),
             pinned=origin.pinned,
         )

@@ -140,7 +140,7 @@ class _Call:
             self._reached.add(line)
             self._record_changes(frame)
         if event == "return":
-            statements.record(frame, line, "the returned value", argument)
+            statements.record(frame, line, "return", argument)
         self._line = line
         statements.lines_left -= 1
         if statements.lines_left <= 0 or statements.looks_left <= 0:
