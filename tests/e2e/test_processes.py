@@ -147,8 +147,13 @@ def test_a_lock_that_calls_the_only_process_a_rank_still_passes(samebits, scenar
     """The first release wrote such locks inside Slurm."""
     scenario(TRAIN, "training.py")
     gate = ["gate", "--vary=none", "--python", sys.executable, scenario("import training\ntraining.train(0)", "a.py")]
-    samebits(*gate, "--update", env={"RANK": "0"}, status=0)
-    assert "metric weight of rank0" in (samebits.folder / "samebits.lock").read_text()
+    samebits(*gate, "--update", status=0)
+    # That release's digests, for this machine.
+    path = samebits.folder / "samebits.lock"
+    lock = json.loads(path.read_text()) | {"version": 1}
+    series = {"metric weight of rank0": "3a7666ce49d116c1 AAAArqv0nW"}
+    lock["targets"][0]["digests"] = {"steps": ["AAAAAAAArqQJv0TlnWKw"], "span": 1, "series": series}
+    path.write_text(json.dumps(lock))
     samebits(*gate, env={"SLURM_PROCID": "0"}, status=0)
     scenario("import training\ntraining.train(1)", "a.py")
     samebits(*gate, env={"SLURM_PROCID": "0"}, status=1)
