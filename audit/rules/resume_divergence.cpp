@@ -88,7 +88,8 @@ class ReplayCheck : public Check {
     if (const auto* draw = std::get_if<trace::Draw>(&event)) {
       if (draw->purpose != trace::Purpose::initialization || cursor.step() <= 0) return;
       const Generator& generator = cursor.generator(draw->generator);
-      if (generator.copied) initializations_.try_emplace(draw->address.stream, &cursor.place(draw->site), &generator);
+      if (generator.copied)
+        initializations_.try_emplace(draw->address.stream, StrayDraw{&cursor.place(draw->site), &generator});
     } else if (const auto* broken = std::get_if<trace::ScheduleBreak>(&event)) {
       report_schedule(*broken, cursor);
     } else if (std::holds_alternative<trace::Step>(event)) {

@@ -69,7 +69,8 @@ def test_a_program_marks_its_own_steps_and_metrics(samebits, script):
 
 def test_a_crash_shows_its_line_and_its_last_output(samebits, script):
     result = samebits("audit", script("print('last words')\nraise KeyError('lost')"), status=3)
-    assert all(text in result.stdout for text in ("last words", "KeyError", "train.py:2"))
+    assert "train.py:2: KeyError" in result.stdout
+    assert (result.stdout + result.stderr).count("last words") == 1
 
 
 @pytest.mark.parametrize("command", [["true"], ["python", "-I", "-c", "pass"]])
@@ -94,7 +95,7 @@ def test_an_installed_package_run_as_a_module_is_the_users(samebits, scenario):
 
 def test_a_program_without_results_is_said_to_have_none(samebits, script):
     report = samebits.audit("--vary", "rerun", script("import random\nrandom.seed(0)\nrandom.random()"))
-    assert "the program's results" in [gap["what"] for gap in report["not_checked"]]
+    assert (report["coverage"]["draws"], report["coverage"]["results"]) == (1, 0)
 
 
 def test_a_silent_program_is_known_by_the_arrays_that_it_leaves(samebits, script):
@@ -118,12 +119,13 @@ def test_recordings_with_another_seed_are_other_experiments(samebits, script):
     assert "seed: 1, 2" in samebits("diff", "a", "b", status=1).stdout
 
 
-def test_a_printed_difference_without_a_cause_is_a_timing_only_beside_a_clock(samebits, script):
+def test_a_printed_difference_is_a_timing_only_if_the_clock_explains_it(samebits, script):
     name = script("import os\nprint(int.from_bytes(os.urandom(6), 'big') / 7)")
-    assert_located(samebits.audit("--vary", "rerun", name, status=1), ["unstable-input"], [2])
+    assert_located(samebits.audit("--vary", "rerun", name, status=1), ["unseeded-rng"], [2])
     name = script("import time\ndef show(seconds):\n    print(seconds)\nshow(time.perf_counter())")
     report = samebits.audit("--vary", "rerun", name, status=0)
-    assert "may be a timing" in json.dumps(report["not_checked"])
+    assert_clean(report)
+    assert report["runs"][-1]["factor"] == "clock"
 
 
 def test_threads_may_print_their_results_in_any_order(samebits, script):
