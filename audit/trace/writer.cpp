@@ -86,10 +86,10 @@ struct Writer::State {
   [[noreturn]] void refuse_more() {
     const std::string why = describe_size_limit(limit);
     if (!std::exchange(full, true)) {
-      const Event gap = Gap{"the rest of a trace", why, GapKind::serious};
+      const Gap gap{"the rest of a trace", why, GapKind::serious};
       codec::Encoder last;
-      last.varint(gap.index());
-      last.put(std::get<Gap>(gap));
+      last.varint(Event(gap).index());
+      last.put(gap);
       append_block(last.bytes());
     }
     throw Error(why);
@@ -117,7 +117,7 @@ Writer::Writer(const std::filesystem::path& file, const Header& header) : state_
 Writer::~Writer() {
   try {
     flush();
-  } catch (const Error&) {
+  } catch (const std::exception&) {
     // Readers will report the trace as cut short.
   }
 }

@@ -137,10 +137,10 @@ class ProcessReader {
                                                : Line{.words = {{write.value.digest, Word::Kind::number}}});
   }
 
-  void add_line(const std::string& key, Source source, Line line) {
+  void add_line(const std::string& key, const Source& source, Line line) {
     line.order = lines_++;
     line.slot = slot_of(reader_);
-    found_.text.try_emplace(key, std::move(source)).first->second.lines.push_back(std::move(line));
+    found_.text.try_emplace(key, source).first->second.lines.push_back(std::move(line));
   }
 
   trace::Reader reader_;

@@ -31,13 +31,14 @@ std::vector<std::string> cache_folders(const std::string& temporary_folder) {
   const passwd* account = getpwuid(geteuid());
   const std::string home = variable_or("HOME", account != nullptr ? account->pw_dir : "/");
   const std::string user = variable_or("LOGNAME", variable_or("USER", account != nullptr ? account->pw_name : ""));
+  const std::string inductor_cache = temporary_folder + "/torchinductor_" + user;
   std::vector<std::string> folders;
   for (const std::string& folder : {
            variable_or("XDG_CACHE_HOME", home + "/.cache"),
            variable_or("HF_HOME", ""),
            variable_or("TORCH_HOME", ""),
            variable_or("KERAS_HOME", home + "/.keras"),
-           variable_or("TORCHINDUCTOR_CACHE_DIR", temporary_folder + "/torchinductor_" + user),
+           variable_or("TORCHINDUCTOR_CACHE_DIR", inductor_cache),
            variable_or("TRITON_CACHE_DIR", home + "/.triton"),
            variable_or("CUDA_CACHE_PATH", home + "/.nv"),
        }) {

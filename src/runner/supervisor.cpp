@@ -136,9 +136,7 @@ void kill_descendants() {
   }
 }
 
-}  // namespace
-
-void supervise(const Command& command, const SupervisorPipes& pipes, pid_t parent) noexcept {
+void run_to_its_end(const Command& command, const SupervisorPipes& pipes, pid_t parent) {
   sigset_t signals;
   sigfillset(&signals);
   sigprocmask(SIG_SETMASK, &signals, nullptr);
@@ -165,6 +163,16 @@ void supervise(const Command& command, const SupervisorPipes& pipes, pid_t paren
   if (tracer) tracer->finish();
   if (status && WIFEXITED(*status)) tell(pipes.verdict, {Exit::Kind::exited, WEXITSTATUS(*status)});
   if (status && WIFSIGNALED(*status)) tell(pipes.verdict, {Exit::Kind::signalled, WTERMSIG(*status)});
+}
+
+}  // namespace
+
+void supervise(const Command& command, const SupervisorPipes& pipes, pid_t parent) noexcept {
+  try {
+    run_to_its_end(command, pipes, parent);
+  } catch (...) {
+    give_up(pipes, Exit::Kind::not_started);  // a forked child must not unwind into its parent's code
+  }
   _exit(0);
 }
 
