@@ -1,0 +1,69 @@
+"""Derives an op's in-place and `out=` kernels from its functional one."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from samebits.numerics.table import EXACT, Kernel
+
+
+def schemas_of(name: str) -> list[Any]:
+    """The dispatcher's overloads of an ATen op. TorchScript has others under the same names."""
+    schemas = torch._C._jit_get_schemas_for_operator("aten::" + name)
+    return [
+        schema
+        for schema in schemas
+        if torch._C._dispatch_has_kernel(f"{schema.name}.{schema.overload_name}".rstrip("."))
+    ]
+
+
+def overload_of(schema: Any) -> str:
+    return f"{schema.name.removeprefix('aten::')}.{schema.overload_name}".rstrip(".")
+
+
+def _inputs(schema: Any) -> list[tuple[str, str]]:
+    return [(argument.name, str(argument.type)) for argument in schema.arguments if not argument.is_out]
+
+
+def _in_place(functional: Kernel) -> Kernel:
+    def run(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        result = functional(self, *args, **kwargs)
+        if result is NotImplemented or result is EXACT:
+            return result
+        if result.shape != self.shape or not torch.can_cast(result.dtype, self.dtype):
+            return NotImplemented
+        return self.copy_(result)
+
+    return run
+
+
+def _into(functional: Kernel, names: list[str]) -> Kernel:
+    def run(*args: Any, **kwargs: Any) -> Any:
+        outs = [kwargs.pop(name) for name in names]
+        result = functional(*args, **kwargs)
+        if result is NotImplemented or result is EXACT:
+            return result
+        parts = result if isinstance(result, tuple) else (result,)
+        if not all(torch.can_cast(part.dtype, out.dtype) for part, out in zip(parts, outs, strict=True)):
+            return NotImplemented
+        for part, out in zip(parts, outs, strict=True):
+            (out if out.shape == part.shape else out.resize_(part.shape)).copy_(part)
+        return tuple(outs) if len(outs) > 1 else outs[0]
+
+    return run
+
+
+def derived(overload: str, functional: Kernel) -> Iterator[tuple[str, Kernel]]:
+    name = overload.partition(".")[0]
+    siblings = schemas_of(name)
+    own = next((schema for schema in siblings if overload_of(schema) == overload), None)
+    if own is None or own.is_mutable:
+        return
+    inputs = _inputs(own)
+    for schema in siblings:
+        if (outs := [argument.name for argument in schema.arguments if argument.is_out]) and _inputs(schema) == inputs:
+            yield overload_of(schema), _into(functional, outs)
+    for schema in schemas_of(name + "_"):
+        if _inputs(schema) == inputs:
+            yield overload_of(schema), _in_place(functional)
