@@ -29,9 +29,23 @@ ops_kernels = static_library('ops_kernels',
   dependencies: [rng_dep, fmt_dep, highway_dep, xtensor_dep],
 )
 
+# The layers of neural networks on strided memory, for PyTorch's programs.
+nn_loops = static_library('nn_loops',
+  'nn/contraction.cpp', 'nn/formula_loops.cpp', 'nn/norms.cpp', 'nn/softmax.cpp',
+  cpp_args: vectorise_args,
+  override_options: per_simd_target,
+  dependencies: [rng_dep, highway_dep],
+)
+nn_lib = static_library('nn',
+  'nn/array.cpp', 'nn/attention.cpp', 'nn/convolution.cpp', 'nn/elementwise.cpp', 'nn/pooling.cpp', 'nn/primitives.cpp',
+  link_with: [nn_loops, ops_kernels],
+  dependencies: [rng_dep, highway_dep],
+)
+nn_dep = declare_dependency(link_with: nn_lib, dependencies: [rng_dep, highway_dep])
+
 ops_lib = static_library('ops',
   'backend.cpp', 'device.cpp', 'host.cpp', 'memory_limits.cpp', 'op.cpp', 'program.cpp', 'shapes.cpp',
-  'cpu/device.cpp', 'cpu/map.cpp', 'cpu/workers.cpp',
+  'cpu/device.cpp', 'cpu/map.cpp', 'cpu/reductions.cpp', 'cpu/thread_pool.cpp',
   'opencl/builtins.cpp', 'opencl/custom.cpp', 'opencl/device.cpp', 'opencl/runtime.cpp', 'opencl/self_test.cpp',
   'opencl/signature.cpp', opencl_program,
   'oracle/accumulation.cpp', 'oracle/compare.cpp', 'oracle/elementwise.cpp', 'oracle/judge.cpp',

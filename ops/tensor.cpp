@@ -80,11 +80,6 @@ std::optional<DType> parse_dtype(std::string_view text) {
   return static_cast<DType>(found - kNames.begin());
 }
 
-std::size_t size_of(DType dtype) {
-  static constexpr std::array<std::uint8_t, 7> kSizes = {1, 4, 8, 2, 2, 4, 8};
-  return kSizes[static_cast<std::size_t>(dtype)];
-}
-
 std::int64_t element_count(const Shape& shape) {
   if (shape.size() > kMaxRank) throw Error(fmt::format("a tensor has at most {} axes, not {}", kMaxRank, shape.size()));
   // An empty axis does not excuse the others, whose products are the strides.

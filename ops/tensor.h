@@ -23,7 +23,10 @@ enum class DType : std::uint8_t { boolean, int32, int64, float16, bfloat16, floa
 
 std::string_view name(DType dtype);  // "bool", "int32", ...
 std::optional<DType> parse_dtype(std::string_view text);
-std::size_t size_of(DType dtype);
+inline std::size_t size_of(DType dtype) {
+  constexpr std::uint8_t kSizes[] = {1, 4, 8, 2, 2, 4, 8};
+  return kSizes[static_cast<std::size_t>(dtype)];
+}
 inline bool is_float(DType dtype) { return dtype >= DType::float16; }
 
 using Shape = std::vector<std::int64_t>;

@@ -7,7 +7,9 @@
 #include <fstream>
 #include <thread>
 
+#include "ops/cpu/arithmetic.h"
 #include "ops/cpu/kernels.h"
+#include "ops/cpu/thread_pool.h"
 #include "ops/host.h"
 #include "rng/fill.h"
 
@@ -66,7 +68,9 @@ class CpuDevice final : public Backend {
     return cpu::reduce(workers_, numerics(), reducer, x, extent, result);
   }
   Tensor multiply(const Product& product, const Tensor& a, const Tensor& b, const Type& result) override {
-    return cpu::multiply(workers_, product, a, b, result);
+    Blank out(result);
+    cpu::multiply(workers_, result.dtype, product, {.a = a.bytes().data(), .b = b.bytes().data(), .c = out.data});
+    return std::move(out.tensor);
   }
   Tensor gather(const Tensor& x, const Tensor& indices, const Type& result) override {
     return cpu::gather(workers_, x, indices, result);
@@ -78,7 +82,7 @@ class CpuDevice final : public Backend {
     return cpu::assemble(workers_, pieces, padded, result);
   }
 
-  Workers workers_;
+  ThreadPool workers_;
 };
 
 }  // namespace

@@ -8,7 +8,6 @@ namespace samebits::ops::cpu {
 
 std::vector<Tensor> map(Workers& workers, const Program& program, std::span<const Tensor> inputs);
 Tensor reduce(Workers& workers, Numerics numerics, Reducer reducer, const Tensor& x, Extent extent, const Type& result);
-Tensor multiply(Workers& workers, const Product& product, const Tensor& a, const Tensor& b, const Type& result);
 Tensor gather(Workers& workers, const Tensor& x, const Tensor& indices, const Type& result);
 Tensor scatter_add(Workers& workers, Numerics numerics, const Tensor& x, const Tensor& indices, const Tensor& updates);
 Tensor assemble(Workers& workers, std::span<const Piece> pieces, bool padded, const Type& result);

@@ -5,32 +5,75 @@
 #include <array>
 #include <utility>
 
-#include "ops/cpu/kernels.h"
+#include "ops/cpu/arithmetic.h"
 #include "ops/formulas.h"
 #include "ops/host.h"
+
+#ifndef HWY_TARGET_INCLUDE
+namespace samebits::ops::cpu {
+
+// A block of the results of one member of a batch.
+struct Share {
+  std::int64_t member, row, column, rows, columns;
+};
+
+}  // namespace samebits::ops::cpu
+#endif
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/cpu/multiply.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "ops/cpu/vectors-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace samebits::ops::cpu::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
 using std::int64_t;
+
+// One thread's share of one product.
+template <class T>
+struct Part {
+  const T* a;
+  const T* b;
+  T* c;
+  int64_t c_row;
+  bool resume;
+  const T* bias;  // may be null
+  MatrixStrides bias_strides;
+
+  // The same product from row i, column j and term l on.
+  Part at(const Product& p, int64_t i, int64_t j, int64_t l) const {
+    return {a + i * p.a.row + l * p.a.column,
+            b + l * p.b.row + j * p.b.column,
+            c + i * c_row + j,
+            c_row,
+            resume || l > 0,
+            bias == nullptr ? nullptr : bias + i * bias_strides.row + j * bias_strides.column,
+            bias_strides};
+  }
+
+  void add_bias(int64_t rows, int64_t width) const {
+    for (int64_t i = 0; bias != nullptr && i < rows; ++i) {
+      T* __restrict row = c + i * c_row;
+      const T* __restrict terms = bias + i * bias_strides.row;
+      for (int64_t j = 0; j < width; ++j) row[j] = portable::add(row[j], terms[j * bias_strides.column]);
+    }
+  }
+};
 
 // For integers, and for targets on which Highway's MulAdd rounds twice.
 template <class T>
-void multiply_plainly(const Product& p, const T* a, const T* b, T* c, int64_t c_row) {
+void multiply_plainly(const Product& p, const Part<T>& part) {
   for (int64_t i = 0; i < p.m; ++i) {
-    T* __restrict row = c + i * c_row;
-    std::fill_n(row, p.n, T{0});
+    T* __restrict row = part.c + i * part.c_row;
+    if (!part.resume) std::fill_n(row, p.n, T{0});
     for (int64_t l = 0; l < p.k; ++l) {
-      const T left = a[i * p.a.row + l * p.a.column];
+      const T left = part.a[i * p.a.row + l * p.a.column];
       for (int64_t j = 0; j < p.n; ++j) {
-        const T right = b[l * p.b.row + j * p.b.column];
+        const T right = part.b[l * p.b.row + j * p.b.column];
         if constexpr (std::is_integral_v<T>) {
           row[j] = portable::add(row[j], portable::Formula<portable::integer_multiply>::apply(left, right));
         } else {
@@ -39,9 +82,8 @@ void multiply_plainly(const Product& p, const T* a, const T* b, T* c, int64_t c_
       }
     }
   }
+  part.add_bias(p.m, p.n);
 }
-
-constexpr bool kHasFma = (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || (HWY_ARCH_ARM_A64 && HWY_TARGET < HWY_EMU128);
 
 // A panel is as many columns of b as one tile takes. Packed, its rows are adjacent.
 template <class T>
@@ -55,27 +97,6 @@ struct Panels {
 
   static HWY_INLINE void prefetch(const T* x, int64_t count) {
     for (int64_t i = 0; i < count; i += 64 / sizeof(T)) __builtin_prefetch(x + i);
-  }
-
-  // Loads kLanes columns of a transposed b, and turns them into kLanes rows.
-  static HWY_INLINE void load_transposed(const T* b, int64_t b_column, hn::Vec<D> (&rows)[kLanes]) {
-    const D d;
-#pragma GCC unroll 16
-    for (int64_t i = 0; i < kLanes; ++i) rows[i] = hn::LoadU(d, b + i * b_column);
-#if HWY_TARGET != HWY_SCALAR
-      // Each pass moves one bit of an element's index from its lane to its vector.
-#pragma GCC unroll 4
-    for (int64_t pass = 1; pass < kLanes; pass *= 2) {
-      hn::Vec<D> next[kLanes];
-#pragma GCC unroll 8
-      for (int64_t i = 0; i < kLanes / 2; ++i) {
-        next[i] = hn::ConcatEven(d, rows[2 * i + 1], rows[2 * i]);
-        next[i + kLanes / 2] = hn::ConcatOdd(d, rows[2 * i + 1], rows[2 * i]);
-      }
-#pragma GCC unroll 16
-      for (int64_t i = 0; i < kLanes; ++i) rows[i] = next[i];
-    }
-#endif
   }
 
   // Packs every whole panel of a b that is not transposed, reading it in the order in which it lies in memory.
@@ -98,7 +119,7 @@ struct Panels {
     const D d;
     const int64_t stride = padded_width(width);
     const int64_t whole_width = width / kLanes * kLanes;
-    const int64_t whole_depth = p.b.column == 1 ? p.k : p.k / kLanes * kLanes;
+    const int64_t whole_depth = p.b.column == 1 ? p.k : (p.b.row == 1 ? p.k / kLanes * kLanes : 0);
     for (int64_t j = 0; j < whole_width; j += kLanes) {
       if (p.b.column == 1) {
         for (int64_t l = 0; l < p.k; ++l) hn::Store(hn::LoadU(d, b + l * p.b.row + j), d, out + l * stride + j);
@@ -131,7 +152,7 @@ void multiply_one_row(const Product& p, const T* a, const T* b, T* c) {
     int64_t l = 0;
     for (; l + kLanes <= p.k; l += kLanes) {
       hn::Vec<decltype(d)> rows[kLanes];
-      Panels<T>::load_transposed(columns + l, p.b.column, rows);
+      load_transposed(columns + l, p.b.column, rows);
 #pragma GCC unroll 16
       for (int64_t i = 0; i < kLanes; ++i) totals = hn::MulAdd(hn::Set(d, a[(l + i) * p.a.column]), rows[i], totals);
     }
@@ -146,8 +167,11 @@ void multiply_one_row(const Product& p, const T* a, const T* b, T* c) {
 template <class T>
 class TiledProduct {
  public:
-  static void run(const Product& p, const T* a, const T* b, T* c, int64_t c_row) {
-    if (p.m == 1 && p.b.row == 1 && p.n >= kLanes) return multiply_one_row(p, a, b, c);
+  static void run(const Product& p, const Part<T>& part) {
+    if (p.m == 1 && p.b.row == 1 && p.n >= kLanes && !part.resume) {
+      multiply_one_row(p, part.a, part.b, part.c);
+      return part.add_bias(1, p.n);
+    }
     thread_local const auto packed = hwy::AllocateAligned<T>(kDepth * kWidth);
     // A b that is read where it lies goes in shallow, wide blocks, whose long rows the CPU fetches ahead.
     const bool shallow = p.b.column == 1 && p.m <= kFewRows && p.n > 2 * kPanel;
@@ -158,7 +182,9 @@ class TiledProduct {
         Product block = p;
         block.n = std::min(width, p.n - j);
         block.k = std::min(depth, p.k - l);
-        run_block(block, a + l * p.a.column, b + l * p.b.row + j * p.b.column, c + j, c_row, l > 0, packed.get());
+        Part<T> share = part.at(p, 0, j, l);
+        if (l + depth < p.k) share.bias = nullptr;
+        run_block(block, share, packed.get());
       }
     }
   }
@@ -240,7 +266,8 @@ class TiledProduct {
     if (p.a.column == 1 && j / kPanel < kRows) Panels<T>::prefetch(a + (i + kRows + j / kPanel) * p.a.row, p.k);
   }
 
-  static void run_block(const Product& p, const T* a, const T* b, T* c, int64_t c_row, bool resume, T* packed) {
+  static void run_block(const Product& p, const Part<T>& part, T* packed) {
+    const auto [a, b, c, c_row, resume, bias, bias_strides] = part;
     // Packing pays only when b is read again and again and does not fit the first-level cache as it lies.
     const bool in_place = p.b.column == 1 && (p.m <= kFewRows || p.k * p.b.row * sizeof(T) <= 16384);
     const auto is_packed = [&](int64_t width) { return !in_place || width % kLanes != 0; };
@@ -262,7 +289,7 @@ class TiledProduct {
                 .c_row = c_row,
                 .depth = p.k,
                 .resume = resume};
-      if (p.a.column != 1 && p.n > 2 * kPanel && rows == kRows) {
+      if (p.a.row == 1 && p.a.column != 1 && p.n > 2 * kPanel && rows == kRows) {
         for (int64_t l = 0; l < p.k; ++l) hwy::CopyBytes<kRows * sizeof(T)>(tile.a + l * p.a.column, strip + l * kRows);
         tile.a = strip;
         tile.a_column = kRows;
@@ -279,21 +306,58 @@ class TiledProduct {
         if (p.k >= kDepth / 4) prefetch_next(p, a, c, c_row, i, j);  // a shallower tile is over too soon
         run_tile(tile, rows, width);
       }
+      if (bias != nullptr) part.at(p, i, 0, 0).add_bias(rows, p.n);
     }
   }
 };
 
 template <class T>
-void multiply_as(const Product& p, const void* a, const void* b, void* c, int64_t c_row) {
+void multiply_as(const Product& p, const Matrices& all, const Share& share) {
+  const auto* bias = static_cast<const T*>(all.bias);
+  const Part<T> member{static_cast<const T*>(all.a) + share.member * p.a.batch,
+                       static_cast<const T*>(all.b) + share.member * p.b.batch,
+                       static_cast<T*>(all.c) + share.member * p.m * all.c_row,
+ all.c_row,
+                       all.resume,
+                       bias == nullptr ? nullptr : bias + share.member * all.bias_strides.batch,
+                       all.bias_strides};
+  const Product sizes{1, share.rows, share.columns, p.k, p.a, p.b};
   if constexpr (kHasFma && std::is_floating_point_v<T>) {
-    TiledProduct<T>::run(p, static_cast<const T*>(a), static_cast<const T*>(b), static_cast<T*>(c), c_row);
+    TiledProduct<T>::run(sizes, member.at(p, share.row, share.column, 0));
   } else {
-    multiply_plainly(p, static_cast<const T*>(a), static_cast<const T*>(b), static_cast<T*>(c), c_row);
+    multiply_plainly(sizes, member.at(p, share.row, share.column, 0));
   }
 }
 
-void multiply_part(DType dtype, const Product& p, const void* a, const void* b, void* c, int64_t c_row) {
-  with_working_type(dtype, []<class T>(T) { return multiply_as<T>; })(p, a, b, c, c_row);
+void multiply_share(DType dtype, const Product& p, const Matrices& matrices, const Share& share) {
+  with_working_type(dtype, []<class T>(T) { return multiply_as<T>; })(p, matrices, share);
+}
+
+template <class T>
+void transpose_as(const T* x, int64_t rows, int64_t columns, int64_t x_row, T* out, int64_t out_row) {
+  constexpr int64_t kLanes = kLanesOf<T>;
+  const int64_t whole_rows = rows / kLanes * kLanes;
+  const int64_t whole_columns = columns / kLanes * kLanes;
+  for (int64_t i = 0; i < whole_rows; i += kLanes) {
+    for (int64_t j = 0; j < whole_columns; j += kLanes) {
+      Vector<T> square[kLanes];
+      load_transposed(x + i * x_row + j, x_row, square);
+#pragma GCC unroll 16
+      for (int64_t v = 0; v < kLanes; ++v) hn::StoreU(square[v], hn::ScalableTag<T>(), out + (j + v) * out_row + i);
+    }
+  }
+  for (int64_t i = 0; i < rows; ++i) {
+    for (int64_t j = i < whole_rows ? whole_columns : 0; j < columns; ++j) out[j * out_row + i] = x[i * x_row + j];
+  }
+}
+
+void transpose_matrix(DType dtype, const void* x, int64_t rows, int64_t columns, int64_t x_row, void* out,
+                      int64_t out_row) {
+  if (dtype == DType::float32) {
+    transpose_as(static_cast<const float*>(x), rows, columns, x_row, static_cast<float*>(out), out_row);
+  } else {
+    transpose_as(static_cast<const double*>(x), rows, columns, x_row, static_cast<double*>(out), out_row);
+  }
 }
 
 }  // namespace
@@ -303,19 +367,24 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace samebits::ops::cpu {
 
-HWY_EXPORT(multiply_part);
+HWY_EXPORT(multiply_share);
+HWY_EXPORT(transpose_matrix);
 
-Tensor multiply(Workers& workers, const Product& product, const Tensor& a, const Tensor& b, const Type& result) {
+void transpose(DType dtype, const void* x, std::int64_t rows, std::int64_t columns, std::int64_t x_row, void* out,
+               std::int64_t out_row) {
+  HWY_DYNAMIC_DISPATCH(transpose_matrix)(dtype, x, rows, columns, x_row, out, out_row);
+}
+
+void multiply(Workers& workers, DType dtype, const Product& product, const Matrices& matrices) {
   Product p = product;
-  const std::byte* left = a.bytes().data();
-  const std::byte* right = b.bytes().data();
+  Matrices all = matrices;
   // A single column fills one lane of each vector, but its transpose, which is laid out the same, fills them all.
-  if (p.n == 1 && (p.a.row == 1 || (p.m >= 16 && is_float(result.dtype)))) {
+  if (p.n == 1 && all.c_row == 0 && (p.a.row == 1 || (p.m >= 16 && is_float(dtype)))) {
     p = {p.batch, 1, p.m, p.k, {p.b.batch, p.b.column, p.b.row}, {p.a.batch, p.a.column, p.a.row}};
-    std::swap(left, right);
+    std::swap(all.a, all.b);
+    std::swap(all.bias_strides.row, all.bias_strides.column);
   }
-  Blank out(result);
-  const auto size = static_cast<std::int64_t>(size_of(result.dtype));
+  if (all.c_row == 0) all.c_row = p.n;
   // Threads take whole tiles along the longer side. Columns are preferred, since then no part of b is packed twice.
   const bool by_column = p.n >= p.m;
   const std::int64_t side = by_column ? p.n : p.m;
@@ -325,17 +394,11 @@ Tensor multiply(Workers& workers, const Product& product, const Tensor& a, const
   workers.split(p.batch * units, cost, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t member = begin / units; member * units < end; ++member) {
       const std::int64_t first = std::max<std::int64_t>(begin - member * units, 0) * unit;
-      Product part = p;
-      (by_column ? part.n : part.m) = std::min((end - member * units) * unit, side) - first;
-      const std::int64_t row = by_column ? 0 : first;
-      const std::int64_t column = by_column ? first : 0;
-      const auto kernel = HWY_DYNAMIC_DISPATCH(multiply_part);
-      kernel(result.dtype, part, left + (member * p.a.batch + row * p.a.row) * size,
-             right + (member * p.b.batch + column * p.b.column) * size,
-             out.data + ((member * p.m + row) * p.n + column) * size, p.n);
+      const std::int64_t length = std::min((end - member * units) * unit, side) - first;
+      const Share share = by_column ? Share{member, 0, first, p.m, length} : Share{member, first, 0, length, p.n};
+      HWY_DYNAMIC_DISPATCH(multiply_share)(dtype, p, all, share);
     }
   });
-  return std::move(out.tensor);
 }
 
 }  // namespace samebits::ops::cpu

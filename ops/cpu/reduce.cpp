@@ -2,7 +2,7 @@
 #include <bit>
 #include <limits>
 
-#include "ops/cpu/kernels.h"
+#include "ops/cpu/arithmetic.h"
 #include "ops/formulas.h"
 #include "ops/host.h"
 
@@ -11,11 +11,11 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "ops/cpu/vectors-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace samebits::ops::cpu::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 template <class T, Reducer reducer>
 struct Reduction {
@@ -32,18 +32,6 @@ struct Reduction {
 
   static HWY_INLINE void combine_into(T* __restrict totals, const T* __restrict terms, std::int64_t count) {
     for (std::int64_t i = 0; i < count; ++i) totals[i] = combine(totals[i], terms[i]);
-  }
-
-  // Adds the upper half of a vector's lanes to the lower, until one is left.
-  template <class D>
-  static HWY_INLINE T fold_vector(D /*d*/, hn::Vec<D> lanes) {
-#if HWY_TARGET != HWY_SCALAR
-    if constexpr (hn::MaxLanes(D()) > 1) {
-      const hn::Half<D> half;
-      return fold_vector(half, hn::Add(hn::LowerHalf(half, lanes), hn::UpperHalf(half, lanes)));
-    }
-#endif
-    return hn::GetLane(lanes);
   }
 
   // row() for a sum of floats, spelled out so that the lanes stay in registers.
@@ -151,12 +139,10 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace samebits::ops::cpu {
-namespace {
 
 HWY_EXPORT(reduce_chunks);
 
-void reduce_in_order(Workers& workers, DType dtype, Reducer reducer, const std::byte* x, Extent extent,
-                     std::byte* out) {
+void reduce_in_order(Workers& workers, DType dtype, Reducer reducer, const void* x, Extent extent, void* out) {
   const Extent next{extent.outer, ceil_divide(extent.length, kSumChunk), extent.inner};
   const std::int64_t results = next.outer * next.length * next.inner;
   std::vector<std::byte> partials(next.length == 1 ? 0 : results * size_of(dtype));
@@ -165,54 +151,6 @@ void reduce_in_order(Workers& workers, DType dtype, Reducer reducer, const std::
     (dtype, reducer, x, extent, begin, end, next.length == 1 ? out : partials.data());
   });
   if (next.length > 1) reduce_in_order(workers, dtype, reducer, partials.data(), next, out);
-}
-
-// As frameworks do it: each thread sums its share, and the shares are added.
-void sum_by_thread(Workers& workers, DType dtype, const std::byte* x, Extent extent, std::byte* out) {
-  const std::int64_t shares = std::min<std::int64_t>(workers.count(), extent.length);
-  const std::int64_t row_bytes = extent.inner * static_cast<std::int64_t>(size_of(dtype));
-  std::vector<std::byte> partials(extent.outer * shares * row_bytes);
-  workers.run(shares, [&](std::int64_t share) {
-    Workers alone(1);
-    const std::int64_t begin = extent.length * share / shares;
-    const std::int64_t end = extent.length * (share + 1) / shares;
-    for (std::int64_t outer = 0; outer < extent.outer; ++outer) {
-      reduce_in_order(alone, dtype, Reducer::sum, x + (outer * extent.length + begin) * row_bytes,
-                      {1, end - begin, extent.inner}, &partials[(outer * shares + share) * row_bytes]);
-    }
-  });
-  reduce_in_order(workers, dtype, Reducer::sum, partials.data(), {extent.outer, shares, extent.inner}, out);
-}
-
-// The first NaN, or else the first of the largest.
-template <class T>
-void argmax(Workers& workers, const T* x, Extent extent, std::int32_t* out) {
-  workers.split(extent.outer * extent.inner, 8 * extent.length, [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t result = begin; result < end; ++result) {
-      const T* terms = x + result / extent.inner * extent.length * extent.inner + result % extent.inner;
-      std::int32_t best = 0;
-      for (std::int32_t i = 1; i < extent.length && !std::isnan(terms[best * extent.inner]); ++i) {
-        if (!(terms[i * extent.inner] <= terms[best * extent.inner])) best = i;
-      }
-      out[result] = best;
-    }
-  });
-}
-
-}  // namespace
-
-Tensor reduce(Workers& workers, Numerics numerics, Reducer reducer, const Tensor& x, Extent extent,
-              const Type& result) {
-  Blank out(result);
-  if (reducer == Reducer::argmax) {
-    with_working_type(x.dtype(), [&]<class T>(T) { argmax(workers, values_of<T>(x), extent, out.as<std::int32_t>()); });
-  } else if (numerics == Numerics::native && reducer == Reducer::sum && workers.count() > 1 &&
-             extent.length >= kLargeAccumulation) {
-    sum_by_thread(workers, x.dtype(), x.bytes().data(), extent, out.data);
-  } else {
-    reduce_in_order(workers, x.dtype(), reducer, x.bytes().data(), extent, out.data);
-  }
-  return std::move(out.tensor);
 }
 
 }  // namespace samebits::ops::cpu

@@ -4,18 +4,20 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
-#include <memory>
 
 namespace samebits::ops::cpu {
 
+// On its own it is the calling thread alone. A subclass brings more threads.
 class Workers {
  public:
-  explicit Workers(int count);
-  ~Workers();
+  Workers() = default;
+  virtual ~Workers() = default;
   int count() const { return count_; }
 
   // Calls body(part) for each part below `parts`, and returns when all are done.
-  void run(std::int64_t parts, const std::function<void(std::int64_t)>& body);
+  virtual void run(std::int64_t parts, const std::function<void(std::int64_t)>& body) {
+    for (std::int64_t part = 0; part < parts; ++part) body(part);
+  }
 
   // Calls body(begin, end) on ranges that cover [0, items). `cost` is an item's work, in additions of one element.
   template <class Body>
@@ -25,12 +27,13 @@ class Workers {
     run(parts, [&](std::int64_t part) { body(items * part / parts, items * (part + 1) / parts); });
   }
 
+ protected:
+  explicit Workers(int count) : count_(std::max(count, 1)) {}
+
  private:
   static constexpr std::int64_t kWorthAThread = 1 << 17;
-  struct Pool;
 
-  int count_;
-  std::unique_ptr<Pool> pool_;  // started by the first loop that is worth it
+  int count_ = 1;
 };
 
 }  // namespace samebits::ops::cpu

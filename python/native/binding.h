@@ -79,6 +79,16 @@ PyObject* result_for_python(Action action) {
   }
 }
 
+// The library has its own copy of the unwinder, which sets itself up at the first throw. The system's copy calls into
+// it when Python ends a daemon thread, and would abort the process if that came first.
+[[gnu::noinline]] inline void prepare_unwinder() {
+  try {
+    throw Raised();
+  } catch (const Raised&) {
+    return;
+  }
+}
+
 using FastCall = PyObject* (*)(PyObject*, PyObject* const*, Py_ssize_t, PyObject*);
 
 inline PyMethodDef definition(const char* name, FastCall function) {

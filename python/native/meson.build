@@ -2,7 +2,9 @@
 python_headers_dep = dependency('python3', version: '>=3.10', include_type: 'system').partial_dependency(
   compile_args: true, includes: true)
 
-# Loaded into the user's Python before anything else, so it must not bring a libstdc++ older than its packages need.
+# The modules are loaded into the user's Python, so they must not bring a libstdc++ older than its packages need.
+self_contained = cpp.get_supported_link_arguments('-static-libstdc++', '-static-libgcc', '-Wl,--exclude-libs,ALL')
+
 native_recorder = shared_module('samebits_recorder',
   'digests.cpp',
   'event_writer.cpp',
@@ -13,10 +15,21 @@ native_recorder = shared_module('samebits_recorder',
   'torch_tensors.cpp',
   trace_writer_sources,
   cpp_args: xxh_args + ['-DFMT_HEADER_ONLY', '-DPy_LIMITED_API=0x030A0000'],
-  link_args: cpp.get_supported_link_arguments('-static-libstdc++', '-static-libgcc', '-Wl,--exclude-libs,ALL'),
+  link_args: self_contained,
   gnu_symbol_visibility: 'inlineshidden',
   include_directories: root_include,
   dependencies: [fmt_dep.partial_dependency(includes: true), python_headers_dep, random123_dep, xxhash_dep],
+  install: true,
+  install_dir: recorder_dir,
+)
+
+native_numerics = shared_module('samebits_numerics',
+  'numerics/module.cpp',
+  'numerics/torch_host.cpp',
+  cpp_args: '-DPy_LIMITED_API=0x030A0000',
+  link_args: self_contained,
+  gnu_symbol_visibility: 'inlineshidden',
+  dependencies: [nn_dep, python_headers_dep],
   install: true,
   install_dir: recorder_dir,
 )

@@ -11,16 +11,6 @@
 namespace samebits::python {
 namespace {
 
-// The library has its own copy of the unwinder, which sets itself up at the first throw. The system's copy calls into
-// it when Python ends a daemon thread, and would abort the process if that came first.
-[[gnu::noinline]] void prepare_unwinder() {
-  try {
-    throw Raised();
-  } catch (const Raised&) {
-    return;
-  }
-}
-
 Ref make_module() {
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_native", nullptr, -1};
   prepare_unwinder();

@@ -1,4 +1,4 @@
-#include "ops/cpu/workers.h"
+#include "ops/cpu/thread_pool.h"
 
 #include <tbb/info.h>
 #include <tbb/parallel_for.h>
@@ -30,17 +30,17 @@ void run_on_plain_threads(int threads, std::int64_t parts, const std::function<v
 }  // namespace
 
 // Work is divided by the count that was asked for, but no more threads run than there are cores.
-struct Workers::Pool {
+struct ThreadPool::Pool {
   explicit Pool(int count) : arena(std::min(count, tbb::info::default_concurrency())) {}
   tbb::task_arena arena;
 };
 
-Workers::Workers(int count) : count_(std::max(count, 1)) {}
-Workers::~Workers() = default;
+ThreadPool::ThreadPool(int count) : Workers(count) {}
+ThreadPool::~ThreadPool() = default;
 
-void Workers::run(std::int64_t parts, const std::function<void(std::int64_t)>& body) {
-  if (kPlainThreads) return run_on_plain_threads(count_, parts, body);
-  if (!pool_) pool_ = std::make_unique<Pool>(count_);
+void ThreadPool::run(std::int64_t parts, const std::function<void(std::int64_t)>& body) {
+  if (kPlainThreads) return run_on_plain_threads(count(), parts, body);
+  if (!pool_) pool_ = std::make_unique<Pool>(count());
   pool_->arena.execute([&] { tbb::parallel_for(std::int64_t{0}, parts, body, tbb::simple_partitioner()); });
 }
 
