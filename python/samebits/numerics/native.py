@@ -12,14 +12,13 @@ _LIBRARY = "libsamebits_numerics.so"
 
 
 def _find_library() -> Path:
-    """A wheel keeps the library in this package. The command keeps it beside the recorder's."""
-    places = [Path(__file__).parent]
-    if recorder := os.environ.get("SAMEBITS_LIBRARY"):
-        places.append(Path(recorder).parent)
+    """The command names the recorder's library, which lies beside this one. Both are installed in lib/samebits."""
+    recorder = os.environ.get("SAMEBITS_LIBRARY")
+    places = [Path(recorder).parent] if recorder else [folder / "lib/samebits" for folder in Path(__file__).parents]
     for place in places:
         if (place / _LIBRARY).exists():
             return place / _LIBRARY
-    raise ImportError(f"{_LIBRARY} is not in {' or '.join(map(str, places))}; install samebits again")
+    raise ImportError(f"samebits cannot find its {_LIBRARY}; install samebits again")
 
 
 def _load_extension() -> ModuleType:
@@ -35,3 +34,6 @@ else:
     extension = _load_extension()
 
 extension.use_torch(torch, str(Path(torch.__file__).parent / "lib/libtorch_cpu.so"))
+# Where PyTorch is held to a narrower instruction set, so are these kernels. That changes only their speed.
+if torch.backends.cpu.get_cpu_capability() in ("AVX2", "DEFAULT"):
+    extension.limit_simd("AVX2")

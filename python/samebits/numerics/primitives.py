@@ -37,7 +37,7 @@ def apply(formula: str, *operands: Tensor | float, out: Tensor | None = None) ->
             out = torch.empty_like(first)
         else:
             out = first.new_empty(torch.broadcast_tensors(*tensors)[0].shape)
-    extension.apply(formula, out, *operands)
+    extension.apply(formula, out, operands)
     return out
 
 
