@@ -317,7 +317,7 @@ void multiply_as(const Product& p, const Matrices& all, const Share& share) {
   const Part<T> member{static_cast<const T*>(all.a) + share.member * p.a.batch,
                        static_cast<const T*>(all.b) + share.member * p.b.batch,
                        static_cast<T*>(all.c) + share.member * p.m * all.c_row,
- all.c_row,
+                       all.c_row,
                        all.resume,
                        bias == nullptr ? nullptr : bias + share.member * all.bias_strides.batch,
                        all.bias_strides};

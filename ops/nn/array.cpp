@@ -36,8 +36,9 @@ Shape broadcast_strides(const Array& array, const Shape& shape) {
   for (int64_t axis = 0; axis < array.rank(); ++axis) {
     if (array.shape[axis] == 1) continue;
     if (array.shape[axis] != shape[missing + axis]) {
-      throw Error("The size of a tensor (" + std::to_string(array.shape[axis]) + ") must match the size of the result (" +
-                  std::to_string(shape[missing + axis]) + ") at dimension " + std::to_string(missing + axis));
+      throw Error("The size of a tensor (" + std::to_string(array.shape[axis]) +
+                  ") must match the size of the result (" + std::to_string(shape[missing + axis]) + ") at dimension " +
+                  std::to_string(missing + axis));
     }
     strides[missing + axis] = array.strides[axis];
   }

@@ -54,7 +54,8 @@ class Attention {
     const int64_t rows = std::min(kQueryBlock, queries_);
     workers.split(batch_ * heads_, cost_of_head(), [&](int64_t begin, int64_t end) {
       const auto room = scratch<T>((rows + 1) * score_row_ + rows * features_ + features_ * score_row_);
-      for (int64_t head = begin; head < end; ++head) forward_head(head / heads_, head % heads_, out, log_totals, room.get());
+      for (int64_t head = begin; head < end; ++head)
+        forward_head(head / heads_, head % heads_, out, log_totals, room.get());
     });
   }
 
@@ -95,7 +96,8 @@ class Attention {
   int64_t cost_of_head() const { return (queries_ + 4) * keys_ * (features_ / 4 + 8); }
 
   static Matrix<T> head_of(const Array& array, int64_t member, int64_t head) {
-    return {array.as<T>() + member * array.strides[0] + head * array.strides[1], array.strides[2], array.strides.back()};
+    return {array.as<T>() + member * array.strides[0] + head * array.strides[1], array.strides[2],
+            array.strides.back()};
   }
 
   void multiply(int64_t m, int64_t n, int64_t k, Matrix<T> a, Matrix<T> b, T* c, int64_t c_row, bool resume) const {
@@ -147,7 +149,8 @@ class Attention {
     for (int64_t first = 0; first < queries_; first += block) {
       const int64_t rows = std::min(block, queries_ - first);
       const int64_t seen = keys_seen_by(first + rows - 1);
-      multiply(rows, seen, features_, head_of(query_, member, head).from_row(first), keys, scores.data, scores.row, false);
+      multiply(rows, seen, features_, head_of(query_, member, head).from_row(first), keys, scores.data, scores.row,
+               false);
       Normaliser normalisers[kQueryBlock];
       for (int64_t i = 0; i < rows; ++i) {
         normalisers[i] = loops_.exponentiate(scores_of(member, head, first + i, &scores(i, 0), seen), room);
@@ -175,7 +178,8 @@ class Attention {
     T* query_rows = columns + 2 * features_ * score_row_;
     const Matrix<T> keys = head_of(key_, member, head / sharing_);
     const Matrix<T> key_columns = as_columns(keys, columns);
-    const Matrix<T> value_columns = as_columns(head_of(value_, member, head / sharing_), columns + features_ * score_row_);
+    const Matrix<T> value_columns =
+        as_columns(head_of(value_, member, head / sharing_), columns + features_ * score_row_);
     for (int64_t first = 0; first < queries_; first += block) {
       const int64_t rows = std::min(block, queries_ - first);
       const int64_t seen = keys_seen_by(first + rows - 1);

@@ -41,7 +41,8 @@ class Contractor {
         if (terms == 0) std::fill_n(sums.get(), height * vectors * kLanes, T{0});
         for (int64_t l = 0; l < terms; l += kChainLength) {
           const int64_t depth = std::min(kChainLength, terms - l);
-          if (terms > kChainLength || i == first_row) pack(b, job.b.column, width, &job.b_terms[l], depth, packed.get());
+          if (terms > kChainLength || i == first_row)
+            pack(b, job.b.column, width, &job.b_terms[l], depth, packed.get());
           kKernels[vectors - 1]({a, &job.a_rows[i], height, &job.a_terms[l], depth, packed.get(), sums.get(), l > 0});
         }
         if (bias != nullptr) add_bias(sums.get(), height, width, bias);
@@ -79,7 +80,8 @@ class Contractor {
     for (int64_t j = 0; j < whole; j += kLanes) {
       for (int64_t l = 0; l < depth;) {
         const T* from = b + terms[l] + j * column;
-        if (column != 1 && l + kLanes <= depth && terms[l + kLanes - 1] == terms[l] + kLanes - 1 && adjacent(terms + l)) {
+        if (column != 1 && l + kLanes <= depth && terms[l + kLanes - 1] == terms[l] + kLanes - 1 &&
+            adjacent(terms + l)) {
           Vector<T> square[kLanes];
           load_transposed(from, column, square);
 #pragma GCC unroll 16
@@ -180,7 +182,8 @@ class Contractor {
 
 void contract_block(const Contraction& job, int64_t group, int64_t first_column, int64_t columns, int64_t first_row,
                     int64_t rows) {
-  with_real_type(job.dtype, [&]<class T>(T) { Contractor<T>::run(job, group, first_column, columns, first_row, rows); });
+  with_real_type(job.dtype,
+                 [&]<class T>(T) { Contractor<T>::run(job, group, first_column, columns, first_row, rows); });
 }
 
 }  // namespace
@@ -207,7 +210,8 @@ void contract(Workers& workers, const Contraction& job) {
       const int64_t last_row = std::min((end - panel * strips) * kRows, rows);
       const int64_t first_column = panel % panels * kColumns;
       HWY_DYNAMIC_DISPATCH(contract_block)
-      (job, panel / panels, first_column, std::min(kColumns, job.columns - first_column), first_row, last_row - first_row);
+      (job, panel / panels, first_column, std::min(kColumns, job.columns - first_column), first_row,
+       last_row - first_row);
     }
   });
 }

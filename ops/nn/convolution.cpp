@@ -14,7 +14,8 @@ using Triple = std::array<int64_t, kSpatial>;
 
 // Two leading axes and three spatial ones. Those that an array lacks come first, with length 1.
 struct Volume {
-  explicit Volume(const Array& array) : data(array.data), lengths{array.shape[0], array.shape[1]}, steps{array.strides[0], array.strides[1]} {
+  explicit Volume(const Array& array)
+      : data(array.data), lengths{array.shape[0], array.shape[1]}, steps{array.strides[0], array.strides[1]} {
     std::copy_backward(array.shape.begin() + 2, array.shape.end(), sizes.end());
     std::copy_backward(array.strides.begin() + 2, array.strides.end(), strides.end());
   }
@@ -46,7 +47,8 @@ Shape offsets(Progression outer, const std::array<Progression, kSpatial>& axes) 
   for (int64_t n = 0; n < outer.count; ++n) {
     for (int64_t z = 0; z < depth.count; ++z) {
       for (int64_t y = 0; y < height.count; ++y) {
-        const int64_t row = n * outer.step + depth.start + z * depth.step + height.start + y * height.step + width.start;
+        const int64_t row =
+            n * outer.step + depth.start + z * depth.step + height.start + y * height.step + width.start;
         for (int64_t x = 0; x < width.count; ++x) *next++ = row + x * width.step;
       }
     }
@@ -61,8 +63,9 @@ Shape offsets_by(Progression outer, const Along& along) {
 
 // Those of every position, for each index of one leading axis.
 Shape positions_of(const Volume& volume, int leading) {
-  return offsets_by({volume.lengths[leading], volume.steps[leading]},
-                    [&](int axis) { return Progression{volume.sizes[axis], volume.strides[axis]}; });
+  return offsets_by({volume.lengths[leading], volume.steps[leading]}, [&](int axis) {
+    return Progression{volume.sizes[axis], volume.strides[axis]};
+  });
 }
 
 // A volume with zeros around it. It is copied only if it needs any.
@@ -232,14 +235,16 @@ class Convolution {
 
   // Where each window starts.
   Shape windows(const Volume& x) const {
-    return offsets_by({x.lengths[0], x.steps[0]},
-                      [&](int axis) { return Progression{y_.sizes[axis], stride_[axis] * x.strides[axis]}; });
+    return offsets_by({x.lengths[0], x.steps[0]}, [&](int axis) {
+      return Progression{y_.sizes[axis], stride_[axis] * x.strides[axis]};
+    });
   }
 
   // Where each element of a window lies, from the window's start.
   Shape taps(const Volume& x) const {
-    return offsets_by({inputs_, x.steps[1]},
-                      [&](int axis) { return Progression{weight_.sizes[axis], dilation_[axis] * x.strides[axis]}; });
+    return offsets_by({inputs_, x.steps[1]}, [&](int axis) {
+      return Progression{weight_.sizes[axis], dilation_[axis] * x.strides[axis]};
+    });
   }
 
   // The indices of the taps that fall on a phase's positions.
@@ -274,7 +279,8 @@ void convolve_transposed(Workers& workers, const Array& x, const Array& y, const
   Convolution(workers, x, weight, y, sliding).to_input(bias);
 }
 
-void convolve_for_weight(Workers& workers, const Array& weight, const Array& x, const Array& y, const Sliding& sliding) {
+void convolve_for_weight(Workers& workers, const Array& weight, const Array& x, const Array& y,
+                         const Sliding& sliding) {
   Convolution(workers, x, weight, y, sliding).to_weight();
 }
 

@@ -79,7 +79,9 @@ class Walk {
   std::byte* start() const { return data_; }
   bool adjacent() const { return axes_.size() == 1 && axes_[0].from == 1; }
   bool constant() const { return axes_.size() == 1 && axes_[0].from == 0; }
-  bool repeats() const { return std::any_of(axes_.begin(), axes_.end(), [](const Axis& axis) { return axis.from == 0; }); }
+  bool repeats() const {
+    return std::any_of(axes_.begin(), axes_.end(), [](const Axis& axis) { return axis.from == 0; });
+  }
 
   // Whether the two share memory in any way but element for element. Arrays with gaps get the benefit of the doubt.
   bool overlaps_partly(const Walk& other) const {
@@ -181,7 +183,8 @@ void apply(Workers& workers, const std::string& formula, const Array& out, const
   const DType working = working_dtype(out.dtype);
   Shape order(out.rank());
   std::iota(order.rbegin(), order.rend(), 0);
-  if (!out.dense()) std::sort(order.begin(), order.end(), [&](auto a, auto b) { return out.strides[a] < out.strides[b]; });
+  if (!out.dense())
+    std::sort(order.begin(), order.end(), [&](auto a, auto b) { return out.strides[a] < out.strides[b]; });
   const Walk result(out, out.shape, order);
   const Computation compute(formula, working, operands.size());
   const int64_t size = out.size();

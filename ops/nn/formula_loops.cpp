@@ -12,18 +12,18 @@ HWY_BEFORE_NAMESPACE();
 namespace samebits::ops::nn::HWY_NAMESPACE {
 namespace {
 
-#define SB_DEFINE_LOOP(name, arity, result)                                                \
-  template <class T>                                                                       \
+#define SB_DEFINE_LOOP(name, arity, result)                                                 \
+  template <class T>                                                                        \
   void name##_loop(const void* const* operands, void* __restrict out, std::int64_t count) { \
-    using M [[maybe_unused]] = Functions<T>;                                               \
-    const T* __restrict first = static_cast<const T*>(operands[0]);                        \
-    const T* __restrict second = static_cast<const T*>(operands[(arity) > 1 ? 1 : 0]);     \
-    const T* __restrict third = static_cast<const T*>(operands[(arity) > 2 ? 2 : 0]);      \
-    const T* __restrict fourth = static_cast<const T*>(operands[(arity) > 3 ? 3 : 0]);     \
-    for (std::int64_t i = 0; i < count; ++i) {                                             \
-      [[maybe_unused]] const T a = first[i], b = second[i], c = third[i], d = fourth[i];   \
-      static_cast<T*>(out)[i] = (result);                                                  \
-    }                                                                                      \
+    using M [[maybe_unused]] = Functions<T>;                                                \
+    const T* __restrict first = static_cast<const T*>(operands[0]);                         \
+    const T* __restrict second = static_cast<const T*>(operands[(arity) > 1 ? 1 : 0]);      \
+    const T* __restrict third = static_cast<const T*>(operands[(arity) > 2 ? 2 : 0]);       \
+    const T* __restrict fourth = static_cast<const T*>(operands[(arity) > 3 ? 3 : 0]);      \
+    for (std::int64_t i = 0; i < count; ++i) {                                              \
+      [[maybe_unused]] const T a = first[i], b = second[i], c = third[i], d = fourth[i];    \
+      static_cast<T*>(out)[i] = (result);                                                   \
+    }                                                                                       \
   }
 SB_NN_FORMULAS(SB_DEFINE_LOOP)
 #undef SB_DEFINE_LOOP

@@ -129,7 +129,8 @@ class Norms {
     const T* __restrict x = x_ + plane * count;
     const T* __restrict g = g_ + plane * count;
     T* __restrict out = out_ + plane * count;
-    for (int64_t i = 0; i < count; ++i) out[i] = std::fma(g[i], scale, std::fma(x[i] - line.mean, line.slope, line.shift));
+    for (int64_t i = 0; i < count; ++i)
+      out[i] = std::fma(g[i], scale, std::fma(x[i] - line.mean, line.slope, line.shift));
   }
 
   // A layer norm always has a weight and a bias here.
@@ -165,7 +166,8 @@ class Norms {
       T* __restrict out = out_ + row * count;
       for (int64_t i = 0; i < count; ++i) out[i] = g[i] * weight[i];
       const Line line = line_of(row, total(out, count), correlation(out, x, count, mean, inverse), count);
-      for (int64_t i = 0; i < count; ++i) out[i] = std::fma(out[i], inverse, std::fma(x[i] - mean, line.slope, line.shift));
+      for (int64_t i = 0; i < count; ++i)
+        out[i] = std::fma(out[i], inverse, std::fma(x[i] - mean, line.slope, line.shift));
     }
   }
 
@@ -236,9 +238,9 @@ class Norms {
     const T weight = weight_of(channel);
     bias_gradient_[channel] = total(g, count);
     weight_gradient_[channel] = correlation(g, x, count, mean_[channel], inverse_[channel]);
-    const Line line = call_.training
-                          ? line_of(channel, bias_gradient_[channel] * weight, weight_gradient_[channel] * weight, count)
-                          : Line{};
+    const Line line =
+        call_.training ? line_of(channel, bias_gradient_[channel] * weight, weight_gradient_[channel] * weight, count)
+                       : Line{};
     for (int64_t member = 0; out_ != nullptr && member < call_.batch; ++member) {
       differentiate_plane(member * call_.channels + channel, inverse_[channel] * weight, line);
     }
@@ -296,8 +298,9 @@ Normalisation describe(Norm norm, const OptionalArray& out, const Array& x, cons
 
 void run_tasks(Workers& workers, const Normalisation& call, int64_t tasks) {
   if (tasks == 0) return;
-  workers.split(tasks, 6 * call.batch * call.channels * call.plane / tasks,
-                [&](int64_t begin, int64_t end) { HWY_DYNAMIC_DISPATCH(normalise_range)(call, begin, end); });
+  workers.split(tasks, 6 * call.batch * call.channels * call.plane / tasks, [&](int64_t begin, int64_t end) {
+    HWY_DYNAMIC_DISPATCH(normalise_range)(call, begin, end);
+  });
 }
 
 void run_forward(Workers& workers, Normalisation& call, const OptionalArray& bias, double epsilon, int64_t tasks) {
@@ -346,7 +349,8 @@ void layer_norm_backward(Workers& workers, const OptionalArray& x_gradient, cons
     run_backward(workers, call, gradient, sums.get(), sums.get() + partials * length, partials);
     const auto finish = [&](const OptionalArray& out, const void* terms) {
       if (out && partials == 0) std::fill_n(out->as<T>(), length, T{0});
-      if (out && partials > 0) cpu::reduce_in_order(workers, x.dtype, Reducer::sum, terms, {1, partials, length}, out->data);
+      if (out && partials > 0)
+        cpu::reduce_in_order(workers, x.dtype, Reducer::sum, terms, {1, partials, length}, out->data);
     };
     finish(weight_gradient, call.weight_gradient);
     finish(bias_gradient, call.bias_gradient);
@@ -363,7 +367,8 @@ void group_norm_backward(Workers& workers, const OptionalArray& x_gradient, cons
                          const Array& bias_gradients, const Array& gradient, const Array& x, const Array& mean,
                          const Array& inverse, const OptionalArray& weight, int64_t groups) {
   Normalisation call = describe(Norm::group, x_gradient, x, mean, inverse, weight, groups);
-  for (const Array* sums : {&weight_gradients, &bias_gradients}) require_dense(*sums, x.dtype, call.batch * call.channels);
+  for (const Array* sums : {&weight_gradients, &bias_gradients})
+    require_dense(*sums, x.dtype, call.batch * call.channels);
   run_backward(workers, call, gradient, weight_gradients.data, bias_gradients.data, mean.size());
 }
 
@@ -373,7 +378,8 @@ void batch_norm(Workers& workers, const Array& out, const Array& mean, const Arr
   Normalisation call = describe(Norm::batch, out, x, mean, inverse, weight, 1);
   require_dense(running_mean, x.dtype, call.channels);
   require_dense(running_variance, x.dtype, call.channels);
-  require(training || (running_mean && running_variance), "running_mean and running_var must be defined in evaluation mode");
+  require(training || (running_mean && running_variance),
+          "running_mean and running_var must be defined in evaluation mode");
   call.training = training;
   call.momentum = momentum;
   call.running_mean = data_or_null<void>(running_mean);

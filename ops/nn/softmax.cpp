@@ -192,14 +192,16 @@ void softmax_backward_rows(const Array& out, const Array& g, const Array& y, int
                            int64_t begin, int64_t end) {
   const int64_t first = begin * length;
   with_real_type(y.dtype, [&]<class T>(T) {
-    Softmax<T>::backward_rows(out.as<T>() + first, g.as<T>() + first, y.as<T>() + first, end - begin, length, logarithm);
+    Softmax<T>::backward_rows(out.as<T>() + first, g.as<T>() + first, y.as<T>() + first, end - begin, length,
+                              logarithm);
   });
 }
 
 ScoreLoops target_score_loops(DType dtype) {
   return with_real_type(dtype, []<class T>(T) {
- using S = Softmax<T>;
- return ScoreLoops{S::exponentiate, S::normalise, S::log_totals, S::dot, S::differentiate}; });
+    using S = Softmax<T>;
+    return ScoreLoops{S::exponentiate, S::normalise, S::log_totals, S::dot, S::differentiate};
+  });
 }
 
 }  // namespace

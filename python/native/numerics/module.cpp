@@ -79,8 +79,10 @@ Ref call_kernel(void (*kernel)(nn::Workers&, Parameters...), Arguments arguments
   if (arguments.size() != sizeof...(Parameters)) raise(PyExc_TypeError, "the kernel takes another number of arguments");
   const auto values = [&]<std::size_t... i>(std::index_sequence<i...>) {
     return std::tuple{converted<std::decay_t<Parameters>>(arguments[i])...};
-  }(std::index_sequence_for<Parameters...>());
-  run_without_gil([&](nn::Workers& workers) { std::apply([&](const auto&... each) { kernel(workers, each...); }, values); });
+  }
+  (std::index_sequence_for<Parameters...>());
+  run_without_gil(
+      [&](nn::Workers& workers) { std::apply([&](const auto&... each) { kernel(workers, each...); }, values); });
   return none();
 }
 
