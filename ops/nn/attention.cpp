@@ -131,7 +131,7 @@ class Attention {
     return scores;
   }
 
-  // A weight of 0 times a value that is not finite is NaN, so a row with a NaN is added again without such terms.
+  // A weight of 0 times a value that is not finite is NaN, so rows among which is a NaN are added again without such terms.
   void leave_out_masked(const T* weights, int64_t count, Matrix<T> values, T* row) const {
     std::fill_n(row, features_, T{0});
     for (int64_t l = 0; l < count; ++l) {
@@ -153,16 +153,12 @@ class Attention {
                false);
       Normaliser normalisers[kQueryBlock];
       for (int64_t i = 0; i < rows; ++i) {
-        normalisers[i] = loops_.exponentiate(scores_of(member, head, first + i, &scores(i, 0), seen), room);
+        normalisers[i] = loops_.normalise(scores_of(member, head, first + i, &scores(i, 0), seen), room);
       }
       multiply(rows, features_, seen, scores, values, mixed, features_, false);
-      for (int64_t i = 0; i < rows; ++i) {
-        T* row = mixed + i * features_;
-        const double total = normalisers[i].total;
-        if (!loops_.normalise(row, features_, total)) {
-          leave_out_masked(&scores(i, 0), seen, values, row);
-          loops_.normalise(row, features_, total);
-        }
+      if (!loops_.settle(mixed, rows * features_)) {
+        for (int64_t i = 0; i < rows; ++i) leave_out_masked(&scores(i, 0), seen, values, mixed + i * features_);
+        loops_.settle(mixed, rows * features_);
       }
       loops_.log_totals(normalisers, rows, &head_of(log_totals, member, head)(first, 0), log_totals.strides[2]);
       copy_rows(mixed, rows, head_of(out, member, head).from_row(first));

@@ -13,6 +13,7 @@
   X(rsqrt, 1, 1 / std::sqrt(a)) \
   X(is_below, 2, a < b ? T(1) : T(0)) \
   X(fma, 3, std::fma(a, b, c)) \
+  X(add_scaled, 3, std::fma(c, b, a)) \
   X(lerp, 3, std::fma(std::fabs(c) < T(0.5) ? c : c - 1, b - a, std::fabs(c) < T(0.5) ? a : b)) \
   X(addcmul, 4, std::fma(d * b, c, a)) \
   X(addcdiv, 4, a + d * b / c) \

@@ -120,7 +120,7 @@ struct Softmax {
     }
   }
 
-  static Normaliser exponentiate(const Scores& scores, void* room) {
+  static Normaliser normalise(const Scores& scores, void* room) {
     auto* values = static_cast<T*>(scores.values);
     auto* row = static_cast<T*>(room);
     const int64_t width = padded(scores.visible);
@@ -133,17 +133,17 @@ struct Softmax {
       return {filler, filler};
     }
     const double total = exponentials(row, width, largest, values);
+    const T share = static_cast<T>(1 / total);
+    for (int64_t i = 0; i < width; ++i) values[i] *= share;
     if (width < scores.length) std::fill(values + width, values + scores.length, T{0});
     return {largest, total};
   }
 
-  // Adding 0 gives a zero one sign, whatever masked terms went into it.
-  static bool normalise(void* row, int64_t length, double total) {
+  static bool settle(void* row, int64_t length) {
     auto* values = static_cast<T*>(row);
-    const T share = total == 0 ? 1 : static_cast<T>(1 / total);
     typename M::Bits nans = 0;
     for (int64_t i = 0; i < length; ++i) {
-      values[i] = values[i] * share + 0;
+      values[i] += 0;
       nans += values[i] != values[i] ? 1 : 0;
     }
     return nans == 0;
@@ -200,7 +200,7 @@ void softmax_backward_rows(const Array& out, const Array& g, const Array& y, int
 ScoreLoops target_score_loops(DType dtype) {
   return with_real_type(dtype, []<class T>(T) {
     using S = Softmax<T>;
-    return ScoreLoops{S::exponentiate, S::normalise, S::log_totals, S::dot, S::differentiate};
+    return ScoreLoops{S::normalise, S::settle, S::log_totals, S::dot, S::differentiate};
   });
 }
 

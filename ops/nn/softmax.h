@@ -36,10 +36,10 @@ struct Normaliser {
 };
 
 struct ScoreLoops {
-  // Turns the scores into exp(x - largest). `room` is another padded row.
-  Normaliser (*exponentiate)(const Scores& scores, void* room);
-  // Divides a row by its total, unless that is 0. Returns whether the row is free of NaN.
-  bool (*normalise)(void* row, int64_t length, double total);
+  // Turns the scores into probabilities, with the bits of `softmax`. `room` is another padded row.
+  Normaliser (*normalise)(const Scores& scores, void* room);
+  // Makes each -0 a +0, since masked terms can decide a zero's sign. Returns whether there is no NaN.
+  bool (*settle)(void* values, int64_t count);
   // Writes largest + log(total), or 0 for a row that is masked throughout.
   void (*log_totals)(const Normaliser* rows, int64_t count, void* out, int64_t stride);
   // The sum of the rounded products, in the order of `sum`.
