@@ -131,7 +131,8 @@ class Attention {
     return scores;
   }
 
-  // A weight of 0 times a value that is not finite is NaN, so rows among which is a NaN are added again without such terms.
+  // A weight of 0 times a value that is not finite is NaN, so rows among which is a NaN are added again without such
+  // terms.
   void leave_out_masked(const T* weights, int64_t count, Matrix<T> values, T* row) const {
     std::fill_n(row, features_, T{0});
     for (int64_t l = 0; l < count; ++l) {

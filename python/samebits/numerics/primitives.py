@@ -33,10 +33,10 @@ def apply(formula: str, *operands: Tensor | float, out: Tensor | None = None) ->
     if out is None:
         tensors = [operand for operand in operands if isinstance(operand, Tensor)]
         first = tensors[0]
-        if all(tensor.shape == first.shape for tensor in tensors[1:]):
-            out = torch.empty_like(first)
-        else:
-            out = first.new_empty(torch.broadcast_tensors(*tensors)[0].shape)
+        shape = first.shape
+        if any(tensor.shape != shape for tensor in tensors[1:]):
+            shape = torch.broadcast_tensors(*tensors)[0].shape
+        out = torch.empty_like(first) if shape == first.shape else first.new_empty(shape)
     extension.apply(formula, out, operands)
     return out
 
@@ -78,7 +78,7 @@ def cumprod(x: Tensor, dim: int) -> Tensor:
 
 
 def matmul(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
-    """[m, k] by [k, n], or [batch, m, k] by [batch, k, n]. A `bias` that broadcasts is added to the finished product."""
+    """[m, k] by [k, n], or [batch, m, k] by [batch, k, n]. A `bias` that broadcasts is added last."""
     dtype = a.dtype
     if dtype in NARROW:
         return matmul(a.float(), b.float(), None if bias is None else bias.float()).to(dtype)

@@ -87,4 +87,6 @@ def convolution_backward(
         extension.convolve_for_weight(weight_gradient, inputs, outputs, sliding)
     if wanted[2]:
         bias_gradient = primitives.sum(primitives.sum(gradient, range(2, gradient.dim())), (0,))
-    return tuple(None if each is None else rounded(each, dtype) for each in (x_gradient, weight_gradient, bias_gradient))
+    return tuple(
+        None if each is None else rounded(each, dtype) for each in (x_gradient, weight_gradient, bias_gradient)
+    )

@@ -101,7 +101,15 @@ def group_norm_backward(
     dx = wide.new_empty(x.shape) if wanted[0] else None
     weight_terms, bias_terms = wide.new_empty((batch, channels)), wide.new_empty((batch, channels))
     extension.group_norm_backward(
-        dx, weight_terms, bias_terms, _dense(gradient), wide, _dense(mean), _dense(inverse), _dense_or_none(weight), groups
+        dx,
+        weight_terms,
+        bias_terms,
+        _dense(gradient),
+        wide,
+        _dense(mean),
+        _dense(inverse),
+        _dense_or_none(weight),
+        groups,
     )
     return (
         None if dx is None else laid_out_like(dx, x),
