@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -13,18 +13,18 @@ from samebits.numerics.native import extension
 from samebits.numerics.primitives import NARROW, apply, rounded, widened
 from samebits.numerics.table import kernel
 
-Optional = Tensor | None
+_Optional: TypeAlias = Tensor | None
 
 
 def _dense(x: Tensor) -> Tensor:
     return widened(x).contiguous()
 
 
-def _dense_or_none(x: Optional) -> Optional:
+def _dense_or_none(x: _Optional) -> _Optional:
     return None if x is None else _dense(x)
 
 
-def _parameter_type(x: Tensor, *parameters: Optional) -> torch.dtype:
+def _parameter_type(x: Tensor, *parameters: _Optional) -> torch.dtype:
     """A 16-bit input may have float32 parameters, and then its statistics are float32 too."""
     dtypes = {parameter.dtype for parameter in parameters if parameter is not None} or {x.dtype}
     dtype = dtypes.pop()
@@ -33,12 +33,12 @@ def _parameter_type(x: Tensor, *parameters: Optional) -> torch.dtype:
     return dtype
 
 
-def _kept(wanted: bool, gradient: Optional, dtype: torch.dtype) -> Optional:
+def _kept(wanted: bool, gradient: _Optional, dtype: torch.dtype) -> _Optional:
     return rounded(gradient, dtype) if wanted and gradient is not None else None
 
 
 @kernel("native_layer_norm")
-def layer_norm(x: Tensor, shape: Sequence[int], weight: Optional, bias: Optional, eps: float) -> Any:
+def layer_norm(x: Tensor, shape: Sequence[int], weight: _Optional, bias: _Optional, eps: float) -> Any:
     shape = tuple(shape)
     if not shape or x.shape[-len(shape) :] != shape or any(p is not None and p.shape != shape for p in (weight, bias)):
         return NotImplemented
@@ -59,10 +59,10 @@ def layer_norm_backward(
     shape: Sequence[int],
     mean: Tensor,
     inverse: Tensor,
-    weight: Optional,
-    bias: Optional,
+    weight: _Optional,
+    bias: _Optional,
     wanted: Sequence[bool],
-) -> tuple[Optional, ...]:
+) -> tuple[_Optional, ...]:
     dtype = _parameter_type(x, weight, bias)
     wide = _dense(x)
     dx = torch.empty_like(wide) if wanted[0] else None
@@ -75,7 +75,7 @@ def layer_norm_backward(
 
 @kernel("native_group_norm")
 def group_norm(
-    x: Tensor, weight: Optional, bias: Optional, batch: int, channels: int, plane: int, groups: int, eps: float
+    x: Tensor, weight: _Optional, bias: _Optional, batch: int, channels: int, plane: int, groups: int, eps: float
 ) -> tuple[Tensor, ...]:
     dtype = _parameter_type(x, weight, bias)
     wide = _dense(x).view(batch, channels, plane)
@@ -90,13 +90,13 @@ def group_norm_backward(
     x: Tensor,
     mean: Tensor,
     inverse: Tensor,
-    weight: Optional,
+    weight: _Optional,
     batch: int,
     channels: int,
     plane: int,
     groups: int,
     wanted: Sequence[bool],
-) -> tuple[Optional, ...]:
+) -> tuple[_Optional, ...]:
     wide = _dense(x).view(batch, channels, plane)
     dx = wide.new_empty(x.shape) if wanted[0] else None
     weight_terms, bias_terms = wide.new_empty((batch, channels)), wide.new_empty((batch, channels))
@@ -121,10 +121,10 @@ def group_norm_backward(
 @kernel("native_batch_norm", "_native_batch_norm_legit")
 def batch_norm(
     x: Tensor,
-    weight: Optional,
-    bias: Optional,
-    running_mean: Optional,
-    running_var: Optional,
+    weight: _Optional,
+    bias: _Optional,
+    running_mean: _Optional,
+    running_var: _Optional,
     training: bool,
     momentum: float,
     eps: float,
@@ -145,7 +145,7 @@ def batch_norm(
 
 
 @kernel("_native_batch_norm_legit.no_stats")
-def batch_norm_without_running(x: Tensor, weight: Optional, bias: Optional, *settings: Any) -> Any:
+def batch_norm_without_running(x: Tensor, weight: _Optional, bias: _Optional, *settings: Any) -> Any:
     return batch_norm(x, weight, bias, None, None, *settings)
 
 
@@ -153,11 +153,11 @@ def batch_norm_without_running(x: Tensor, weight: Optional, bias: Optional, *set
 def batch_norm_backward(
     gradient: Tensor,
     x: Tensor,
-    weight: Optional,
-    running_mean: Optional,
-    running_var: Optional,
-    mean: Optional,
-    inverse: Optional,
+    weight: _Optional,
+    running_mean: _Optional,
+    running_var: _Optional,
+    mean: _Optional,
+    inverse: _Optional,
     training: bool,
     eps: float,
     wanted: Sequence[bool],

@@ -10,7 +10,7 @@ from samebits.numerics.table import composite, kernel
 
 
 def _are(rank: int, a: Tensor, b: Tensor) -> bool:
-    return a.dim() == b.dim() == rank and a.is_floating_point()
+    return bool(a.dim() == b.dim() == rank and a.is_floating_point())
 
 
 def _scaled_sum(added: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Any:

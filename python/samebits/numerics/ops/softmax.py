@@ -26,7 +26,7 @@ def _from_rows(rows: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
 
 
 def _length(rows: Tensor) -> int:
-    return rows.shape[-1] if rows.dim() else 1  # type: ignore[no-any-return]
+    return rows.shape[-1] if rows.dim() else 1
 
 
 def _forward(x: Tensor, dim: int, kind: _Kind) -> Tensor:

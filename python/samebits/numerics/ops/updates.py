@@ -1,6 +1,6 @@
 """The ops that multiply and add, of which optimizers' steps are made. PyTorch fuses the two only on some processors."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -9,7 +9,7 @@ from samebits.numerics.native import extension
 from samebits.numerics.primitives import apply
 from samebits.numerics.table import EXACT, kernel
 
-Operand = Tensor | float
+Operand: TypeAlias = Tensor | float
 
 
 def _promoted_type(operands: tuple[Operand, ...]) -> torch.dtype:
