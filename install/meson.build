@@ -34,6 +34,9 @@ if get_option('wheel')
   python.install_sources(source_root / 'python/pytest_samebits.py', pure: true)
   # So that a program's `import samebits` works outside an audit too.
   python.install_sources(source_root / 'python/samebits/__init__.py', subdir: 'samebits', pure: true)
+  # samebits.reproducible() needs these, and nothing else of the recorder.
+  python.install_sources(source_root / 'python/samebits/recorder/__init__.py',
+    source_root / 'python/samebits/recorder/hooks.py', subdir: 'samebits/recorder', pure: true)
   install_subdir(source_root / 'python/samebits/numerics', install_dir: python.get_install_dir(pure: true) / 'samebits',
     exclude_directories: ['__pycache__', 'ops/__pycache__'])
 endif

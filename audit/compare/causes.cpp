@@ -22,7 +22,8 @@ bool names_its_cause(const Difference& difference) {
 // NumPy's arithmetic shows only in the variables that take its results.
 bool holds_a_sum(const Comparison& comparison, const Difference& statement) {
   const std::string& type = statement.sides[kReference].value.dtype;
-  return comparison.factor == Factor::threads && (type == "ndarray" || type.starts_with("float"));
+  const bool rounds_otherwise = comparison.factor == Factor::threads || comparison.factor == Factor::instruction_set;
+  return rounds_otherwise && (type == "ndarray" || type.starts_with("float"));
 }
 
 // The chain from a result back to its origin breaks at views and in unobserved code. The first likely origin stands in.
@@ -157,10 +158,13 @@ void assign_causes(Comparison& comparison, Ledger& ledger) {
     } else if (may_be_a_timing(comparison, *difference, ledger)) {
       if (!has_cause) note_timing(comparison, *difference, ledger);
       continue;
+    } else if (comparison.factor == Factor::instruction_set && has_cause) {
+      continue;  // one op is enough to tie the program to its processor
     } else if (difference->independent() || (!has_cause && !follows_rounding(comparison, *difference))) {
       if (difference->kind == Kind::op && probed++ < kMostProbed) request_probes(comparison, *difference, ledger);
       judge(comparison, *difference, ledger);
       const bool rounding = comparison.factor != Factor::rerun && !comparison.resume && !comparison.reproducible() &&
+                            comparison.factor != Factor::instruction_set &&
                             closeness(*difference) != Closeness::beyond_rounding;
       (rounding ? comparison.after_rounding : has_cause) = true;
       if (comparison.factor == Factor::rerun) ledger.explain(*difference->place);

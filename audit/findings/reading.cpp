@@ -75,7 +75,10 @@ RecordedRun read_run(const Run& run, std::size_t index, std::span<const std::uni
     std::uint64_t hash = 0;
     while (const trace::Event* event = cursor.next()) {
       if (const std::uint64_t print = std::visit(Fingerprint(), *event); print != 0) hash = mix(hash, print);
-      if (const auto* gap = std::get_if<trace::Gap>(event)) ledger.not_checked(gap->what, gap->why);
+      if (const auto* gap = std::get_if<trace::Gap>(event)) {
+        ledger.not_checked(gap->what, gap->why);
+        recorded.info.uncovered |= gap->kind == trace::GapKind::uncovered;
+      }
       recorded.info.reads_clock |= std::holds_alternative<trace::ClockRead>(*event);
       draws.see(cursor, *event);
       for (const std::unique_ptr<Check>& check : checks) check->see(recorded.info, cursor, *event);

@@ -19,9 +19,10 @@ struct RunInfo {
   bool pinned = false;  // it has the entropy and the clock of its reference
   bool shares_files = true;
   bool reads_clock = false;  // known only once its events have been read
+  bool uncovered = false;    // likewise: some of its arithmetic was outside reproducible numerics
   std::uint32_t revision = 0;
 
-  bool reproducible() const { return trace::setting(settings, "numerics") == "reproducible"; }
+  bool reproducible() const { return !uncovered && trace::setting(settings, "numerics") == "reproducible"; }
 };
 
 struct RecordedTrace {

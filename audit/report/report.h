@@ -46,7 +46,8 @@ struct RunRecord {
   std::string last_output;       // of a run that failed
   bool failed_in_child = false;  // so that the last output is a launcher's, and no longer about the cause
   Coverage coverage;
-  std::vector<audit::NotChecked> lapses;  // crashed workers and serious gaps, which make the audit incomplete
+  std::vector<audit::NotChecked> lapses;     // crashed workers and serious gaps, which make the audit incomplete
+  std::vector<audit::NotChecked> uncovered;  // arithmetic that voids the promise of reproducible numerics
 
   std::vector<std::string> varied;  // all the factors of a run that varies several at once
 

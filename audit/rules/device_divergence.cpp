@@ -20,6 +20,8 @@ constexpr RuleManual kDeviceDivergence = {
         "Differences within the bound are one note. Where the bound cannot decide, the finding says \"unclassified\", "
         "and is a warning if the metrics part right after it. Under reproducible numerics any difference is an "
         "error.\n\n"
+        "For a program, the factor instruction-set stands in for another processor. A note names the first op that "
+        "ties the results to this one.\n\n"
         "The example plants a faulty kernel.",
     .faulty_example = R"(sb.kernel { op = "sqrt", dtype = "float32", source = [[
   kernel void root(global const float* x, global float* out, int n) {
@@ -101,7 +103,33 @@ class AccuracyCheck : public Check {
   }
 };
 
+void judge_instruction_sets(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
+  Finding finding = start_finding(kDeviceDivergence.id, comparison, difference);
+  if (comparison.reproducible()) {
+    finding.why =
+        "Reproducible numerics promise the same bits on every processor, and saw no arithmetic but their own.";
+    finding.fix =
+        "Look for native code at or before this line, such as an extension module. If there is none, report it.";
+  } else {
+    finding.severity = Severity::note;
+    finding.why =
+        "Libraries choose their kernels by the processor, and each rounds in its own way. So these results, and a "
+        "lock of them, hold only on processors like this one.";
+    finding.fix = comparison.runs[kVaried]->uncovered
+                      ? "Replace what the report lists as outside reproducible numerics."
+                  : comparison.runs[kVaried]->settings.contains("torch")
+                      ? "Nothing is wrong. For the same bits everywhere, use --numerics reproducible, or call "
+                        "`samebits.reproducible()` first."
+                      : "Nothing is wrong. Compare results from other machines with a tolerance.";
+  }
+  ledger.add(cause_at(kDeviceDivergence.id, finding.location), std::move(finding));
+}
+
 bool judge_devices(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
+  if (comparison.factor == Factor::instruction_set) {
+    judge_instruction_sets(comparison, difference, ledger);
+    return true;
+  }
   if (comparison.factor != Factor::device) return false;
   if (difference.arithmetic()) {
     report_other_bits(kDeviceDivergence.id, comparison, difference, ledger);

@@ -142,7 +142,9 @@ const char* serial_call(const Place& place, const char* otherwise) {
 const char* pin_threads(const Comparison& comparison, const Difference& difference) {
   const bool torch = comparison.runs[kReference]->settings.contains("torch");
   if (torch && difference.kind == Difference::Kind::op && difference.op_kind == trace::OpKind::kernel) {
-    return "Put `torch.set_num_threads(1)` at the start of the program, or accumulate in float64.";
+    if (comparison.runs[kReference]->uncovered) return "Put `torch.set_num_threads(1)` at the start of the program.";
+    return "Put `torch.set_num_threads(1)` at the start of the program. To keep the threads, run it with --numerics "
+           "reproducible, or call `samebits.reproducible()` first.";
   }
   if (comparison.runs[kReference]->settings.contains("tensorflow") ||
       comparison.runs[kReference]->settings.contains("jax")) {
@@ -177,7 +179,7 @@ bool judge_reduction(const Comparison& comparison, const Difference& difference,
                         "tf.config.experimental.enable_op_determinism().";
   }
   if (comparison.reproducible()) {
-    finding.fix = "Reproducible numerics promise the same bits here: report it, with this scenario.";
+    finding.fix = "Reproducible numerics promise the same bits here: report it, with this scenario or program.";
   }
   ledger.add(cause_at(kNondeterministicReduction.id, difference.place->location), std::move(finding));
   return true;

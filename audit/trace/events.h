@@ -444,8 +444,9 @@ struct Checkpoint {
 
 enum class GapKind : std::uint8_t {
   general,
-  compiled,  // the inside of compiled code
-  serious,   // so much is unseen that the audit is incomplete
+  compiled,   // the inside of compiled code
+  serious,    // so much is unseen that the audit is incomplete
+  uncovered,  // arithmetic outside reproducible numerics, which voids their promise for this run
 };
 
 // Something that the producer could not observe.

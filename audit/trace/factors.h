@@ -19,6 +19,7 @@ enum class Factor : std::uint8_t {
   listing_order,
   entropy,
   clock,
+  instruction_set,
   // Runs that vary nothing.
   baseline,
   probe,      // repeats its reference to answer requests for probes
@@ -38,8 +39,9 @@ struct FactorRow {
   std::array<std::string_view, 2> labels = {"the first run", "the second run"};
   // A correct program does not notice it, so an audit varies all such factors in one run.
   bool harmless = false;
+  bool on_request = false;  // an audit varies it only when --vary names it
   // The variables that turn it on in a program, where their values are fixed.
-  std::array<std::array<std::string_view, 2>, 2> environment{};
+  std::array<std::array<std::string_view, 2>, 6> environment{};
 };
 
 inline constexpr std::array kFactors{
@@ -104,6 +106,20 @@ inline constexpr std::array kFactors{
               .chosen_by = Factor::rerun,
               .labels = {"the first run", "the run at another time"},
               .environment = {{{"SAMEBITS_CLOCK", "vary"}}}},
+    // NumPy ignores the features that its release does not know.
+    FactorRow{.factor = Factor::instruction_set,
+              .name = "instruction-set",
+              .for_programs = true,
+              .labels = {"the plain run", "the run held to SSE4"},
+              .on_request = true,
+              .environment = {{{"ATEN_CPU_CAPABILITY", "default"},
+                               {"ONEDNN_MAX_CPU_ISA", "SSE41"},
+                               {"MKL_ENABLE_INSTRUCTIONS", "SSE4_2"},
+                               {"MKL_CBWR", "COMPATIBLE"},
+                               {"OPENBLAS_CORETYPE", "Nehalem"},
+                               {"NPY_DISABLE_CPU_FEATURES",
+                                "X86_V3 X86_V4 AVX F16C FMA3 AVX2 AVX512F AVX512CD AVX512_KNL AVX512_KNM AVX512_SKX "
+                                "AVX512_CLX AVX512_CNL AVX512_ICL AVX512_SPR"}}}},
     FactorRow{.factor = Factor::baseline, .name = "baseline"},
     FactorRow{.factor = Factor::probe, .name = "probe"},
     FactorRow{.factor = Factor::replay, .name = "replay"},

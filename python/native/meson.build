@@ -24,6 +24,7 @@ native_recorder = shared_module('samebits_recorder',
 )
 
 native_numerics = shared_module('samebits_numerics',
+  'numerics/call_watch.cpp',
   'numerics/module.cpp',
   'numerics/torch_host.cpp',
   cpp_args: '-DPy_LIMITED_API=0x030A0000',

@@ -1,4 +1,4 @@
-"""What a program may tell the recorder. Each call does nothing when the program is not being recorded.
+"""Reproducible numerics for PyTorch, and what a program may tell the recorder, if it is being recorded.
 
 PYTEST_DONT_REWRITE: pytest would warn that the recorder has imported this package of a plugin before it.
 """
@@ -10,9 +10,24 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from samebits.recorder.core import Recorder
 
-__all__ = ["evaluation", "metric", "step"]
+__all__ = ["evaluation", "metric", "reproducible", "step"]
 
 _recorder: "Recorder | None" = None
+
+
+def reproducible() -> None:
+    """From here on, PyTorch computes the same bits on every x86 processor, for any thread count and in any batch.
+
+    Call it before the first tensor is made. It holds for all threads, and for the workers of `multiprocessing`.
+    Whatever it does not cover is named on standard error, with its line.
+    """
+    if _recorder:
+        from samebits.adapters import reproducible_numerics
+
+        reproducible_numerics.install(_recorder)
+    from samebits import numerics
+
+    numerics.enable()
 
 
 def step() -> None:

@@ -27,7 +27,7 @@ constexpr auto names_of(trace::SiteRole) {
 constexpr auto names_of(trace::GeneratorKind) { return std::array{"object", "global", "key", "kernel"}; }
 constexpr auto names_of(trace::Redraw) { return std::array{"none", "backward", "rewound", "same-call", "untrained"}; }
 constexpr auto names_of(trace::ResultKind) { return std::array{"variable", "output", "buffer", "printed", "saved"}; }
-constexpr auto names_of(trace::GapKind) { return std::array{"general", "compiled", "serious"}; }
+constexpr auto names_of(trace::GapKind) { return std::array{"general", "compiled", "serious", "uncovered"}; }
 constexpr auto names_of(trace::StateKind) {
   return std::array{"other",   "weights",           "optimizer", "rate",     "schedule",
                     "buffers", "transient-buffers", "copy",      "generator"};

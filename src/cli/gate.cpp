@@ -64,7 +64,7 @@ Request parse_request(const Arguments& arguments) {
   parser.option("lock", "FILE", "Default: samebits.lock.", store(options.lock_file));
   parser.option(
       "digests", "WHICH",
-      "Whose bits to lock and compare: all (the default), portable (only reproducible scenarios') or none.",
+      "Whose bits to lock and compare: all (the default), portable (only those that hold on every machine) or none.",
       [&](const std::string& value) {
         options.digests = static_cast<gate::Coverage>(parse_choice(value, {"all", "portable", "none"}, "choice"));
       });

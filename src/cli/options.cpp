@@ -74,7 +74,7 @@ void add_file_option(Parser& parser, Output& output) {
 }
 
 void add_run_settings(Parser& parser, runner::RunSettings& settings) {
-  parser.option("numerics", "NAME", "native or reproducible, in place of a scenario's own choice.",
+  parser.option("numerics", "NAME", "native or reproducible: for PyTorch, or in place of a scenario's own choice.",
                 store_choice(settings.numerics, {"native", "reproducible"}, "numerics"));
   parser.option("seed", "N", "In place of a scenario's own seed. A program finds it in $SAMEBITS_SEED.",
                 [&](const std::string& value) { settings.seed = parse_integer(value); });
@@ -104,11 +104,10 @@ void add_cell_options(Parser& parser, runner::Cell& cell) {
 }
 
 void add_audit_options(Parser& parser, runner::AuditOptions& options) {
-  parser.repeatable(
-      "vary", "FACTOR,...",
-      "rerun, threads, mode, device and resume; for programs also hash-seed, listing-order, memory-fill and "
-      "recording; or none. Default: all that apply.",
-      [&](const std::string& value) { add_factors(value, options); });
+  parser.repeatable("vary", "FACTOR,...",
+                    "rerun, threads, mode, device and resume; for programs also hash-seed, listing-order, memory-fill, "
+                    "recording and instruction-set; or none. Default: all that apply but instruction-set.",
+                    [&](const std::string& value) { add_factors(value, options); });
   parser.repeatable("require", "DEVICE", "The audit is incomplete without this device: opencl or opencl:N.",
                     [&](const std::string& value) {
                       for (const std::string& name : split_list(value))

@@ -75,7 +75,9 @@ void write_json(std::ostream& out, const runner::RunSummary& run) {
                               {"shape", metric.value.shape},
                               {"values", std::move(values)}});
   }
-  out << "\n]}\n";
+  Json uncovered = Json::array();
+  for (const audit::NotChecked& gap : run.record.uncovered) uncovered.push_back({{"what", gap.what}, {"why", gap.why}});
+  out << "\n]" << (uncovered.empty() ? "" : R"(, "uncovered": )" + report::json_line(uncovered)) << "}\n";
 }
 
 }  // namespace
@@ -114,6 +116,9 @@ int run_command(const Arguments& arguments) {
       write_text(out, run, style);
     }
   });
+  if (!run.record.uncovered.empty()) {
+    runner::notice("this run's bits may differ on another machine: it left reproducible numerics, as said above");
+  }
   if (run.record.succeeded()) return kExitSuccess;
   runner::notice(fmt::format("{}: incomplete: {}", targets.front().name, report::describe(run.record.failure)));
   return kExitIncomplete;

@@ -4,12 +4,14 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <fstream>
 #include <set>
 #include <sstream>
 
 #include "audit/report/terminal.h"
+#include "audit/trace/factors.h"
 #include "audit/trace/settings.h"
 #include "src/runner/process.h"
 #include "src/runner/workspace.h"
@@ -108,8 +110,15 @@ void add_machine(const Results& results, trace::Settings& environment) {
 
 }  // namespace
 
-bool is_portable(const Results& results) {
-  return results.header.producer == "scenario" && trace::setting(results.header.settings, "numerics") == "reproducible";
+bool is_portable(const Results& results, const report::TargetReport& report) {
+  if (trace::setting(results.header.settings, "numerics") != "reproducible") return false;
+  if (results.header.producer == "scenario") return true;
+  // Native code that nothing watches shows only in what it changes.
+  const auto shows_the_machine = [](const audit::Finding& finding) {
+    return finding.factor == trace::name_of(trace::Factor::threads) ||
+           finding.factor == trace::name_of(trace::Factor::instruction_set);
+  };
+  return report.runs.front().uncovered.empty() && std::ranges::none_of(report.findings, shows_the_machine);
 }
 
 trace::Settings environment_of(const Results& results, bool ran_here) {

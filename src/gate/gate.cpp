@@ -190,12 +190,17 @@ std::string why_uncovered(bool portable, Coverage coverage) {
   return "";
 }
 
+bool may_cover_program(const Options& options) {
+  return why_uncovered(options.audit.settings.reproducible(), options.digests).empty();
+}
+
 std::vector<std::string> obstacles(const Entry& entry, const Results& results, const Target& target) {
   std::vector<std::string> found;
   if (!entry.environment.empty()) {
     found = differences(entry.environment, environment_of(results, target.kind != Target::Kind::recorded));
   }
-  if (results.header.producer == "scenario" && entry.numerics_version != ops::kNumericsVersion) {
+  const bool our_arithmetic = results.header.producer == "scenario" || entry.settings.contains("numerics");
+  if (our_arithmetic && entry.numerics_version != ops::kNumericsVersion) {
     found.push_back(fmt::format("the numerics version is {} in the lock and {} here", entry.numerics_version,
                                 ops::kNumericsVersion));
   }
@@ -275,7 +280,7 @@ TargetReport check(const Target& target, const Options& options, const Lock& loc
   const Digests* locked = entry != lock.end() && entry->second.digests ? &*entry->second.digests : nullptr;
   Audited audited;
   try {
-    audited = audit_with_results(target, options.audit, locked != nullptr && options.digests == Coverage::all, locked);
+    audited = audit_with_results(target, options.audit, locked != nullptr && may_cover_program(options), locked);
   } catch (runner::InterruptedAudit& interrupted) {
     if (entry != lock.end()) accept(interrupted.report, entry->second.accepted, options);
     throw;
@@ -296,7 +301,8 @@ TargetReport relock(const Target& target, const Options& options, Lock& changes)
   runner::AuditOptions with_rerun = options.audit;
   if (options.digests != Coverage::none && !with_rerun.varies(trace::Factor::rerun))
     with_rerun.vary->emplace_back(trace::Factor::rerun);
-  Audited audited = audit_with_results(target, with_rerun, options.digests == Coverage::all, nullptr);
+  with_rerun.for_lock = options.digests != Coverage::none;
+  Audited audited = audit_with_results(target, with_rerun, may_cover_program(options), nullptr);
   TargetReport& report = audited.report;
   if (report.bad_input) return report;
   excuse_explained_failures(report);
@@ -308,7 +314,8 @@ TargetReport relock(const Target& target, const Options& options, Lock& changes)
 
   const Results results = audited.lockable(audited.baseline());
   Entry entry{settings_of(results), ops::kNumericsVersion};
-  if (const std::string why = why_uncovered(is_portable(results), options.digests); !why.empty()) {
+  const bool portable = is_portable(results, report);
+  if (const std::string why = why_uncovered(portable, options.digests); !why.empty()) {
     report.not_checked.push_back({kDigests, why});
   } else {
     entry.digests = condense(results);
@@ -318,7 +325,7 @@ TargetReport relock(const Target& target, const Options& options, Lock& changes)
     }
     note_unlocked_text(audited);
     if (results.empty()) report.not_checked.push_back({kDigests, kNoResults});
-    if (!is_portable(results)) entry.environment = environment_of(results, target.kind != Target::Kind::recorded);
+    if (!portable) entry.environment = environment_of(results, target.kind != Target::Kind::recorded);
   }
   for (const Finding& finding : report.findings) {
     // Notes come and go with the machine, and would only stir the lock.

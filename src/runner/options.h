@@ -40,6 +40,8 @@ struct RunSettings {
   std::string record = "ops";
   bool in_place = false;  // an audited program changes the real files
   script::Limits limits;
+
+  bool reproducible() const { return numerics == "reproducible"; }
 };
 
 // Where a run executes. What is left empty stays as the target has it.
@@ -58,6 +60,7 @@ struct AuditOptions {
   RunSettings settings;
   bool pictures = false;                    // gather the metrics for them
   std::optional<std::vector<Factor>> vary;  // without it, all that apply
+  bool for_lock = false;                    // a lock is written from it
   std::vector<std::string> required_devices;
   std::optional<std::int64_t> resume_at;  // a program is stopped after this many steps
   std::optional<std::string> resume_command;
@@ -68,7 +71,10 @@ struct AuditOptions {
   std::optional<std::string> capsule_dir;
 
   bool names(Factor factor) const { return vary && std::find(vary->begin(), vary->end(), factor) != vary->end(); }
-  bool varies(Factor factor) const { return !vary || names(trace::row_of(factor).chosen_by); }
+  bool varies(Factor factor) const {
+    const trace::FactorRow& row = trace::row_of(factor);
+    return vary ? names(row.chosen_by) : !row.on_request;
+  }
 };
 
 }  // namespace samebits::runner

@@ -79,6 +79,7 @@ class ProgramAudit {
     vary_harmless_factors();
     vary_clock();
     vary_cell();
+    vary_instruction_set();
     if (options_.varies(Factor::resume)) audit_resume();
     answer_replay_requests(log_, workspace_, kMostProgramReplays,
                            [this](const auto& request, const fs::path& handles) { return replay(request, handles); });
@@ -89,7 +90,6 @@ class ProgramAudit {
   }
 
   void check_usage() const {
-    check_program_settings(options_.settings);
     if (options_.names(Factor::resume) && !options_.resume_at) {
       throw InputError("--vary resume needs --resume-at STEP for a Python program");
     }
@@ -241,6 +241,17 @@ class ProgramAudit {
     } else if (options_.names(Factor::device)) {
       log_.leave_out("device", "the program has no TensorFlow device beside the CPU");
     }
+  }
+
+  // A lock for every machine needs this run, whatever --vary says.
+  void vary_instruction_set() {
+    const bool for_lock = options_.for_lock && (!options_.vary || options_.settings.reproducible());
+    if (!for_lock && !options_.varies(Factor::instruction_set)) return;
+    const std::string_view name = trace::name_of(Factor::instruction_set);
+    const Finished run = execute(name, new_run(changes_for(Factor::instruction_set)));
+    if (run.succeeded() || options_.settings.reproducible()) return enter(Factor::instruction_set, run);
+    // A library may have no kernel for so old a processor.
+    log_.leave_out(std::string(name), "the program fails without AVX: " + report::describe(run.summary.record.failure));
   }
 
   void audit_resume() {

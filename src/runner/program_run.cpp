@@ -86,6 +86,7 @@ Environment environment_of(const Target& target, const RunSettings& settings, co
       {trace::kSizeLimitVariable, std::to_string(settings.max_trace_size)},
   };
   if (preload(recorder.python_start, environment)) environment["SAMEBITS_PRELOAD"] = recorder.python_start;
+  if (settings.reproducible()) environment["SAMEBITS_NUMERICS"] = *settings.numerics;
   if (settings.max_batches) environment["SAMEBITS_MAX_BATCHES"] = std::to_string(*settings.max_batches);
   if (settings.max_steps) environment["SAMEBITS_MAX_STEPS"] = std::to_string(*settings.max_steps);
   if (settings.seed) environment["SAMEBITS_SEED"] = std::to_string(*settings.seed);
@@ -115,12 +116,6 @@ void isolate(Command& command, const ProgramRun& run) {
 }  // namespace
 
 fs::path recorder_sources() { return find_recorder().boot.parent_path(); }
-
-void check_program_settings(const RunSettings& settings) {
-  if (settings.numerics == "reproducible") {
-    throw InputError("--numerics reproducible applies to scenarios: a Python program runs its framework's own kernels");
-  }
-}
 
 ProgramSummary run_program(const Target& target, const RunSettings& settings, const ProgramRun& run) {
   Command command{arguments_of(target, settings, run), environment_of(target, settings, run), settings.timeout,

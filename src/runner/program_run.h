@@ -34,9 +34,6 @@ struct ProgramSummary : RunSummary {
 // The folder that holds the Python package `samebits`.
 std::filesystem::path recorder_sources();
 
-// Throws InputError for settings that a program cannot follow.
-void check_program_settings(const RunSettings& settings);
-
 // Throws InputError when the command cannot be started.
 ProgramSummary run_program(const Target& target, const RunSettings& settings, const ProgramRun& run);
 

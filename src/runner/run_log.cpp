@@ -81,7 +81,7 @@ void RunLog::note_unvaried(const AuditOptions& options, bool trace::FactorRow::*
   std::vector<std::string> omitted;
   for (const trace::FactorRow& factor : trace::kFactors) {
     if (!trace::can_be_chosen(factor)) continue;
-    if (factor.*applies && !options.varies(factor.factor)) omitted.emplace_back(factor.name);
+    if (factor.*applies && !factor.on_request && !options.varies(factor.factor)) omitted.emplace_back(factor.name);
     if (!(factor.*applies) && options.names(factor.factor)) {
       leave_out(std::string(factor.name),
                 fmt::format("this factor applies only to {}", factor.for_programs ? "Python programs" : "scenarios"));

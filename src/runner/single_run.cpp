@@ -38,7 +38,6 @@ RunSummary run_scenario_once(const Target& target, const SingleRun& request, Wor
 }
 
 RunSummary run_program_once(const Target& target, const SingleRun& request, Workspace& workspace) {
-  check_program_settings(request.settings);
   ProgramRun run{.run_dir = checkpoint_folder(request).value_or(workspace.new_folder("run")),
                  .changes = cell_environment(request.cell),
                  .echo = request.echo,

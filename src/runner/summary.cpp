@@ -75,6 +75,7 @@ Fate scan(trace::Reader& reader, report::RunRecord& record, const See& see) {
       record.lapses.push_back({"the rest of " + crash->who, report::describe(*fate.crash)});
     } else if (const auto* gap = std::get_if<trace::Gap>(event)) {
       if (gap->kind == trace::GapKind::serious) record.lapses.push_back({gap->what, gap->why});
+      if (gap->kind == trace::GapKind::uncovered) record.uncovered.push_back({gap->what, gap->why});
     } else if (const auto* end = std::get_if<trace::End>(event)) {
       fate.end = *end;
       break;

@@ -72,7 +72,6 @@ def test_run_passes_a_programs_streams_through(samebits, scenario):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("audit --numerics reproducible", "applies to scenarios"),
         ("run --device opencl", "applies to scenarios"),
         ("audit --vary resume", "needs --resume-at"),
         ("audit --resume-command true", "needs --resume-at"),

@@ -10,6 +10,7 @@
 #include "ops/nn/pooling.h"
 #include "ops/nn/primitives.h"
 #include "ops/nn/softmax.h"
+#include "python/native/numerics/call_watch.h"
 #include "python/native/numerics/torch_host.h"
 
 namespace samebits::python {
@@ -109,6 +110,7 @@ Ref make_numerics_module() {
   prepare_unwinder();
   Ref module = Ref::own(PyModule_Create(&definition));
   add_function<use_torch>(module, "use_torch");
+  add_function<watch_calls>(module, "watch_calls");
   add_function<limit_simd>(module, "limit_simd");
   add_function<bound<nn::apply>>(module, "apply");
   add_function<bound<nn::sum>>(module, "sum");

@@ -7,9 +7,10 @@ PyTorch composes from others needs neither, since its parts come by here.
 The recorder observes draws at that same key, so samplers replace the CPU's kernel instead.
 """
 
+import contextlib
 import functools
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -24,19 +25,23 @@ _BELOW = torch._C._dispatch_keyset_full_after(_Key.BackendSelect)
 _CPU = torch._C.DispatchKeySet(_Key.CPU)
 _AUTOCAST = torch._C.DispatchKeySet(_Key.AutocastCPU)
 _OTHER_LAYOUTS = ("SparseCPU", "SparseCsrCPU", "QuantizedCPU", "MkldnnCPU", "NestedTensorCPU")
+_OTHER_DEVICES = ("CUDA", "XPU", "MPS")
+_ALLOCATIONS = ("aten::empty.memory_format", "aten::empty_strided")
 # These have no CPU kernel of their own, and yet compute without calling other ops.
-_HIDDEN_KERNELS = (
+_HIDDEN_KERNELS = {
     "mkldnn_convolution",
     "_nnpack_spatial_convolution",
     "_grid_sampler_2d_cpu_fallback",
     "kaiser_window",
-)
+}
+_NUMBERS = (int, float, bool, complex)
+_ONLY_DENSE = "only dense tensors on the CPU are covered"
 
 _has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
 _autocasting = functools.partial(torch.is_autocast_enabled, "cpu")
 
 _libraries: dict[str, Any] = {}  # a registration lasts as long as its library
-_seen: set[str] = set()
+_intercepted: set[str] = set()
 _originals: dict[str, Callable[..., Any]] = {}
 
 
@@ -45,8 +50,8 @@ class _DenseCpu(dict[int, bool]):
 
     def __missing__(self, bits: int) -> bool:
         keys = torch._C.DispatchKeySet.from_raw_repr(bits)
-        self[bits] = dense = (keys & _BELOW).highestPriorityTypeId() == _Key.CPU
-        return dense
+        self[bits] = bool((keys & _BELOW).highestPriorityTypeId() == _Key.CPU)
+        return self[bits]
 
 
 _is_dense_cpu = _DenseCpu()
@@ -61,11 +66,16 @@ def _tensors(values: Any) -> Iterator[Any]:
 
 
 def _as_tensor(number: Any, partner: Any) -> Any:
+    """A tensor that acts as the number would beside `partner`. Only PyTorch's own code can make a true one."""
     dtype = torch.result_type(partner, number)
-    try:
-        return torch.scalar_tensor(number, dtype=dtype, device="cpu")
-    except RuntimeError:  # it overflows, which an operand may
-        return torch.tensor(number, dtype=torch.float64 if type(number) is float else None, device="cpu").to(dtype)
+    if dtype.is_floating_point and isinstance(partner, torch.Tensor) and partner.dim() and partner.dtype is dtype:
+        return torch.scalar_tensor(number, dtype=torch.promote_types(dtype, torch.float32), device="cpu")
+    return torch.tensor(number, dtype=torch.float64 if type(number) is float else None, device="cpu").to(dtype)
+
+
+def _replaced_kernel(name: str, key: str) -> Callable[..., Any]:
+    call: Callable[..., Any] = torch._C._dispatch_get_computed_kernel_for_dispatch_key(name, key).call_boxed
+    return call
 
 
 class _Original:
@@ -74,25 +84,23 @@ class _Original:
     def __init__(self, name: str) -> None:
         self.name = name
         self.handle = torch._C._dispatch_find_schema_or_throw(*name.partition(".")[::2])
-        self.is_sampler = any(argument.name == "generator" for argument in self.handle.schema().arguments)
-        self.is_sampler |= name.startswith(("aten::native_dropout", "aten::_scaled_dot_product"))
-        self.key = "CPU" if self.is_sampler or _has_kernel(name, "BackendSelect") else "BackendSelect"
+        is_sampler = any(argument.name == "generator" for argument in self.handle.schema().arguments)
+        is_sampler |= name.startswith(("aten::native_dropout", "aten::_scaled_dot_product"))
+        self.key = "CPU" if is_sampler or _has_kernel(name, "BackendSelect") else "BackendSelect"
         # Unlike the replaced kernel, a redispatch releases the GIL, which a kernel's threads need if they call ours.
-        self.call = self.handle.redispatch_boxed
-        if self.key == "CPU":
-            self.call = torch._C._dispatch_get_computed_kernel_for_dispatch_key(name, _Key.CPU).call_boxed
+        self.call = _replaced_kernel(name, "CPU") if self.key == "CPU" else self.handle.redispatch_boxed
 
     @functools.cached_property
     def _tensor_places(self) -> list[int]:
-        return [
-            place for place, argument in enumerate(self.handle.schema().arguments) if str(argument.type) == "Tensor"
-        ]
+        arguments = self.handle.schema().arguments
+        return [place for place, each in enumerate(arguments) if str(each.type) == "Tensor" and not each.kwarg_only]
 
     def run(self, keys: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        given = args
         for place in self._tensor_places:
-            if place < len(args) and type(args[place]) in (int, float, bool, complex):
-                partner = args[0 if place else 1] if len(args) > 1 else args[0]
-                args = *args[:place], _as_tensor(args[place], partner), *args[place + 1 :]
+            if type(given[place]) in _NUMBERS:
+                partner = given[0 if place or len(given) == 1 else 1]
+                args = *args[:place], _as_tensor(given[place], partner), *args[place + 1 :]
         return self.call(keys & _BELOW, *args, **kwargs)
 
     def run_watched(self, keys: Any, args: Any, kwargs: dict[str, Any], why: str) -> Any:
@@ -108,7 +116,10 @@ def _register(name: str, key: str, function: Kernel) -> None:
     namespace, _, overload = name.partition("::")
     if namespace not in _libraries:
         _libraries[namespace] = torch.library.Library(namespace, "IMPL")
-    _libraries[namespace].impl(overload, function, key, with_keyset=True, allow_override=True)
+    _intercepted.add(name)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # PyTorch warns when a kernel is replaced
+        _libraries[namespace].impl(overload, function, key, with_keyset=True, allow_override=True)
 
 
 def _replace(name: str, ours: Kernel) -> None:
@@ -116,13 +127,16 @@ def _replace(name: str, ours: Kernel) -> None:
 
     def run(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
         if not _is_dense_cpu[keys.raw_repr()]:
-            return original.run_watched(keys, args, kwargs, "only dense tensors on the CPU are covered")
+            return original.run_watched(keys, args, kwargs, _ONLY_DENSE)
+        failure = "samebits's kernel does not cover these arguments"
         try:
             if _autocasting():
                 with torch._C._ExcludeDispatchKeyGuard(_AUTOCAST):
                     result = ours(*args, **kwargs)
             else:
                 result = ours(*args, **kwargs)
+        except NotImplementedError:
+            pass
         except Exception as error:
             failure = f"samebits's kernel failed on these arguments ({type(error).__name__}: {error})"
         else:
@@ -130,7 +144,6 @@ def _replace(name: str, ours: Kernel) -> None:
                 return original.run(keys, args, kwargs)
             if result is not NotImplemented:
                 return result
-            failure = "samebits's kernel does not cover these arguments"
         return original.run_watched(keys, args, kwargs, failure)
 
     _originals[name] = original.run
@@ -138,15 +151,24 @@ def _replace(name: str, ours: Kernel) -> None:
 
 
 def _compose(name: str, ours: Kernel) -> None:
-    packet, _, overload = name.removeprefix("aten::").partition(".")
-    op = getattr(getattr(torch.ops.aten, packet), overload or "default")
+    def run(original: Callable[..., Any], keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+        with contextlib.suppress(RuntimeError, IndexError):  # NotImplementedError is one of the first
+            if (result := ours(*args, **kwargs)) is not NotImplemented:
+                return result
+        return original(keys, *args, **kwargs)
 
-    def run(_keys: Any, /, *args: Any, **kwargs: Any) -> Any:
-        result = ours(*args, **kwargs) if next(_tensors(args)).is_cpu else NotImplemented
-        return op._op_dk(_Key.CompositeImplicitAutograd, *args, **kwargs) if result is NotImplemented else result
+    def decompose(_keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+        packet, _, overload = name.removeprefix("aten::").partition(".")
+        op = getattr(getattr(torch.ops.aten, packet), overload or "default")
+        return op._op_dk(_Key.CompositeImplicitAutograd, *args, **kwargs)
 
-    for key in ("AutogradCPU", "CPU"):  # inference mode skips the first
-        _register(name, key, run)
+    # Inference mode skips the key for autograd.
+    if _has_kernel(name, "CompositeImplicitAutograd"):
+        for key in ("AutogradCPU", "CPU"):
+            _register(name, key, functools.partial(run, decompose))
+    else:
+        _register(name, "AutogradCPU", functools.partial(run, _replaced_kernel(name, "AutogradCPU")))
+        _replace(name, ours)
 
 
 def _watch(name: str) -> None:
@@ -158,23 +180,37 @@ def _watch(name: str) -> None:
     _register(name, original.key, run)
 
 
+@functools.cache
+def _first_tensor_on(device: str) -> None:
+    promise.void(f"a {device} tensor", _ONLY_DENSE)
+
+
+def _watch_device(name: str, device: str) -> None:
+    original = _replaced_kernel(name, device)
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        _first_tensor_on(device)
+        return original(*args, **kwargs)
+
+    _register(name, device, run)
+
+
 def _computes(name: str) -> bool:
-    namespace, _, op = name.partition(".")[0].partition("::")
+    qualified = name.partition(".")[0]
+    namespace, _, op = qualified.partition("::")
     if namespace == "aten":
         return not is_exact(op) and (_has_kernel(name, "CPU") or op in _HIDDEN_KERNELS)
-    if namespace == "c10d":  # collectives.py follows these
+    # The other collectives only move data, and an op that is written in Python calls ops in its turn.
+    if "c10d" in namespace or namespace in ("prim", "profiler") or qualified in torch.library._defs:
         return False
-    return any(_has_kernel(name, key) for key in ("CPU", *_OTHER_LAYOUTS))
+    return any(_has_kernel(name, key) for key in ("CPU", "CompositeExplicitAutograd", *_OTHER_LAYOUTS))
 
 
-def watch_new_ops() -> None:
-    """Libraries such as torchvision add ops when they are loaded."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # PyTorch warns when a kernel is replaced
-        for name in set(torch._C._dispatch_get_all_op_names()) - _seen:
-            _seen.add(name)
-            if _computes(name):
-                _watch(name)
+def watch(names: Iterable[str]) -> None:
+    """Those of these overloads whose kernels are neither ours nor exact will void the promise."""
+    for name in names:
+        if name not in _intercepted and torch._C._dispatch_has_kernel(name) and _computes(name):
+            _watch(name)
 
 
 def original(overload: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -182,13 +218,24 @@ def original(overload: str, /, *args: Any, **kwargs: Any) -> Any:
     return _originals["aten::" + overload](_CPU, args, kwargs)
 
 
+def _qualified(table: dict[str, Kernel]) -> Iterator[tuple[str, Kernel]]:
+    for overload, ours in table.items():
+        if torch._C._dispatch_has_kernel(name := overload if "::" in overload else "aten::" + overload):
+            yield name, ours
+
+
+def add_kernels(kernels: dict[str, Kernel]) -> None:
+    variants = {variant: made for overload, ours in kernels.items() for variant, made in derived(overload, ours)}
+    for name, ours in _qualified(variants | kernels):
+        _replace(name, ours)
+
+
 def install() -> None:
-    kernels = {variant: made for overload, ours in KERNELS.items() for variant, made in derived(overload, ours)}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        for table, register in ((kernels | KERNELS, _replace), (COMPOSITES, _compose)):
-            for overload, ours in table.items():
-                if torch._C._dispatch_has_kernel(name := "aten::" + overload):
-                    register(name, ours)
-                    _seen.add(name)
-    watch_new_ops()
+    add_kernels(KERNELS)
+    for name, ours in _qualified(COMPOSITES):
+        _compose(name, ours)
+    watch(torch._C._dispatch_get_all_op_names())
+    for name in _ALLOCATIONS:
+        for device in _OTHER_DEVICES:
+            if _has_kernel(name, device):
+                _watch_device(name, device)

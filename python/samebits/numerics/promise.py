@@ -2,43 +2,42 @@
 
 import os
 import sys
-import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FrameType
 
-_LIBRARIES = (
-    os.path.dirname(os.path.dirname(__file__)) + os.sep,
-    *(sysconfig.get_path(folder) + os.sep for folder in ("stdlib", "purelib", "platlib")),
-    "<frozen ",
-)
+_LIBRARIES = (os.path.dirname(os.path.dirname(__file__)) + os.sep, os.path.dirname(os.__file__) + os.sep, "<frozen ")
 
 
-def _users_frame() -> FrameType:
-    """The innermost frame outside the libraries, or else the outermost."""
-    frame = sys._getframe(1)
-    while frame.f_back and (
-        frame.f_code.co_filename.startswith(_LIBRARIES) or "-packages/" in frame.f_code.co_filename
-    ):
+def library_frames() -> Iterator[FrameType]:
+    """Those between here and the user's own code, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and (frame.f_code.co_filename.startswith(_LIBRARIES) or "-packages/" in frame.f_code.co_filename):
+        yield frame
         frame = frame.f_back
-    return frame
+
+
+def users_line() -> str:
+    """The innermost line outside the libraries, or else the outermost."""
+    *_, outermost = library_frames()
+    frame = outermost.f_back or outermost
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def message(place: str, what: str, why: str) -> str:
+    return f"samebits: {place}: {what} voids the promise of the same bits: {why}"
 
 
 def _print(what: str, why: str) -> None:
-    frame = _users_frame()
-    place = f"{frame.f_code.co_filename}:{frame.f_lineno}"
-    print(f"samebits: {place}: {what} voids the promise of the same bits: {why}", file=sys.stderr)
+    """This is no warning of Python's, since many programs filter those out."""
+    print(message(users_line(), what, why), file=sys.stderr)
 
 
-# The recorder adds a listener. Printing is no warning of Python's, since many programs filter those out.
-listeners: list[Callable[[str, str], None]] = [_print]
-_reported: set[tuple[str, str, int]] = set()
+report: Callable[[str, str], None] = _print  # the recorder puts its own here
+_reported: set[tuple[str, str]] = set()
 
 
 def void(what: str, why: str) -> None:
-    """Tells the listeners, once for each thing and line."""
-    frame = _users_frame()
-    key = what, frame.f_code.co_filename, frame.f_lineno
-    if key not in _reported:
+    """Reports it, once for each thing and line."""
+    if (key := (what, users_line())) not in _reported:
         _reported.add(key)
-        for listener in listeners:
-            listener(what, why)
+        report(what, why)

@@ -9,7 +9,8 @@ Instead of a result, a kernel may return
 - `EXACT`: PyTorch's own kernel runs, and is trusted for these arguments;
 - `NotImplemented`: PyTorch's own kernel runs, and voids the promise if it takes or gives floating-point numbers.
 
-An exception counts as `NotImplemented`, so bad arguments get PyTorch's own error.
+An exception counts as `NotImplemented`, so bad arguments get PyTorch's own error. So a kernel must check whatever
+PyTorch's would refuse.
 """
 
 from collections.abc import Callable
@@ -35,13 +36,13 @@ def _registrar(table: dict[str, Kernel], overloads: tuple[str, ...]) -> Callable
 
 
 def kernel(*overloads: str) -> Callable[[K], K]:
-    """Registers a kernel for overloads such as "mm" or "add.Tensor". Those that a release lacks are skipped."""
+    """Registers a kernel for overloads such as "mm", "add.Tensor" or "c10d::reduce_", if the release has them."""
     return _registrar(KERNELS, overloads)
 
 
 def composite(*overloads: str) -> Callable[[K], K]:
-    """The same for ops that PyTorch composes from others. It runs above autograd, which follows the ops it calls.
+    """The same above autograd, which follows the ops that the function calls, so it needs no backward kernel.
 
-    `NotImplemented` leaves the call to PyTorch's composition, and voids nothing by itself.
+    `NotImplemented` leaves the call to PyTorch, whose kernels are watched as always.
     """
     return _registrar(COMPOSITES, overloads)

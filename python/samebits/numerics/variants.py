@@ -56,6 +56,8 @@ def _into(functional: Kernel, names: list[str]) -> Kernel:
 
 def derived(overload: str, functional: Kernel) -> Iterator[tuple[str, Kernel]]:
     name = overload.partition(".")[0]
+    if "::" in name:
+        return
     siblings = schemas_of(name)
     own = next((schema for schema in siblings if overload_of(schema) == overload), None)
     if own is None or own.is_mutable:

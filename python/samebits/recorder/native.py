@@ -104,6 +104,7 @@ class GapKind(IntEnum):
     GENERAL = 0
     COMPILED = 1
     SERIOUS = 2
+    UNCOVERED = 3
 
 
 class Outcome(IntEnum):

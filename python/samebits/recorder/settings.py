@@ -41,9 +41,10 @@ class Settings:
             .replace("max_steps", "max-steps")
             .replace("max_batches", "max-batches"): value
             for name, value in os.environ.items()
-            if name in ("SAMEBITS_SEED", "SAMEBITS_MAX_STEPS", "SAMEBITS_MAX_BATCHES")
+            if name in ("SAMEBITS_SEED", "SAMEBITS_MAX_STEPS", "SAMEBITS_MAX_BATCHES", "SAMEBITS_NUMERICS")
             or name.startswith("SAMEBITS_PARAM_")
         }
+        self.reproducible = get("SAMEBITS_NUMERICS") == "reproducible"
         self.threads = get("SAMEBITS_THREADS")
         self.only_cpu = get("SAMEBITS_DEVICE") == "cpu"
         self.fill_memory = get("SAMEBITS_FILL") == "1"

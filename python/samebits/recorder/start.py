@@ -32,5 +32,7 @@ def start() -> None:
             if adapter.prepare:
                 adapter.prepare(recorder.settings)
             recorder.after_import(adapter.library, adapter.what, functools.partial(_install, recorder, adapter))
+    if recorder.settings.reproducible:
+        samebits.reproducible()
     if recorder.settings.for_version1_lock:
         importlib.import_module("samebits.migration.version1_locks").install(recorder)

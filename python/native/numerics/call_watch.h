@@ -1,0 +1,11 @@
+// Sees the calls of a callable that cannot be wrapped: NumPy's ufuncs, which `a @ b` reaches without any lookup.
+#pragma once
+
+#include "python/native/binding.h"
+
+namespace samebits::python {
+
+// watch_calls(function, before): from now on `before` is called first, with the same arguments.
+Ref watch_calls(Arguments arguments);
+
+}  // namespace samebits::python

@@ -1,0 +1,19 @@
+"""Enters into the trace whatever voids the promise of reproducible numerics."""
+
+import contextlib
+import os
+
+from samebits.numerics import promise
+from samebits.recorder.core import Recorder
+from samebits.recorder.native import GapKind
+
+
+def install(recorder: Recorder) -> None:
+    def record(what: str, why: str) -> None:
+        line = recorder.sites.here(what).line
+        place = f"{line.file}:{line.line}" if line else promise.users_line()
+        recorder.gap(f"the same bits from {what} at {place}", why, GapKind.UNCOVERED)
+        with contextlib.suppress(OSError):  # past sys.stderr, where it would count as the program's own output
+            os.write(2, os.fsencode(promise.message(place, what, why) + "\n"))
+
+    promise.report = record

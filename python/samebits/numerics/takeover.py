@@ -1,0 +1,58 @@
+"""Installs our kernels, turns off PyTorch's ways around them, and watches those that remain."""
+
+import importlib
+import pkgutil
+from types import ModuleType
+from typing import Any
+
+import torch
+
+import samebits
+from samebits.numerics import dispatch, ops, promise
+from samebits.recorder.hooks import Function, after_import, wrap
+
+
+def _compiling(*_details: object) -> None:
+    promise.void("torch.compile", "compiled code has kernels of its own; TORCH_COMPILE_DISABLE=1 runs it eagerly")
+
+
+def _watch_compiler(dynamo: ModuleType) -> None:
+    dynamo.trace_rules.add(samebits)  # or it would compile our kernels
+    dynamo.callback_handler.register_start_callback(_compiling)
+
+
+def _watch_compiled_packages(package: ModuleType) -> None:
+    def call(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        promise.void("a model from AOTInductor", "compiled code has kernels of its own")
+        return original(*args, **kwargs)
+
+    wrap(package.AOTICompiledModel, "__call__", call)
+
+
+def _set_flush_denormal(original: Function, mode: bool) -> Any:
+    if mode:
+        promise.void("set_flush_denormal", "it acts on one thread, so results depend on which thread computes them")
+    return original(mode)
+
+
+def _find_op(original: Function, namespace: Any, name: str) -> Any:
+    """Libraries such as torchvision add ops later. Python asks for each once."""
+    packet = original(namespace, name)
+    if namespace.name != "aten" and isinstance(packet, torch._ops.OpOverloadPacket):
+        dispatch.watch(f"{namespace.name}::{name}.{overload}".rstrip(".") for overload in packet._overload_names)
+    return packet
+
+
+def install() -> None:
+    for module in pkgutil.iter_modules(ops.__path__):
+        importlib.import_module(f"{ops.__name__}.{module.name}")
+    dispatch.install()
+    # Without these fused kernels, recurrent layers, transformer layers and TorchScript consist of covered ops.
+    torch.backends.mkldnn.enabled = False
+    torch.backends.mha.set_fastpath_enabled(False)
+    if hasattr(torch._C, "_jit_set_texpr_fuser_enabled"):
+        torch._C._jit_set_texpr_fuser_enabled(False)
+    wrap(torch, "set_flush_denormal", _set_flush_denormal)
+    wrap(torch._ops._OpNamespace, "__getattr__", _find_op)
+    after_import("torch._dynamo", _watch_compiler)
+    after_import("torch.export.pt2_archive._package", _watch_compiled_packages)
