@@ -103,11 +103,22 @@ Work vector_sum(const ops::Tensor& x) {
   });
 }
 
-Work libm_exp(const ops::Tensor& x) {
-  return filling(x.size(), [x](float* out) {
+Work libm_maths(Function function, const ops::Tensor& x) {
+  return filling(x.size(), [x, compute = function == Function::exp ? ::expf : ::tanhf](float* out) {
     const float* in = ops::values_of<float>(x);
-    std::transform(in, in + x.size(), out, [](float value) { return std::exp(value); });
+    std::transform(in, in + x.size(), out, compute);
   });
+}
+
+Work xtensor_maths([[maybe_unused]] Function function, [[maybe_unused]] const ops::Tensor& x) {
+#if HWY_ARCH_X86_64
+  if (const std::int64_t targets = hwy::SupportedTargets(); (targets & (HWY_AVX3 | HWY_AVX2)) != 0) {
+    return filling(x.size(), [=, compute = (targets & HWY_AVX3) != 0 ? xtensor_avx512 : xtensor_avx2](float* out) {
+      compute(function, ops::values_of<float>(x), x.size(), out);
+    });
+  }
+#endif
+  throw std::runtime_error("xtensor's maths is built only for AVX-512 and AVX2");
 }
 
 Work openblas_product(const ops::Product& product, const ops::Tensor& a, const ops::Tensor& b, int threads) {

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "benchmarks/xtensor_maths.h"
 #include "ops/shapes.h"
 #include "rng/draw.h"
 
@@ -15,7 +16,9 @@ using Work = std::function<std::span<const float>()>;
 
 Work random123_uniform(const rng::Draw& draw);
 Work vector_sum(const ops::Tensor& x);
-Work libm_exp(const ops::Tensor& x);
+Work libm_maths(Function function, const ops::Tensor& x);
+// On the SIMD target that our kernels use. Throws where that is neither AVX-512 nor AVX2.
+Work xtensor_maths(Function function, const ops::Tensor& x);
 Work openblas_product(const ops::Product& product, const ops::Tensor& a, const ops::Tensor& b, int threads);
 
 // `device` is an id such as "opencl:0". The product has no transposed operand.

@@ -144,6 +144,27 @@ void compare_with_openblas(std::string_view name, const Matmul& matmul, int thre
           [=] { return openblas_product(matmul.product(), matmul.a(), matmul.b(), threads); });
 }
 
+void compare_maths(std::string_view name, Function function) {
+  const Setup ours = at({}, mapping(name, k64k));
+  compare(name, ours, fmt::format("{}f", name), [=] { return libm_maths(function, normals({k64k})); });
+  add(fmt::format("{}/baseline:xtensor", name), [=] { return xtensor_maths(function, normals({k64k})); }, ours);
+}
+
+// The device sees a new matrix in each call, and so keeps no transposed copy. PyTorch's weights are never copied.
+void compare_first_use(std::string_view name, const Matmul& matmul) {
+  struct Alias : ops::Buffer {
+    explicit Alias(Tensor tensor) : source(std::move(tensor)) {}
+    std::span<const std::byte> host_bytes() const override { return source.bytes(); }
+    Tensor source;
+  };
+  const Job job = [=](ops::Device& device) {
+    return keeping_result([&device, call = ops::Call{&ops::op("matmul")}, a = matmul.a(), b = matmul.b()] {
+      return ops::evaluate(device, call, std::vector{Tensor(a.type(), std::make_shared<Alias>(a)), b});
+    });
+  };
+  compare(name, at({}, job), "OpenBLAS", [=] { return openblas_product(matmul.product(), matmul.a(), matmul.b(), 1); });
+}
+
 void compare_with_one_thread(std::string_view name, const Job& job) {
   compare(fmt::format("second_thread_{}", name), at({.threads = 2}, job), "one_thread", at({}, job));
 }
@@ -170,7 +191,8 @@ void register_cpu_cases() {
           [] { return random123_uniform(draw_of(rng::Distribution::uniform, k1m)); });
   compare("sum_64k", at({}, summing(k64k)), "vector_sum", [] { return vector_sum(normals({k64k})); });
   compare("sum_16m", at({}, summing(k16m)), "vector_sum", [] { return vector_sum(normals({k16m})); });
-  compare("exp", at({}, mapping("exp", k64k)), "expf", [] { return libm_exp(normals({k64k})); });
+  compare_maths("exp", Function::exp);
+  compare_maths("tanh", Function::tanh);
   compare_with_openblas("matmul_512", square(512));
   compare_with_openblas("matmul_1024", square(1024));
   // A batch of 64 through a layer of 1,024 by 1,024, and the two products of its backward pass.
@@ -178,6 +200,9 @@ void register_cpu_cases() {
   compare_with_openblas("matmul_input_gradient", {64, 1024, 1024, {.transpose_b = true}});
   compare_with_openblas("matmul_weight_gradient", {1024, 1024, 64, {.transpose_a = true}});
   compare_with_openblas("matmul_one_column", {256, 1, 4096});
+  compare_with_openblas("matmul_one_column_small", {512, 1, 512});
+  compare_first_use("matmul_one_column_first_use", {256, 1, 4096});
+  compare_first_use("matmul_one_column_small_first_use", {512, 1, 512});
 
   const int threads = std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
   if (threads > 1) {

@@ -235,6 +235,7 @@ sb = {} -- luacheck: ignore
 ---@class sb.PoolOptions
 ---@field size? sb.Sizes # Default: 2
 ---@field stride? sb.Sizes # Default: the size
+---@field padding? "valid"|"same"|"causal"|sb.Sizes # Left out of every maximum and average
 
 ---@class sb.AttendOptions
 ---@field causal? boolean

@@ -45,7 +45,7 @@ nn_dep = declare_dependency(link_with: nn_lib, dependencies: [rng_dep, highway_d
 
 ops_lib = static_library('ops',
   'backend.cpp', 'device.cpp', 'host.cpp', 'memory_limits.cpp', 'op.cpp', 'program.cpp', 'shapes.cpp',
-  'cpu/device.cpp', 'cpu/map.cpp', 'cpu/reductions.cpp', 'cpu/thread_pool.cpp',
+  'cpu/device.cpp', 'cpu/map.cpp', 'cpu/reductions.cpp', 'cpu/thread_pool.cpp', 'cpu/transposed_weights.cpp',
   'opencl/builtins.cpp', 'opencl/custom.cpp', 'opencl/device.cpp', 'opencl/runtime.cpp', 'opencl/self_test.cpp',
   'opencl/signature.cpp', opencl_program,
   'oracle/accumulation.cpp', 'oracle/compare.cpp', 'oracle/elementwise.cpp', 'oracle/judge.cpp',

@@ -6,10 +6,12 @@
 
 #include <fstream>
 #include <thread>
+#include <tuple>
 
 #include "ops/cpu/arithmetic.h"
 #include "ops/cpu/kernels.h"
 #include "ops/cpu/thread_pool.h"
+#include "ops/cpu/transposed_weights.h"
 #include "ops/host.h"
 #include "rng/fill.h"
 
@@ -68,8 +70,16 @@ class CpuDevice final : public Backend {
     return cpu::reduce(workers_, numerics(), reducer, x, extent, result);
   }
   Tensor multiply(const Product& product, const Tensor& a, const Tensor& b, const Type& result) override {
+    Product p = product;
+    Tensor left = a;
+    Tensor right = b;
+    if (p.batch == 1 && is_float(result.dtype) && p.n == 1 && p.m >= kManyResults && p.a.column == 1) {
+      if (const Tensor kept = transposed_.find(a, p.m, p.k)) std::tie(left, p.a) = std::pair(kept, MatrixStrides{0, 1, p.m});
+    } else if (p.batch == 1 && is_float(result.dtype) && p.m == 1 && p.n >= kManyResults && p.b.row == 1) {
+      if (const Tensor kept = transposed_.find(b, p.n, p.k)) std::tie(right, p.b) = std::pair(kept, MatrixStrides{0, p.n, 1});
+    }
     Blank out(result);
-    cpu::multiply(workers_, result.dtype, product, {.a = a.bytes().data(), .b = b.bytes().data(), .c = out.data});
+    cpu::multiply(workers_, result.dtype, p, {.a = left.bytes().data(), .b = right.bytes().data(), .c = out.data});
     return std::move(out.tensor);
   }
   Tensor gather(const Tensor& x, const Tensor& indices, const Type& result) override {
@@ -82,7 +92,10 @@ class CpuDevice final : public Backend {
     return cpu::assemble(workers_, pieces, padded, result);
   }
 
+  static constexpr std::int64_t kManyResults = 64;  // enough chains to keep the vector units busy
+
   ThreadPool workers_;
+  TransposedWeights transposed_;
 };
 
 }  // namespace

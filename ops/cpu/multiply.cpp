@@ -140,36 +140,80 @@ struct Panels {
   }
 };
 
-// One row by a transposed b of at least one vector's width. Each element of b is used once, so it is not packed.
+// One row by a matrix. Each element of b is used once, so it is not packed.
 template <class T>
-void multiply_one_row(const Product& p, const T* a, const T* b, T* c) {
-  const hn::ScalableTag<T> d;
-  constexpr int64_t kLanes = Panels<T>::kLanes;
-  for (int64_t next = 0; next < p.n; next += kLanes) {
-    const int64_t j = std::min(next, p.n - kLanes);  // the last vector overlaps the one before
-    const T* columns = b + j * p.b.column;
-    auto totals = hn::Zero(d);
-    int64_t l = 0;
-    for (; l + kLanes <= p.k; l += kLanes) {
-      hn::Vec<decltype(d)> rows[kLanes];
-      load_transposed(columns + l, p.b.column, rows);
+struct OneRow {
+  using D = hn::ScalableTag<T>;
+  static constexpr int64_t kLanes = kLanesOf<T>;
+  static constexpr int64_t kLine = 64 / sizeof(T);
+  static constexpr int64_t kChains = kLine / kLanes;  // narrow vectors would each wait for their last multiply-add
+
+  // For a transposed b of at least kLine columns.
+  static void by_columns(const Product& p, const T* a, const T* b, T* c) {
+    const D d;
+    const bool beyond_caches = p.n * p.k * sizeof(T) > 16 << 20;
+    for (int64_t next = 0; next < p.n; next += kLine) {
+      const int64_t j = std::min(next, p.n - kLine);  // the last columns overlap those before
+      const T* columns = b + j * p.b.column;
+      Vector<T> totals[kChains];
+      for (Vector<T>& total : totals) total = hn::Zero(d);
+      int64_t l = 0;
+      for (; l + kLine <= p.k; l += kLine) {
+        for (int64_t i = 0; beyond_caches && i < kLine; ++i) __builtin_prefetch(columns + (kLine + i) * p.b.column + l, 0, 2);
 #pragma GCC unroll 16
-      for (int64_t i = 0; i < kLanes; ++i) totals = hn::MulAdd(hn::Set(d, a[(l + i) * p.a.column]), rows[i], totals);
-    }
-    hn::StoreU(totals, d, c + j);
-    for (; l < p.k; ++l) {
-      for (int64_t i = 0; i < kLanes; ++i)
-        c[j + i] = std::fma(a[l * p.a.column], columns[i * p.b.column + l], c[j + i]);
+        for (int64_t square = 0; square < kChains * kChains; ++square) {
+          const int64_t chain = square / kChains;
+          const int64_t first = l + square % kChains * kLanes;
+          Vector<T> rows[kLanes];
+          load_transposed(columns + chain * kLanes * p.b.column + first, p.b.column, rows);
+#pragma GCC unroll 16
+          for (int64_t i = 0; i < kLanes; ++i) totals[chain] = hn::MulAdd(hn::Set(d, a[(first + i) * p.a.column]), rows[i], totals[chain]);
+        }
+      }
+      for (int64_t chain = 0; chain < kChains; ++chain) hn::StoreU(totals[chain], d, c + j + chain * kLanes);
+      for (; l < p.k; ++l) {
+        for (int64_t i = 0; i < kLine; ++i) c[j + i] = std::fma(a[l * p.a.column], columns[i * p.b.column + l], c[j + i]);
+      }
     }
   }
-}
+
+  // For a b whose rows are adjacent. It is read in the order in which it lies, a few rows at a time.
+  static void by_rows(const Product& p, const T* a, const T* b, T* c) {
+    constexpr int64_t kDepth = 8;
+    std::fill_n(c, p.n, T{0});
+    int64_t l = 0;
+    for (; l + kDepth <= p.k; l += kDepth) add_rows<kDepth>(p, a + l * p.a.column, b + l * p.b.row, c);
+    for (; l < p.k; ++l) add_rows<1>(p, a + l * p.a.column, b + l * p.b.row, c);
+  }
+
+  template <int64_t depth>
+  static HWY_INLINE void add_rows(const Product& p, const T* a, const T* b, T* c) {
+    const D d;
+    const int64_t width = p.n;
+    const int64_t b_row = p.b.row;
+    Vector<T> left[depth];
+#pragma GCC unroll 8
+    for (int64_t l = 0; l < depth; ++l) left[l] = hn::Set(d, a[l * p.a.column]);
+    int64_t j = 0;
+    for (; j + kLanes <= width; j += kLanes) {
+      Vector<T> total = hn::LoadU(d, c + j);
+#pragma GCC unroll 8
+      for (int64_t l = 0; l < depth; ++l) total = hn::MulAdd(left[l], hn::LoadU(d, b + l * b_row + j), total);
+      hn::StoreU(total, d, c + j);
+    }
+    for (; j < width; ++j) {
+      for (int64_t l = 0; l < depth; ++l) c[j] = std::fma(hn::GetLane(left[l]), b[l * b_row + j], c[j]);
+    }
+  }
+};
 
 template <class T>
 class TiledProduct {
  public:
   static void run(const Product& p, const Part<T>& part) {
-    if (p.m == 1 && p.b.row == 1 && p.n >= kLanes && !part.resume) {
-      multiply_one_row(p, part.a, part.b, part.c);
+    const bool by_columns = p.b.row == 1 && p.n >= OneRow<T>::kLine;
+    if (p.m == 1 && !part.resume && (by_columns || (p.b.column == 1 && p.n > 2 * kPanel))) {
+      (by_columns ? OneRow<T>::by_columns : OneRow<T>::by_rows)(p, part.a, part.b, part.c);
       return part.add_bias(1, p.n);
     }
     thread_local const auto packed = hwy::AllocateAligned<T>(kDepth * kWidth);

@@ -50,22 +50,41 @@ HWY_INLINE hn::TFromD<D> fold_vector(D /*d*/, hn::Vec<D> lanes) {
   return hn::GetLane(lanes);
 }
 
-// Loads a square whose columns lie `stride` apart, each in adjacent elements, and gives its rows.
+// Loads a square whose columns lie `stride` apart, each in adjacent elements, and gives its rows. AVX-512 loads whole
+// columns. Narrower vectors shuffle slowly across their 16-byte blocks, so there the loads fill each block.
 template <class T>
 HWY_INLINE void load_transposed(const T* x, std::int64_t stride, Vector<T> (&rows)[kLanesOf<T>]) {
   const hn::ScalableTag<T> d;
   constexpr std::int64_t kLanes = kLanesOf<T>;
+  constexpr bool kByBlocks = sizeof(Vector<T>) == 32;
+  constexpr std::int64_t kSide = kByBlocks ? kLanes / 2 : kLanes;
 #pragma GCC unroll 16
-  for (std::int64_t i = 0; i < kLanes; ++i) rows[i] = hn::LoadU(d, x + i * stride);
+  for (std::int64_t i = 0; i < kLanes; ++i) {
+    const T* column = x + i % kSide * stride + i / kSide * kSide;
 #if HWY_TARGET != HWY_SCALAR
-    // Each pass moves one bit of an element's index from its lane to its vector.
+    if constexpr (kByBlocks) {
+      const hn::Half<decltype(d)> half;
+      rows[i] = hn::Combine(d, hn::LoadU(half, column + kSide * stride), hn::LoadU(half, column));
+      continue;
+    }
+#endif
+    rows[i] = hn::LoadU(d, column);
+  }
+#if HWY_TARGET != HWY_SCALAR
+  // Each pass moves one bit of an element's index from its lane to its vector.
 #pragma GCC unroll 4
-  for (std::int64_t pass = 1; pass < kLanes; pass *= 2) {
+  for (std::int64_t pass = 1; pass < kSide; pass *= 2) {
     Vector<T> next[kLanes];
 #pragma GCC unroll 8
-    for (std::int64_t i = 0; i < kLanes / 2; ++i) {
-      next[i] = hn::ConcatEven(d, rows[2 * i + 1], rows[2 * i]);
-      next[i + kLanes / 2] = hn::ConcatOdd(d, rows[2 * i + 1], rows[2 * i]);
+    for (std::int64_t i = 0; i < kLanes; i += 2) {
+      const std::int64_t low = i / kSide * kSide + i % kSide / 2;
+      if constexpr (kByBlocks) {
+        next[i] = hn::InterleaveLower(d, rows[low], rows[low + kSide / 2]);
+        next[i + 1] = hn::InterleaveUpper(d, rows[low], rows[low + kSide / 2]);
+      } else {
+        next[low] = hn::ConcatEven(d, rows[i + 1], rows[i]);
+        next[low + kSide / 2] = hn::ConcatOdd(d, rows[i + 1], rows[i]);
+      }
     }
 #pragma GCC unroll 16
     for (std::int64_t i = 0; i < kLanes; ++i) rows[i] = next[i];

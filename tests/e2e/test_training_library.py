@@ -30,6 +30,36 @@ def test_padding_and_pooling(samebits, scenario):
     ) == [[12, 123, 234, 345, 456, 560], [123, 345, 560], [135, 246], [1, 7], [-3, 3], [3, 4, 5, 6], [1, -2, 7, 2, 9]]
 
 
+def test_padding_counts_in_no_pool(samebits, scenario):
+    setup = """
+        local line = sb.variable("line", sb.reshape(sb.tensor { -1, -2, -6, -4, -5 }, { 1, 5, 1 }))
+        local wide = { size = 3, stride = 2, padding = 1 }
+        local grads = sb.grad({ line }, function() return sb.sum(sb.nn.max_pool(line, wide)) end)
+    """
+    assert values(
+        samebits,
+        scenario,
+        "sb.nn.max_pool(line, wide)",
+        "sb.nn.max_pool(sb.cast(line, 'int32'), wide)",
+        "grads[1]",
+        "sb.nn.average_pool(line, wide)",
+        "sb.layers.average_pool { padding = 'same' }(line)",
+        "sb.nn.average_pool(sb.ones { 1, 2, 2, 1 }, { size = 3, stride = 1, padding = 'same' })",
+        setup=setup,
+    ) == [[-1, -2, -4], [-1, -2, -4], [1, 1, 0, 1, 0], [-1.5, -4, -4.5], [-1.5, -5, -5], [1, 1, 1, 1]]
+
+
+def test_matmul_broadcasts_leading_axes(samebits, scenario):
+    setup = """
+        local a = sb.variable("a", sb.reshape(sb.tensor { 1, 2, 3, 4 }, { 2, 1, 1, 2 }))
+        local b = sb.reshape(sb.tensor { 1, 0, 0, 1, 10, 100 }, { 3, 2, 1 })
+        local grads = sb.grad({ a }, function() return sb.sum(sb.matmul(a, b)) end)
+    """
+    assert values(
+        samebits, scenario, "sb.matmul(a, b)", "sb.tensor(sb.matmul(a, b):shape())", "grads[1]", setup=setup
+    ) == [[1, 2, 210, 3, 4, 430], [2, 3, 1, 1], [11, 101, 11, 101]]
+
+
 def test_losses_at_their_edges(samebits, scenario):
     setup = """
         local z = sb.variable("z", sb.zeros { 2 })

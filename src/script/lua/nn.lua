@@ -122,30 +122,58 @@ end
 sb.nn.conv1d = convolution("conv1d", 1)
 sb.nn.conv2d = convolution("conv2d", 2)
 
--- Gives the windows combined, and how many values each held.
-local function pool(what, x, options, combine)
-  options = core.options(what, options, { size = 2, stride = core.none })
-  local rank = channels_of(what, x, 3) and #x:shape() - 2
-  local sizes = core.per_axis(what, "size", options.size, rank, 1)
-  local strides = core.per_axis(what, "stride", options.stride or options.size, rank, 1)
-  local count = 1
-  for axis = rank, 1, -1 do
+local function combine_windows(what, x, sizes, strides, combine)
+  for axis = #sizes, 1, -1 do
     local views = taps(what, x, axis, sizes[axis], strides[axis], 1)
-    x, count = views[1], count * #views
+    x = views[1]
     for k = 2, #views do
       x = combine(x, views[k])
     end
   end
-  return x, count
+  return x
+end
+
+-- Gives x with zeros around it, and the windows' sizes and strides. If there is any padding, a fourth result is 1 at
+-- the positions of x and 0 in the padding.
+local function pad_for_pooling(what, x, options)
+  options = core.options(what, options, { size = 2, stride = core.none, padding = "valid" })
+  local rank = channels_of(what, x, 3) and #x:shape() - 2
+  local sizes = core.per_axis(what, "size", options.size, rank, 1)
+  local strides = core.per_axis(what, "stride", options.stride or options.size, rank, 1)
+  local dilations = core.per_axis(what, "dilation", 1, rank, 1)
+  if type(options.padding) ~= "string" then
+    for axis, width in ipairs(core.per_axis(what, "padding", options.padding, rank, 0)) do
+      check.that(width < sizes[axis], what, "padding", "less than the window's size", options.padding)
+    end
+  end
+  local padded = pad_for_windows(what, x, options.padding, sizes, strides, dilations)
+  if padded:size() == x:size() then
+    return padded, sizes, strides
+  end
+  local shape = { table.unpack(x:shape()) }
+  shape[1], shape[#shape] = 1, 1
+  return padded, sizes, strides, pad_for_windows(what, sb.ones(shape), options.padding, sizes, strides, dilations)
 end
 
 sb.nn.max_pool = core.export(function(x, options)
-  return (pool("max_pool", x, options, sb.maximum))
+  local padded, sizes, strides, inside = pad_for_pooling("max_pool", x, options)
+  if inside then
+    padded = sb.where(sb.greater(inside, 0), padded, check.is_float(x) and -math.huge or sb.min(x))
+  end
+  return combine_windows("max_pool", padded, sizes, strides, sb.maximum)
 end)
 
+-- Padding does not count towards an average.
 sb.nn.average_pool = core.export(function(x, options)
   check.tensor("average_pool", "x", x)
-  local total, count = pool("average_pool", core.widen(x), options, sb.add)
+  local padded, sizes, strides, inside = pad_for_pooling("average_pool", core.widen(x), options)
+  local total, count = combine_windows("average_pool", padded, sizes, strides, sb.add), 1
+  for _, size in ipairs(sizes) do
+    count = count * size
+  end
+  if inside then
+    count = core.as_dtype(combine_windows("average_pool", inside, sizes, strides, sb.add), total:dtype())
+  end
   return narrow_like(total / count, x)
 end)
 

@@ -175,9 +175,9 @@ end
 
 for _, what in ipairs { "max_pool", "average_pool" } do
   sb.layers[what] = core.export(function(options)
-    options = core.options(what, options, { size = 2, stride = core.none })
+    options = core.options(what, options, { size = 2, stride = core.none, padding = "valid" })
     return new_layer(what, nil, {}, function(x)
-      return sb.nn[what](x, { size = options.size, stride = options.stride })
+      return sb.nn[what](x, { size = options.size, stride = options.stride, padding = options.padding })
     end)
   end)
 end

@@ -64,13 +64,37 @@ end)
 
 local PRODUCT = { transpose_a = false, transpose_b = false }
 
+-- The op takes leading axes that are equal, or none on one side. The rest are broadcast first.
+local function with_equal_leading_axes(a, b)
+  local left, right = a:shape(), b:shape()
+  if #left < 3 or #right < 3 then
+    return a, b
+  end
+  local rank = math.max(#left, #right)
+  local leading = {}
+  for axis = 1, rank - 2 do
+    local mine, other = left[axis - rank + #left] or 1, right[axis - rank + #right] or 1
+    if mine ~= other and mine ~= 1 and other ~= 1 then
+      return a, b -- the op says what is wrong
+    end
+    leading[axis] = mine == 1 and other or mine
+  end
+  local function stretched(x, shape)
+    local target = { table.unpack(leading) }
+    target[rank - 1], target[rank] = shape[#shape - 1], shape[#shape]
+    return table.concat(target, ",") == table.concat(shape, ",") and x or sb.broadcast_to(x, target)
+  end
+  return stretched(a, left), stretched(b, right)
+end
+
 -- As in NumPy, a vector is a row on the left and a column on the right, and that axis leaves the result.
 sb.matmul = core.export(function(a, b, options)
   options = core.options("matmul", options, PRODUCT)
   local row = #check.tensor("matmul", "the first operand", a) == 1
   local column = #check.tensor("matmul", "the second operand", b) == 1
   options.transpose_a, options.transpose_b = options.transpose_a and not row, options.transpose_b and not column
-  local product = apply("matmul", options, row and sb.expand_dims(a, 0) or a, column and sb.expand_dims(b, 1) or b)
+  a, b = with_equal_leading_axes(row and sb.expand_dims(a, 0) or a, column and sb.expand_dims(b, 1) or b)
+  local product = apply("matmul", options, a, b)
   product = row and sb.squeeze(product, -2) or product
   return column and sb.squeeze(product, -1) or product
 end)
