@@ -147,7 +147,8 @@ void compare_with_openblas(std::string_view name, const Matmul& matmul, int thre
 void compare_maths(std::string_view name, Function function) {
   const Setup ours = at({}, mapping(name, k64k));
   compare(name, ours, fmt::format("{}f", name), [=] { return libm_maths(function, normals({k64k})); });
-  add(fmt::format("{}/baseline:xtensor", name), [=] { return xtensor_maths(function, normals({k64k})); }, ours);
+  add(
+      fmt::format("{}/baseline:xtensor", name), [=] { return xtensor_maths(function, normals({k64k})); }, ours);
 }
 
 // The device sees a new matrix in each call, and so keeps no transposed copy. PyTorch's weights are never copied.

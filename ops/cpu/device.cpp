@@ -74,9 +74,11 @@ class CpuDevice final : public Backend {
     Tensor left = a;
     Tensor right = b;
     if (p.batch == 1 && is_float(result.dtype) && p.n == 1 && p.m >= kManyResults && p.a.column == 1) {
-      if (const Tensor kept = transposed_.find(a, p.m, p.k)) std::tie(left, p.a) = std::pair(kept, MatrixStrides{0, 1, p.m});
+      if (const Tensor kept = transposed_.find(a, p.m, p.k))
+        std::tie(left, p.a) = std::pair(kept, MatrixStrides{0, 1, p.m});
     } else if (p.batch == 1 && is_float(result.dtype) && p.m == 1 && p.n >= kManyResults && p.b.row == 1) {
-      if (const Tensor kept = transposed_.find(b, p.n, p.k)) std::tie(right, p.b) = std::pair(kept, MatrixStrides{0, p.n, 1});
+      if (const Tensor kept = transposed_.find(b, p.n, p.k))
+        std::tie(right, p.b) = std::pair(kept, MatrixStrides{0, p.n, 1});
     }
     Blank out(result);
     cpu::multiply(workers_, result.dtype, p, {.a = left.bytes().data(), .b = right.bytes().data(), .c = out.data});

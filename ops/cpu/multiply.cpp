@@ -159,7 +159,8 @@ struct OneRow {
       for (Vector<T>& total : totals) total = hn::Zero(d);
       int64_t l = 0;
       for (; l + kLine <= p.k; l += kLine) {
-        for (int64_t i = 0; beyond_caches && i < kLine; ++i) __builtin_prefetch(columns + (kLine + i) * p.b.column + l, 0, 2);
+        for (int64_t i = 0; beyond_caches && i < kLine; ++i)
+          __builtin_prefetch(columns + (kLine + i) * p.b.column + l, 0, 2);
 #pragma GCC unroll 16
         for (int64_t square = 0; square < kChains * kChains; ++square) {
           const int64_t chain = square / kChains;
@@ -167,12 +168,14 @@ struct OneRow {
           Vector<T> rows[kLanes];
           load_transposed(columns + chain * kLanes * p.b.column + first, p.b.column, rows);
 #pragma GCC unroll 16
-          for (int64_t i = 0; i < kLanes; ++i) totals[chain] = hn::MulAdd(hn::Set(d, a[(first + i) * p.a.column]), rows[i], totals[chain]);
+          for (int64_t i = 0; i < kLanes; ++i)
+            totals[chain] = hn::MulAdd(hn::Set(d, a[(first + i) * p.a.column]), rows[i], totals[chain]);
         }
       }
       for (int64_t chain = 0; chain < kChains; ++chain) hn::StoreU(totals[chain], d, c + j + chain * kLanes);
       for (; l < p.k; ++l) {
-        for (int64_t i = 0; i < kLine; ++i) c[j + i] = std::fma(a[l * p.a.column], columns[i * p.b.column + l], c[j + i]);
+        for (int64_t i = 0; i < kLine; ++i)
+          c[j + i] = std::fma(a[l * p.a.column], columns[i * p.b.column + l], c[j + i]);
       }
     }
   }

@@ -233,6 +233,22 @@ TEST(Orders, MatmulIsOneFmaChainOnEveryPathAndSimdTarget) {
   }
 }
 
+// The CPU keeps a transposed copy of a matrix that meets one vector many times.
+TEST(Orders, AMatrixThatIsUsedAgainAndAgainGivesTheSameBits) {
+  for (const int seed : {1, 2}) {
+    const Tensor weights = normals({131, 70}, seed);
+    const Tensor reshaped({DType::float32, {70, 131}}, weights.buffer());
+    for (int use = 0; use < 20; ++use) {
+      const Tensor& matrix = use % 2 == 0 ? weights : reshaped;
+      const Tensor column = normals({matrix.shape()[1], 1}, 10 + use);
+      const Tensor expected = fma_chains<float>(matrix, column);
+      EXPECT_TRUE(same_bits(run(cpu(), "matmul", {matrix, column}), expected)) << use;
+      const Tensor row = run(cpu(), "matmul", {column, matrix}, {.transpose_a = true, .transpose_b = true});
+      EXPECT_EQ(values(row), values(expected)) << use;
+    }
+  }
+}
+
 TEST(Orders, ScatterAddsInTheOrderOfTheIndices) {
   const Tensor sums = run(cpu(), "scatter_add",
                           {tensor({1, 0}), tensor({0, 0, 1, 1, 1}, DType::int32), tensor({1e9, -1e9, 1e9, -1e9, 1})});
