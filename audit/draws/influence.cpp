@@ -269,8 +269,12 @@ class Tester {
     }
     const Result* summary = first_shared(earlier, later);
     if (summary == nullptr && python && !in_fit && !log().trains && !shown_apart(earlier, later)) {
-      summary = coarse_summary(question, earlier, later);
+      return by_coarse_summary(question, earlier, later);
     }
+    return by_summary(summary, in_fit);
+  }
+
+  Judgement by_summary(const Result* summary, bool in_fit) {
     if (summary == nullptr || is_chosen_from_earlier(*summary)) return {Verdict::harmless};
     if (in_fit) return {.excuse = &estimator_excuse()};
     return {Verdict::undecided,
@@ -278,16 +282,25 @@ class Tester {
   }
 
   // The trials are not shown one by one, so what is shown may sum them up, in a number that often stays the same.
-  const Result* coarse_summary(const Question& question, const Effect& earlier, const Effect& later) {
-    if (std::ranges::none_of(log().results, &Result::is_text)) return nullptr;
+  Judgement by_coarse_summary(const Question& question, const Effect& earlier, const Effect& later) {
+    if (std::ranges::none_of(log().results, &Result::is_text)) return {Verdict::harmless};
     const auto until_it_shows = [&](const Effect* effect, const Handles& side) {
       for (std::uint64_t variant = 1; variant <= kMostVariants && effect->measured() && !shows(*effect); ++variant) {
         effect = &experiments_.effect_of({.run = run_, .handles = side, .variant = variant});
       }
       return effect;
     };
+    const bool several = question.lead().readers >= kFewestIdentical;
     const Effect* one = until_it_shows(&later, question.sides.later);
-    return shows(*one) ? first_shared(*until_it_shows(&earlier, question.sides.earlier), *one) : nullptr;
+    if (!shows(*one) && (!several || experiments_.is_waiting())) return {Verdict::harmless};
+    const Effect* other = until_it_shows(&earlier, question.sides.earlier);
+    if (shows(*one) == shows(*other) || !several) return by_summary(first_shared(*other, *one), false);
+    // Each side is half of the trials. A few replays that leave a coarse number alone do not show that it has no part.
+    const Result& summary = **std::ranges::find_if((shows(*one) ? one : other)->changed, &Result::is_text);
+    if (is_chosen_from_earlier(summary)) return {Verdict::harmless};
+    return {Verdict::undecided,
+            fmt::format("each copy feeds a result of its own that is not shown, and some were seen to reach {}",
+                        *summary.subject)};
   }
 
   // The best of several trials is no mixture of them.

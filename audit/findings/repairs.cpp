@@ -76,17 +76,14 @@ std::string seeding_code(const Generator& generator, const std::string& seed) {
     function = generator.kind == trace::GeneratorKind::object ? "tf.random.Generator.from_seed" : "tf.random.set_seed";
   if (family == "jax") function = "jax.random.key";
   if (family == "numpy") {
-    // The two classes have other methods, so the code keeps the one that `owner` names.
-    function = global                                     ? "np.random.seed"
-               : generator.owner.ends_with("RandomState") ? "np.random.RandomState"
-                                                          : "np.random.default_rng";
+    function = global ? "np.random.seed" : generator.legacy ? "np.random.RandomState" : "np.random.default_rng";
   }
   return fmt::format("{}({})", function, seed);
 }
 
 std::string own_generator_code(const Generator& generator, const std::string& seed) {
   if (is_global(generator) && generator.family == "numpy") return fmt::format("np.random.RandomState({})", seed);
-  return seeding_code({.family = generator.family, .owner = generator.owner}, seed);
+  return seeding_code({.family = generator.family, .legacy = generator.legacy}, seed);
 }
 
 std::string seed_of(const Generator& generator) {
@@ -112,11 +109,17 @@ std::string give_seed(const Generator& generator, const Place& draw, const std::
                      seed, generator.library, seeding_line(generator, from));
 }
 
-std::string repair_restart(const Generator& generator, const Place& draw, bool seed_changes, const Location& from) {
-  // A seed that changes already is there for a reason, and only changes too seldom.
-  if (seed_changes || !has_seeding_line(generator)) {
-    return give_seed(generator, draw, other_seed(generator) + " + i", from) + kEachPass;
-  }
+std::string give_changing_seed(const Generator& generator, const Place& draw, const Location& from) {
+  return give_seed(generator, draw, other_seed(generator) + " + i", from) + kEachPass;
+}
+
+std::string repair_tasks(const Generator& generator, const Place& draw, const Location& from) {
+  return give_seed(generator, draw, other_seed(generator) + " + task", from) +
+         ", where task is a number that differs in each task and each time that line runs.";
+}
+
+std::string repair_restart(const Generator& generator, const Place& draw, bool seeding_stays, const Location& from) {
+  if (seeding_stays || !has_seeding_line(generator)) return give_changing_seed(generator, draw, from);
   return fmt::format("Seed once: move `{}` from {} to before the loop.", seeding_code(generator, seed_of(generator)),
                      seeding_line(generator, from));
 }

@@ -27,9 +27,14 @@ std::string other_seed(const Generator& generator);
 // Gives the generator this seed, wherever that can be done: at its seeding, through the library that makes it, or at
 // the draw. The sentence has no full stop.
 std::string give_seed(const Generator& generator, const Place& draw, const std::string& seed, const Location& from);
+// The same with a seed that differs each time, as a whole sentence.
+std::string give_changing_seed(const Generator& generator, const Place& draw, const Location& from);
 
-// The generator starts from one state again and again, in one process.
-std::string repair_restart(const Generator& generator, const Place& draw, bool seed_changes, const Location& from);
+// The generator starts from one state again and again, in one process. `seeding_stays` if no one line before a loop
+// could take the place of its seeding.
+std::string repair_restart(const Generator& generator, const Place& draw, bool seeding_stays, const Location& from);
+// Each task of a pool seeds it alike.
+std::string repair_tasks(const Generator& generator, const Place& draw, const Location& from);
 // It starts from one state in several workers or tasks.
 std::string repair_workers(const Generator& generator, const Place& draw, const Process& worker, const Location& from);
 std::string repair_ranks(const Generator& generator, const Location& from);

@@ -89,4 +89,9 @@ void relate(Finding& finding, const Location& location, std::string note) {
   finding.related.push_back({location, std::move(note)});
 }
 
+void relate_seeding_call(Finding& finding, const Place& seeding, const Place& draw) {
+  if (seeding.callers.empty() || std::ranges::count(draw.callers, seeding.callers.front()) > 0) return;
+  relate(finding, seeding.callers.front(), "the seeding is called from here");
+}
+
 }  // namespace samebits::audit

@@ -16,6 +16,7 @@ const Place& Catalog::place(const trace::Site& site) {
   Place place;
   place.op = site.op;
   place.role = site.role;
+  place.library = site.library;
   if (site.backward) place.forward_op = site.forward_op;
   place.id = hash_of(digest_text(site.op), digest_text(place.forward_op));
   bool in_user_code = false;
@@ -26,7 +27,11 @@ const Place& Catalog::place(const trace::Site& site) {
     if (!in_user_code && (frame.library || place.callee == 0)) place.callee = mix(place.callee, line);
     if (frame.library) continue;
     place.outermost = {frame.file, frame.line};
-    if (!in_user_code) place.location = place.outermost;
+    if (in_user_code) {
+      place.callers.push_back(place.outermost);
+    } else {
+      place.location = place.outermost;
+    }
     place.user_path = mix(place.user_path, line);
     in_user_code = true;
   }
@@ -59,7 +64,8 @@ const Generator& Catalog::generator(const trace::Seed& seed, const Place& seeded
                      .kind = seed.kind,
                      .library = seed.library,
                      .copied = seed.copied,
-                     .pinned = seed.pinned};
+                     .pinned = seed.pinned,
+                     .legacy = seed.legacy};
   }
   return entry->second;
 }

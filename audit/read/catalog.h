@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
 #include "audit/findings/finding.h"
 #include "audit/trace/events.h"
@@ -28,14 +29,16 @@ constexpr std::uint64_t hash_of(Words... words) {
 struct Place {
   std::uint64_t id = 0;
   std::string op;
-  std::string forward_op;  // when `op` is part of a gradient
-  Location location;       // the innermost line of the user's own code
-  Location outermost;      // and the outermost
-  Location innermost;      // in a library, unless `direct`
-  bool direct = false;     // the user's code calls the op itself
+  std::string forward_op;         // when `op` is part of a gradient
+  Location location;              // the innermost line of the user's own code
+  Location outermost;             // and the outermost
+  std::vector<Location> callers;  // the user's lines that led to `location`, innermost first
+  Location innermost;             // in a library, unless `direct`
+  bool direct = false;            // the user's code calls the op itself
   std::uint64_t user_path = 0;
   std::uint64_t callee = 0;  // the library code between the user's line and the op; that line, when there is none
   trace::SiteRole role = trace::SiteRole::general;
+  std::string library;
 
   bool maps_a_dataset() const { return role == trace::SiteRole::dataset_map || role == trace::SiteRole::parallel_map; }
 };
@@ -55,6 +58,7 @@ struct Generator {
   std::string library;
   bool copied = false;
   bool pinned = false;
+  bool legacy = false;
 
   bool is_key() const { return kind == trace::GeneratorKind::key; }
   bool is_kernel() const { return kind == trace::GeneratorKind::kernel; }

@@ -64,6 +64,7 @@ std::string Style::paragraph(std::string_view text, std::size_t indent) const {
 
 std::string printable(std::string_view text) {
   namespace utf = boost::locale::utf;
+  if (std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; })) return std::string(text);
   std::string safe;
   while (!text.empty()) {
     const char* next = text.data();

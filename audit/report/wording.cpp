@@ -6,6 +6,7 @@
 #include <array>
 
 #include "audit/report/terminal.h"
+#include "audit/trace/factors.h"
 
 namespace samebits::report {
 namespace {
@@ -37,8 +38,10 @@ Table run_table(const std::vector<RunRecord>& runs) {
 
 std::string occasion(const audit::Finding& finding) {
   std::string text = finding.step ? fmt::format("step {}", *finding.step) : "outside any step";
-  if (finding.factor) text += fmt::format(", in the '{}' run", *finding.factor);
-  return text;
+  if (!finding.factor) return text;
+  // The runs with other entropy and at another time are reruns too, under names of their own.
+  if (*finding.factor == trace::name_of(trace::Factor::rerun)) return text + ", on a rerun";
+  return fmt::format("{}, in the '{}' run", text, *finding.factor);
 }
 
 std::string describe(const Coverage& coverage) {

@@ -128,13 +128,12 @@ class WitnessCheck : public Check {
   std::vector<Observed> unordered_;
 };
 
-// The recorder puts the library's name before that of a function. An estimator's method has its class there.
 const char* serial_call(const Place& place, const char* otherwise) {
   static const std::map<std::string, const char*> by_library = {
       {"xgboost", R"(Train with the parameter "nthread": 1, or give the linear booster "updater": "coord_descent".)"},
       {"lightgbm", R"(Train with the parameters "deterministic": True and "force_row_wise": True.)"},
       {"scipy", "Run this call with workers=1, and on one thread: threadpoolctl.threadpool_limits(1)."}};
-  const auto known = by_library.find(place.op.substr(0, place.op.find('.')));
+  const auto known = by_library.find(place.library);
   return known == by_library.end() ? otherwise : known->second;
 }
 

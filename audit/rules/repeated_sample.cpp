@@ -110,7 +110,11 @@ void explain_sequential(const Overlap& overlap, const EpochChanges& changes, Fin
   } else {
     finding.why = generator.copied ? fmt::format("An earlier state of {} is copied or put back each time.", name)
                                    : fmt::format("The same seed starts {} again and again.", name);
-    finding.fix = repair_restart(generator, *source.place, overlap.seed_changes, here);
+    // A seed that changes is there for a reason, and only changes too seldom. So are two calls that each seed.
+    const bool seeding_stays =
+        overlap.seed_changes || overlap.first.source->generator->seeded_at != generator.seeded_at;
+    finding.fix = process.pooled ? repair_tasks(generator, *source.place, here)
+                                 : repair_restart(generator, *source.place, seeding_stays, here);
   }
 }
 
@@ -213,6 +217,7 @@ Finding describe_repeat(const Overlap& overlap, const EpochChanges& changes) {
   if (!b.generator->is_key()) relate(finding, overlap.seeded_at().location, "the generator is seeded here");
   if (is_sequential(b) && b.generator->source != trace::SeedSource::derived) {
     explain_sequential(overlap, changes, finding);
+    for (const DrawSource* one : {&b, &a}) relate_seeding_call(finding, *one->generator->seeded_at, *one->place);
   } else if (overlap.reach == Reach::one_process) {
     explain_one_process(overlap, finding);
   } else {

@@ -37,10 +37,20 @@ print(rng.normal(size=8).mean())
 
 using Proof = UnstableSeed::Proof;
 
-// By family: the first seed that a process gave a global generator after drawing from it.
-using LateSeeds = std::map<std::string, const Generator*>;
+using Line = std::pair<std::string, std::uint32_t>;
 
-std::string repair(const UnstableSeed& source, const Place& place, const LateSeeds& late_seeds) {
+Line seeding_of(const Generator& generator) {
+  return {generator.seeded_at->location.file, generator.seeded_at->location.line};
+}
+
+// What a repair must know of the program's other seedings.
+struct Seedings {
+  // By family: the first seed that a process gave a global generator after drawing from it.
+  std::map<std::string, const Generator*> late;
+  std::set<Line> repeated;  // these run more than once in a process, so one fixed seed would repeat their draws
+};
+
+std::string repair(const UnstableSeed& source, const Place& place, const Seedings& seedings) {
   const Generator& generator = *source.generator;
   const bool has_no_seeding = generator.seeded_at->location.file.empty();
   if (!source.python) return "Set a global seed with sb.random.set_seed(n), or pass the draw a seed or a key.";
@@ -56,8 +66,11 @@ std::string repair(const UnstableSeed& source, const Place& place, const LateSee
     return give_seed(generator, place, other_seed(generator) + " + task", place.location) +
            ", where task is the number of the task or worker. A seed in the main process does not reach it.";
   }
+  if (!has_no_seeding && seedings.repeated.contains(seeding_of(generator))) {
+    return give_changing_seed(generator, place, place.location);
+  }
   if (!has_no_seeding) return give_seed(generator, place, "0", place.location) + ".";
-  if (const auto late = late_seeds.find(generator.family); late != late_seeds.end()) {
+  if (const auto late = seedings.late.find(generator.family); late != seedings.late.end()) {
     return fmt::format("It is seeded too late: move `{}` from {} to the start of the program, before this draw.",
                        seeding_code(generator, seed_of(*late->second)),
                        line_of(late->second->seeded_at->location, place.location));
@@ -65,7 +78,7 @@ std::string repair(const UnstableSeed& source, const Place& place, const LateSee
   return fmt::format("Put `{}` at the start of the program.", seeding_code(generator, "0"));
 }
 
-Finding describe(const UnstableSeed& source, const UnstableSeed::Site& site, const LateSeeds& late_seeds) {
+Finding describe(const UnstableSeed& source, const UnstableSeed::Site& site, const Seedings& seedings) {
   const Generator& generator = *source.generator;
   const Place& place = *site.place;
   Finding finding{.rule = std::string(kUnseededRng.id), .location = place.location, .step = reported_step(site.step)};
@@ -73,9 +86,9 @@ Finding describe(const UnstableSeed& source, const UnstableSeed::Site& site, con
   std::string origin = "run";
   if (generator.source == trace::SeedSource::entropy) {
     origin = "entropy";
-    finding.message = generator.family == "system"
-                          ? fmt::format("{} takes entropy from the operating system", name)
-                          : fmt::format("{} draws from {}, which was never given a seed", place.op, name);
+    const char* how = generator.seeded_at->location.file.empty() ? "was never given a seed" : "was seeded from entropy";
+    finding.message = generator.family == "system" ? fmt::format("{} takes entropy from the operating system", name)
+                                                   : fmt::format("{} draws from {}, which {}", place.op, name, how);
     finding.why =
         "It took its seed from the operating system, so every run draws other values. Seeding another "
         "generator or library does not reach it.";
@@ -87,8 +100,9 @@ Finding describe(const UnstableSeed& source, const UnstableSeed::Site& site, con
     finding.message = fmt::format("{} draws from {}, whose seed changes from run to run", place.op, name);
     finding.why = "The seed is computed from something like the clock or a process id.";
   }
-  finding.fix = repair(source, place, late_seeds);
+  finding.fix = repair(source, place, seedings);
   relate(finding, generator.seeded_at->location, "it gets its seed here");
+  relate_seeding_call(finding, *generator.seeded_at, place);
   finding.evidence = {{"family", generator.family}, {"seed_source", origin}, {"draws", source.draws}};
   if (!generator.library.empty()) finding.evidence.push_back({"library", generator.library});
   return finding;
@@ -114,15 +128,23 @@ class SeedCheck : public Check {
   void see(const RunInfo& run, Cursor& cursor, const trace::Event& event) override {
     sources_.see(run, cursor, event);
     const auto* seed = std::get_if<trace::Seed>(&event);
-    if (seed == nullptr || seed->kind != trace::GeneratorKind::global || cursor.process().helper) return;
+    if (seed == nullptr || cursor.process().helper) return;
+    const Generator& generator = cursor.generator(seed->generator);
+    if (generator.unseeded() && !seed->copied && !unseeded_at_.insert(seeding_of(generator)).second) {
+      seedings_.repeated.insert(seeding_of(generator));
+    }
+    if (seed->kind != trace::GeneratorKind::global) return;
     if (seed->source == trace::SeedSource::entropy) {
       drew_unseeded_.insert(seed->family);
     } else if (seed->source == trace::SeedSource::given && !seed->copied && drew_unseeded_.contains(seed->family)) {
-      late_seeds_.try_emplace(seed->family, &cursor.generator(seed->generator));
+      seedings_.late.try_emplace(seed->family, &generator);
     }
   }
 
-  void end_trace(const RunInfo& /*run*/, Cursor& /*cursor*/) override { drew_unseeded_.clear(); }
+  void end_trace(const RunInfo& /*run*/, Cursor& /*cursor*/) override {
+    drew_unseeded_.clear();
+    unseeded_at_.clear();
+  }
 
   void end_run(const RunInfo& run, std::span<const Overlap> /*overlaps*/) override { runs_.push_back(run.index); }
 
@@ -140,7 +162,7 @@ class SeedCheck : public Check {
 
  private:
   void report(const UnstableSeed& source, const Proof& proof) {
-    Finding finding = describe(source, *proof.site, late_seeds_);
+    Finding finding = describe(source, *proof.site, seedings_);
     if (proof.verdict == Proof::Verdict::harmless && (librarys_own(source) || !source.generator->unseeded())) return;
     if (proof.verdict == Proof::Verdict::harmless) {
       finding.severity = Severity::note;
@@ -190,7 +212,7 @@ class SeedCheck : public Check {
     const bool has_rerun = ledger_.experiments().find(Factor::rerun).has_value();
     for (const UnstableSeed* source : sources) {
       const UnstableSeed::Site& site = source->sites.front();
-      Finding finding = describe(*source, site, late_seeds_);
+      Finding finding = describe(*source, site, seedings_);
       if (!source->python || (!has_rerun && !slight(source) && !librarys_own(*source))) {
         ledger_.add(cause_of(*source), finding, "this draw is unseeded too");
         for (const std::size_t run : runs_) ledger_.taint(run, source->python ? trace::kSetupStep : site.step);
@@ -208,7 +230,8 @@ class SeedCheck : public Check {
 
   UnstableSeeds sources_;
   std::set<std::string> drew_unseeded_;  // the families of global generators, in the trace at hand
-  LateSeeds late_seeds_;
+  std::set<Line> unseeded_at_;           // in the trace at hand
+  Seedings seedings_;
   std::vector<std::size_t> runs_;
 };
 

@@ -202,8 +202,9 @@ void relate_sources(const Comparison& comparison, const Difference& source, cons
 }
 
 std::string sort_listing(const Place& listing) {
-  if (listing.op == "listing by walk") return "Begin the loop over os.walk with `folders.sort(); files.sort()`.";
-  if (listing.op == "listing by scandir") return "Sort the listing: `sorted(..., key=os.fspath)`.";
+  if (listing.role == trace::SiteRole::tree_listing)
+    return "Begin the loop over os.walk with `folders.sort(); files.sort()`.";
+  if (listing.role == trace::SiteRole::entry_listing) return "Sort the listing: `sorted(..., key=os.fspath)`.";
   return "Sort the listing: `sorted(...)`.";
 }
 
@@ -231,8 +232,8 @@ bool judge_input(const Comparison& comparison, const Difference& difference, Led
   } else if (source.op_kind == trace::OpKind::arrival) {
     finding.why = "The items come in the order in which workers finish, or in which the file system lists them.";
     finding.fix =
-        source.place->role == trace::SiteRole::listing ? sort_listing(*source.place)
-        : source.place->op == "as_completed"
+        trace::lists_folder(source.place->role) ? sort_listing(*source.place)
+        : source.place->role == trace::SiteRole::completion
             ? "Take the results in the order of their tasks: in place of as_completed, loop over `list(futures)`."
             : "Take the results in the order of their tasks: call `imap` in place of imap_unordered.";
   } else if (source.kind == Difference::Kind::draw || source.kind == Difference::Kind::batch) {

@@ -75,7 +75,17 @@ enum class SiteRole : std::uint8_t {
   parallel_map,   // or several at a time
   parallel_loop,  // a loop whose iterations may overlap
   listing,        // lists a folder
+  entry_listing,  // lists it as entries that have no order of their own
+  tree_listing,   // lists it, and then the folders that the program left in the list
+  completion,     // gives futures as they finish
+  exit,           // stands for the program's end
+  append,         // opens a file to add to it
+  unseen_writer,  // stands for native code or another language, which wrote a file
 };
+
+constexpr bool lists_folder(SiteRole role) {
+  return role == SiteRole::listing || role == SiteRole::entry_listing || role == SiteRole::tree_listing;
+}
 
 // A place in the program, declared before its first use. A scenario's call paths end at the enclosing graph function.
 struct Site {
@@ -85,8 +95,9 @@ struct Site {
   bool backward = false;      // `op` is part of the gradient of `forward_op`, which ran at `frames`
   std::string forward_op;
   SiteRole role = SiteRole::general;
+  std::string library;  // the native library whose function `op` is
   SAMEBITS_RECORD("site", SAMEBITS_FIELD(id), SAMEBITS_FIELD(op), SAMEBITS_FIELD(frames), SAMEBITS_FIELD(backward),
-                  SAMEBITS_FIELD(forward_op), SAMEBITS_FIELD(role))
+                  SAMEBITS_FIELD(forward_op), SAMEBITS_FIELD(role), SAMEBITS_FIELD(library))
 };
 
 struct Step {
@@ -118,10 +129,11 @@ struct Seed {
   bool copied = false;            // its state is a copy of another's, or was put back
   bool pinned = false;            // the entropy or the time behind it is the same in every run that does not vary those
   std::uint64_t sweep_point = 0;  // only in traces of revision 0: streams compare within one point
+  bool legacy = false;            // of its library's older class, which has other methods
   SAMEBITS_RECORD("seed", SAMEBITS_FIELD(site), SAMEBITS_FIELD(generator), SAMEBITS_FIELD(family), SAMEBITS_FIELD(seed),
                   SAMEBITS_FIELD(source), SAMEBITS_FIELD(variant), SAMEBITS_FIELD(owner), SAMEBITS_FIELD(thread),
                   SAMEBITS_FIELD(kind), SAMEBITS_FIELD(library), SAMEBITS_FIELD(copied), SAMEBITS_FIELD(pinned),
-                  SAMEBITS_FIELD(sweep_point))
+                  SAMEBITS_FIELD(sweep_point), SAMEBITS_FIELD(legacy))
 };
 
 // Counter-based generators give their key and the blocks read. Sequential ones give a digest of the state before the

@@ -15,12 +15,16 @@ struct Upgrade {
                                                           {"vmap", SiteRole::lanes},
                                                           {"dataset map", SiteRole::dataset_map},
                                                           {"parallel map", SiteRole::parallel_map},
-                                                          {"parallel loop", SiteRole::parallel_loop}};
-    if (const auto known = roles.find(site.op); known != roles.end()) site.role = known->second;
+                                                          {"parallel loop", SiteRole::parallel_loop},
+                                                          {"listing by scandir", SiteRole::entry_listing},
+                                                          {"listing by walk", SiteRole::tree_listing},
+                                                          {"as_completed", SiteRole::completion}};
     if (site.op.starts_with("listing by ")) site.role = SiteRole::listing;
+    if (const auto known = roles.find(site.op); known != roles.end()) site.role = known->second;
   }
 
   void operator()(Seed& seed) const {
+    seed.legacy = seed.owner.ends_with("RandomState");
     if (seed.owner == "key") seed.kind = GeneratorKind::key;
     if (seed.owner.ends_with("kernel")) seed.kind = GeneratorKind::kernel;
     if (seed.owner.find("global generator") != std::string::npos) seed.kind = GeneratorKind::global;

@@ -22,7 +22,9 @@ constexpr auto names_of(trace::OpKind) {
   return std::array{"kernel", "allocation", "host-data", "statement", "arrival", "estimator", "compiled", "collective"};
 }
 constexpr auto names_of(trace::SiteRole) {
-  return std::array{"general", "split", "lanes", "dataset-map", "parallel-map", "parallel-loop", "listing"};
+  return std::array{"general",       "split",   "lanes",         "dataset-map",  "parallel-map",
+                    "parallel-loop", "listing", "entry-listing", "tree-listing", "completion",
+                    "exit",          "append",  "unseen-writer"};
 }
 constexpr auto names_of(trace::GeneratorKind) { return std::array{"object", "global", "key", "kernel"}; }
 constexpr auto names_of(trace::Redraw) { return std::array{"none", "backward", "rewound", "same-call", "untrained"}; }

@@ -87,7 +87,7 @@ class ProcessReader {
       case ResultKind::buffer:
         return add(found_, "output ", "the model's buffers", write.site, write.value);
       case ResultKind::output:
-        if (reader_.site(write.site).op == "exit") {
+        if (reader_.site(write.site).role == trace::SiteRole::exit) {
           interim_.totals["output the arrays that the program leaves"] += write.value.digest;
           return;
         }
@@ -130,7 +130,7 @@ class ProcessReader {
   void see_file(const trace::Write& write) {
     const trace::Site& site = reader_.site(write.site);
     const fs::path path = write.label;
-    if (site.op == "write" || path.extension() == ".py" || path.extension() == ".pyc") return;
+    if (site.role == trace::SiteRole::unseen_writer || path.extension() == ".py" || path.extension() == ".pyc") return;
     const std::string series = series_of_file(path, names_);
     add_line(series, {.series = series, .place = user_frame(site), .by_library = write.by_library},
              write.kind == ResultKind::printed ? line_of_file(write.text, names_)

@@ -90,6 +90,12 @@ void CoverageCount::see_write(const trace::Write& write) {
   coverage_.worked |= !is_line || of_files_ || !write.exact.empty() || shows_number(write.text);
 }
 
+void add_coverage(const std::filesystem::path& file, report::Coverage& coverage) {
+  trace::Reader reader(file);
+  CoverageCount count(reader, coverage);
+  while (const trace::Event* event = reader.next()) count.see(*event);
+}
+
 std::optional<audit::NotChecked> unreached(const report::Coverage& coverage) {
   if (!coverage.stopped || !coverage.of_program) return std::nullopt;
   std::vector<std::string> missed;

@@ -37,6 +37,8 @@ class CoverageCount {
   std::map<trace::SiteId, Passes> passes_;
 };
 
+void add_coverage(const std::filesystem::path& file, report::Coverage& coverage);
+
 // What a run that --max-steps ended never came to. Nothing when it came to all of it.
 std::optional<audit::NotChecked> unreached(const report::Coverage& coverage);
 

@@ -14,6 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kTraceName = "~files.sbtrace";
 constexpr std::size_t kLongestText = 1U << 20U;
 constexpr std::size_t kMostLeftFiles = 4096;
 
@@ -25,7 +26,7 @@ class FileRecorder {
  public:
   FileRecorder(const ProgramRun& run, const Survey& survey)
       : survey_(survey),
-        writer_(run.trace_dir / "~files.sbtrace",
+        writer_(run.trace_dir / kTraceName,
                 {.producer = "python", .settings = {{"role", trace::kFilesRole}}, .process = "~files"}) {
     for (const std::string& name : survey.names) {
       names_.add(name);
@@ -37,9 +38,10 @@ class FileRecorder {
     const std::set<std::string>& by_value = survey_.recorded_by_value;
     if (by_value.contains(as_written) || by_value.contains(fs::path(as_written).replace_extension())) return;
     const auto known = survey_.writers.find(as_written);
-    trace::Site site = known == survey_.writers.end()
-                           ? trace::Site{.op = "write", .frames = {{.file = shown, .line = 1}}}
-                           : known->second.site;
+    trace::Site site =
+        known == survey_.writers.end()
+            ? trace::Site{.op = "write", .frames = {{.file = shown, .line = 1}}, .role = trace::SiteRole::unseen_writer}
+            : known->second.site;
     site.id = ++sites_;
     writer_.write(site);
     const bool by_library = known == survey_.writers.end() || site.frames.empty() || site.frames.front().library;
@@ -47,7 +49,8 @@ class FileRecorder {
         .site = site.id, .variable = stable_name(shown), .incidental = true, .label = shown, .by_library = by_library};
 
     std::ifstream stream(bytes, std::ios::binary);
-    if (site.op == "append" && bytes != as_written) {  // what the file held before is no result of this run
+    if (site.role == trace::SiteRole::append &&
+        bytes != as_written) {  // what the file held before is no result of this run
       std::error_code missing;
       const std::uintmax_t earlier = fs::file_size(as_written, missing);
       if (!missing && earlier <= fs::file_size(bytes)) stream.seekg(static_cast<std::streamoff>(earlier));
@@ -101,20 +104,22 @@ class FileRecorder {
 
 }  // namespace
 
-void record_left_files(const ProgramRun& run, std::vector<isolation::WrittenFile> written, const Survey& survey) {
+std::optional<fs::path> record_left_files(const ProgramRun& run, std::vector<isolation::WrittenFile> written,
+                                          const Survey& survey) {
   written.resize(std::min(written.size(), kMostLeftFiles));
   std::vector<fs::path> outputs;
   std::error_code error;
   for (fs::recursive_directory_iterator entry(run.run_dir, error), end; entry != end; entry.increment(error)) {
     if (entry->is_regular_file(error) && outputs.size() < kMostLeftFiles) outputs.push_back(entry->path());
   }
-  if (written.empty() && outputs.empty()) return;
+  if (written.empty() && outputs.empty()) return std::nullopt;
   std::ranges::sort(outputs);
 
   FileRecorder recorder(run, survey);
   for (const isolation::WrittenFile& file : written) recorder.record(file.name, fs::absolute(file.name), file.bytes);
   for (const fs::path& file : outputs) recorder.record("{run_dir}" / file.lexically_relative(run.run_dir), file, file);
   recorder.finish();
+  return run.trace_dir / kTraceName;
 }
 
 }  // namespace samebits::runner

@@ -11,6 +11,7 @@
 #include "audit/trace/reader.h"
 #include "src/runner/audit.h"
 #include "src/runner/console.h"
+#include "src/runner/coverage.h"
 #include "src/runner/hash_seeds.h"
 #include "src/runner/interruption.h"
 #include "src/runner/left_files.h"
@@ -115,7 +116,10 @@ class ProgramAudit {
   Finished execute(std::string_view purpose, const ProgramRun& run) {
     Finished finished{run.changes, start(purpose, run)};
     finished.survey = survey(trace::trace_files(run.trace_dir));
-    if (finished.succeeded()) record_left_files(run, finished.summary.written, finished.survey);
+    if (finished.succeeded()) {
+      const auto left = record_left_files(run, finished.summary.written, finished.survey);
+      if (left) add_coverage(*left, finished.summary.record.coverage);
+    }
     finished.traces = trace::trace_files(run.trace_dir);
     std::error_code error;
     for (const fs::path& folder : {run.layer, run.run_dir}) fs::remove_all(folder, error);  // checkpoints would pile up
@@ -124,7 +128,10 @@ class ProgramAudit {
 
   void enter(Factor factor, const Finished& run) {
     const bool first = factor == Factor::baseline;
-    changes_of_row_[log_.add(factor, first ? std::nullopt : std::optional(kFirstRun), run.summary.record, run.traces)] =
+    report::RunRecord record = run.summary.record;
+    // A trace's header has the mode that was allowed. A program that compiles nothing is eager under either.
+    if (!baseline_.survey.compiled && !record.mode.empty()) record.mode = "eager";
+    changes_of_row_[log_.add(factor, first ? std::nullopt : std::optional(kFirstRun), std::move(record), run.traces)] =
         run.changes;
     const bool plain = first || trace::row_of(factor).chosen_by == Factor::rerun;
     if (plain && options_.on_plain_run) options_.on_plain_run(factor, run.traces);

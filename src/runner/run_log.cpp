@@ -18,11 +18,14 @@ namespace {
 constexpr std::size_t kMostLapses = 10;
 
 // Adds to `causes` what makes the audit incomplete although its runs may have ended well. Each cause is listed once.
-void add_lapses(report::TargetReport& report, std::vector<audit::NotChecked>& causes) {
+void add_lapses(report::TargetReport& report, std::span<const audit::NotChecked> gaps,
+                std::vector<audit::NotChecked>& causes) {
   const std::size_t most = causes.size() + kMostLapses;
   for (const report::RunRecord& run : report.runs) {
-    if (!run.succeeded()) continue;  // what its other processes met follows from its failure
     for (const audit::NotChecked& lapse : run.lapses) {
+      // What a failed run's other processes met follows from its failure. But a gap may be why its trace ends early.
+      const bool is_gap = std::ranges::find(gaps, lapse.why, &audit::NotChecked::why) != gaps.end();
+      if (!run.succeeded() && !(run.ending == report::Ending::cut_short && is_gap)) continue;
       report.incomplete = true;
       const bool listed = std::ranges::find(causes, lapse.why, &audit::NotChecked::why) != causes.end();
       if (!listed && causes.size() < most) causes.push_back(lapse);
@@ -31,6 +34,12 @@ void add_lapses(report::TargetReport& report, std::vector<audit::NotChecked>& ca
   if (!report.incomplete && report.coverage && !report.coverage->worked) {
     report.incomplete = true;
     causes.push_back({"the program's work", "no draw, op, step, fitted model, saved file or printed number was seen"});
+  }
+  if (!report.incomplete && report.coverage && report.coverage->results == 0) {
+    causes.push_back(
+        {"whether the runs agree", report.coverage->of_program
+                                       ? "the program left no parameter, fitted model, file or printed line to compare"
+                                       : "the scenario has no metric or variable to compare"});
   }
 }
 
@@ -137,11 +146,11 @@ report::TargetReport RunLog::finish() {
         {fmt::format("the rest of run{} {}", rows.size() > 1 ? "s" : "", report::joined(rows)), failure});
   }
   if (run_of(0)) {
-    // The baseline's record knows neither a scenario's trace nor the files that a program left.
+    // A scenario's record comes from its exit, and knows nothing of its trace.
     const report::Coverage& known = finished.runs.front().coverage;
-    finished.coverage = known.of_program && known.worked ? known : summarize(runs_.front().traces).record.coverage;
+    finished.coverage = known.of_program ? known : summarize(runs_.front().traces).record.coverage;
   }
-  add_lapses(finished, failures);
+  add_lapses(finished, result.not_checked, failures);
   // The rules list every gap, and so the serious ones too.
   std::ranges::copy_if(result.not_checked, std::back_inserter(finished.not_checked), [&](const audit::NotChecked& gap) {
     return std::ranges::find(failures, gap.why, &audit::NotChecked::why) == failures.end();

@@ -12,7 +12,7 @@ Survey survey(std::span<const std::filesystem::path> traces) {
     while (const trace::Event* event = reader.next()) {
       if (const auto* op = std::get_if<trace::Op>(event)) {
         found.compiled |= op->kind == trace::OpKind::compiled;
-        found.listed |= op->kind == trace::OpKind::arrival && reader.site(op->site).role == trace::SiteRole::listing;
+        found.listed |= op->kind == trace::OpKind::arrival && trace::lists_folder(reader.site(op->site).role);
       } else if (const auto* write = std::get_if<trace::Write>(event)) {
         if (write->kind == trace::ResultKind::saved) found.recorded_by_value.insert(write->label);
       } else if (const auto* seed = std::get_if<trace::Seed>(event)) {

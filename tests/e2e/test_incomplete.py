@@ -147,6 +147,15 @@ def test_a_run_in_which_nothing_was_seen_is_incomplete(audit, scenario, work, ve
     assert causes(report)[0].startswith("no draw, op, step") == (verdict == "incomplete")
 
 
+@pytest.mark.parametrize(
+    ("leaves", "compared"), [("pass", False), ("print(noise)", True), ("open('noise', 'w').write(str(noise))", True)]
+)
+def test_a_program_that_leaves_no_result_is_told_so(audit, leaves, compared):
+    report = audit("import random\nnoise = random.Random(0).random()\n" + leaves, status=0)
+    assert ("whether the runs agree" not in [gap["what"] for gap in report["not_checked"]]) == compared
+    assert [run["mode"] for run in report["runs"]] == ["eager"]
+
+
 def test_every_format_says_what_was_covered(samebits, audit):
     covered = {"processes": 1, "steps": 5, "epochs": 0, "draws": 5, "results": 5, "stopped": False}
     report = audit(TRAIN, status=0)

@@ -59,6 +59,22 @@ def test_what_a_worker_prints_is_a_result(audit, start, seed, expected):
     assert audit(source, "--vary=rerun") == expected
 
 
+def test_a_helpers_seeding_is_shown_with_the_line_that_calls_it(samebits, scenario):
+    source = """
+        import random
+        def make(seed=None):
+            return random.Random(seed)
+        rng = make()
+        open("noise.txt", "w").write(str(rng.random()))
+        print("done")
+    """
+    report = samebits.audit("--vary=rerun", "--python", sys.executable, scenario(source, "train.py").name, status=1)
+    (finding,) = report["findings"]
+    assert finding["message"] == "random draws from a random.Random, which was seeded from entropy"
+    assert [place["line"] for place in (finding["location"], *finding["related"])] == [5, 3, 4]
+    assert report["coverage"]["results"] == 2
+
+
 def test_a_written_file_is_named(audit):
     source = """
         import json

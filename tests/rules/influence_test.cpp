@@ -47,6 +47,13 @@ class Program {
                            .text = text});
   }
 
+  void predict(trace::Digest prediction) {
+    trace.add(trace::Write{.site = trace.site("predict", 40),
+                           .variable = "prediction",
+                           .value = {prediction},
+                           .kind = trace::ResultKind::output});
+  }
+
   void update(trace::Digest& weights, trace::Digest gradient) {
     weights = hash_of(weights, gradient);
     trace.step(steps_++).write(50, "w", value(weights));
@@ -97,6 +104,20 @@ TEST_F(Replays, CopiesThatFeedOneResultAreAFault) {
   EXPECT_THAT(audit_program(reseeds_each_epoch), ElementsAre("error repeated-sample:3"));
   EXPECT_THAT(evidence(), HasSubstr("either copy change the printed line"));
   EXPECT_EQ(replays_, 2);
+}
+
+TEST_F(Replays, ACoarseVoteThatOnlySomeCopiesMoveIsAWarning) {
+  for (const std::size_t decisive : {0, 1}) {
+    const auto committee = [&](Program& program) {
+      std::vector<trace::Digest> votes;
+      for (int member = 0; member < 4; ++member) {
+        program.seed(2, 7);
+        program.predict(votes.emplace_back(hash_of(member, program.draw(3))));
+      }
+      program.print(4, {votes[decisive]});
+    };
+    EXPECT_THAT(audit_program(committee), ElementsAre("warning repeated-sample:3"));
+  }
 }
 
 TEST_F(Replays, WithoutReplaysARepeatIsAWarning) {

@@ -65,12 +65,9 @@ def observe(recorder: Recorder, owner: Any, name: str, op: str, outcome: Callabl
             inputs = [*map(_input, (*args, *kwargs.values())), *details((args, kwargs))]
         result = original(*args, **kwargs)
         with recorder.guard(op):
-            record(
-                recorder,
-                recorder.sites.here(op),
-                inputs,
-                values.value_of(outcome(result, *args) if outcome else result),
-            )
+            site = recorder.sites.here(op)
+            site.library = op.partition(".")[0]
+            record(recorder, site, inputs, values.value_of(outcome(result, *args) if outcome else result))
         return result
 
     original = getattr(owner, name, None)

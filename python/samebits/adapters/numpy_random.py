@@ -91,6 +91,7 @@ class _NumpyRandom:
         key = id(instance._bit_generator)
         if key not in self._by_id:
             self._by_id[key] = Generator("numpy", f"a NumPy {type(instance).__name__}", RESTORED)
+            self._by_id[key].legacy = isinstance(instance, self._module.RandomState)
         return self._by_id[key]
 
     def _state_reader(self, instance: Any) -> Callable[[], int]:

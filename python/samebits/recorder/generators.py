@@ -52,6 +52,7 @@ class Generator:
         self, family: str, owner: str, origin: Origin, variant: str = "", kind: GeneratorKind = GeneratorKind.OBJECT
     ) -> None:
         self.kind = kind
+        self.legacy = False  # of its library's older class, which has other methods
         self.id = next(self._numbers)
         self.family, self.owner, self.origin, self.variant = family, owner, origin, variant
         self.announced_in: object = None
@@ -246,6 +247,7 @@ class Generators:
             library="" if library == generator.family.partition(" ")[0] else library,
             copied=origin.copied or generator.seeded_by != os.getpid(),
             pinned=origin.pinned,
+            legacy=generator.legacy,
         )
 
 

@@ -67,6 +67,11 @@ class SiteRole(IntEnum):
     PARALLEL_MAP = 4
     PARALLEL_LOOP = 5
     LISTING = 6
+    ENTRY_LISTING = 7
+    TREE_LISTING = 8
+    COMPLETION = 9
+    EXIT = 10
+    APPEND = 11
 
 
 class GeneratorKind(IntEnum):

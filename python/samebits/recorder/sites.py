@@ -131,11 +131,12 @@ def describe(code: CodeType, line: int | None) -> Frame:
 
 
 class Site:
-    __slots__ = ("forward_op", "frames", "id", "in_program", "key", "line", "op", "role")
+    __slots__ = ("forward_op", "frames", "id", "in_program", "key", "library", "line", "op", "role")
 
     def __init__(self, number: int, op: str, frames: tuple[Frame, ...], forward_op: str) -> None:
         self.id, self.op, self.frames, self.forward_op = number, op, frames, forward_op
         self.role = SiteRole.GENERAL
+        self.library = ""  # the native library whose function `op` is
         user_frames = [frame for frame in frames if not frame.library]
         self.line = user_frames[0] if user_frames else None  # the innermost of the user's own
         # The same in every run, even if the program runs from another folder.

@@ -52,7 +52,7 @@ class Trace:
 
     def declare(self, site: Site) -> None:
         """The writer calls this before the first event that names the site."""
-        fields = {"id": site.id, "op": site.op, "frames": site.frames, "role": site.role}
+        fields = {"id": site.id, "op": site.op, "frames": site.frames, "role": site.role, "library": site.library}
         self.emit("site", **fields, forward_op=site.forward_op, backward=bool(site.forward_op))
 
     def _claim(self) -> str:

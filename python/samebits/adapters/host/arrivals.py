@@ -70,7 +70,6 @@ class _Arrivals:
             wrap(owner, name, functools.partial(self._listing, name))
 
     def _listed(self, site: Site, entries: list[Any]) -> None:
-        site.with_role(SiteRole.LISTING)
         if self._recorder.settings.pin is Pin.RUN:
             entries.sort(key=os.fsdecode)
         if self._recorder.settings.reverse_listings:
@@ -83,7 +82,7 @@ class _Arrivals:
         listing = original(*args, **kwargs)
         if not self._follows_caller():
             return listing
-        site = self._recorder.sites.here("listing by " + name)
+        site = self._recorder.sites.here("listing by " + name).with_role(SiteRole.LISTING)
         if isinstance(listing, list):
             self._listed(site, listing)
             return listing
@@ -98,7 +97,8 @@ class _Arrivals:
         scan = original(*args, **kwargs)
         if not self._follows_caller():
             return scan
-        return _Scan(scan, self._lazy_listing(self._recorder.sites.here("listing by scandir"), scan))
+        site = self._recorder.sites.here("listing by scandir").with_role(SiteRole.ENTRY_LISTING)
+        return _Scan(scan, self._lazy_listing(site, scan))
 
     def _walk(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         def listed(site: Site) -> Iterator[Any]:
@@ -109,12 +109,12 @@ class _Arrivals:
 
         if not self._follows_caller():
             return original(*args, **kwargs)
-        return listed(self._recorder.sites.here("listing by walk"))
+        return listed(self._recorder.sites.here("listing by walk").with_role(SiteRole.TREE_LISTING))
 
     def _completed(self, original: Function, fs: Iterable[Any], timeout: float | None = None) -> Iterator[Any]:
         futures = list(fs)
         positions = {future: position for position, future in enumerate(futures)}
-        site = self._recorder.sites.here("as_completed")
+        site = self._recorder.sites.here("as_completed").with_role(SiteRole.COMPLETION)
         order = []
         for future in original(futures, timeout):
             order.append(combine(positions[future]))

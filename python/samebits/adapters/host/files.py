@@ -7,6 +7,7 @@ from typing import Any
 
 from samebits.recorder import sites
 from samebits.recorder.core import Recorder
+from samebits.recorder.native import SiteRole
 from samebits.recorder.sites import library_markers
 
 _WHAT = "files"
@@ -17,7 +18,7 @@ _MOST_FILES = 10_000
 _seen: set[tuple[str, bool]] = set()
 
 
-def record_file(recorder: Recorder, file: object, written: bool, op: str = "open") -> None:
+def record_file(recorder: Recorder, file: object, written: bool, appends: bool = False) -> None:
     if not isinstance(file, str | bytes | os.PathLike) or recorder.context.muted:
         return
     path = os.path.abspath(os.fsdecode(file))
@@ -31,6 +32,7 @@ def record_file(recorder: Recorder, file: object, written: bool, op: str = "open
         recorder.gap(_WHAT, f"only the first {_MOST_FILES} of a process are recorded")
         return
     _seen.add((path, written))
+    op, role = ("append", SiteRole.APPEND) if appends else ("open", SiteRole.GENERAL)
     site = recorder.sites.here(op)
     if site.in_program:
         if written:
@@ -38,7 +40,7 @@ def record_file(recorder: Recorder, file: object, written: bool, op: str = "open
         # The file is the user's own unless a library stands between their line and `open`.
         if not any(sites.owners[frame.f_code.co_filename] is sites.Owner.LIBRARY for frame in sites.library_frames()):
             site = recorder.sites.at(op, tuple(frame for frame in site.frames if not frame.library))
-        recorder.trace.emit("file", site=site, path=path, written=written)
+        recorder.trace.emit("file", site=site.with_role(role), path=path, written=written)
 
 
 def install(recorder: Recorder) -> None:
@@ -46,7 +48,7 @@ def install(recorder: Recorder) -> None:
         if "r" in mode:
             record_file(recorder, file, written=False)
         if "r" not in mode or "+" in mode:
-            record_file(recorder, file, written=True, op="append" if "a" in mode else "open")
+            record_file(recorder, file, written=True, appends="a" in mode)
 
     def moved(_: None, src: object, dst: object, **kwargs: Any) -> None:
         record_file(recorder, dst, written=True)

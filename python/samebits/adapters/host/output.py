@@ -10,7 +10,7 @@ from typing import Any
 from samebits.adapters.host.saved import stored
 from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
-from samebits.recorder.native import digest_text, extension
+from samebits.recorder.native import SiteRole, digest_text, extension
 from samebits.recorder.sites import Owner, Site, owners
 
 _WHAT = "printed results"
@@ -106,7 +106,7 @@ class _Output:
         file = getattr(main.__loader__, "path", "")  # __file__ is gone by now
         if owners[file] is not Owner.USER:
             return
-        site = recorder.sites.at("exit", (sites.describe(compile("", file, "exec"), 1),))
+        site = recorder.sites.at("exit", (sites.describe(compile("", file, "exec"), 1),)).with_role(SiteRole.EXIT)
         for name, value in sorted(vars(main).items()):
             if values.array_kind(value) and not self._lines:
                 recorder.results.incidental(site, name, values.digest(value))
