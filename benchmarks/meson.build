@@ -7,7 +7,8 @@ xtensor_rivals = []
 if host_machine.cpu_family() == 'x86_64'
   foreach target, processor : {'avx512': 'skylake-avx512', 'avx2': 'haswell'}
     xtensor_rivals += shared_library('xtensor_' + target, 'xtensor_maths.cpp',
-      cpp_args: ['-O3', '-ffp-contract=fast', '-march=' + processor, '-DXTENSOR_MATHS=xtensor_' + target],
+      cpp_args: ['-O3', '-ffp-contract=fast', '-march=' + processor, '-DXTENSOR_MATHS=xtensor_' + target,
+                 '-w'],  # GCC 12 warns of its own AVX-512 intrinsics
       gnu_symbol_visibility: 'inlineshidden',
       include_directories: root_include,
       dependencies: [xtensor_dep, xsimd_dep],

@@ -38,6 +38,7 @@ nn_loops = static_library('nn_loops',
 )
 nn_lib = static_library('nn',
   'nn/array.cpp', 'nn/attention.cpp', 'nn/convolution.cpp', 'nn/elementwise.cpp', 'nn/pooling.cpp', 'nn/primitives.cpp',
+  cpp_args: vectorise_args,
   link_with: [nn_loops, ops_kernels],
   dependencies: [rng_dep, highway_dep],
 )

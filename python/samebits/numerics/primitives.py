@@ -30,7 +30,9 @@ def apply(formula: str, *operands: Tensor | float, out: Tensor | None = None) ->
     The result has the type of `out`, or else of the first tensor, and operands are converted to its working type.
     `out` may be one of the operands.
     """
-    if out is None:
+    if out is None and len(operands) == 1:
+        out = torch.empty_like(operands[0])
+    elif out is None:
         tensors = [operand for operand in operands if isinstance(operand, Tensor)]
         first = tensors[0]
         shape = first.shape

@@ -10,6 +10,7 @@ from samebits.numerics.primitives import apply
 from samebits.numerics.table import EXACT, kernel
 
 Operand: TypeAlias = Tensor | float
+_WIDE = (torch.float32, torch.float64)
 
 
 def _promoted_type(operands: tuple[Operand, ...]) -> torch.dtype:
@@ -34,7 +35,8 @@ def _promoted(formula: str, *operands: Operand, factor: float | None = None) -> 
 
 
 def _in_place(formula: str, x: Tensor, *others: Operand, factor: float | None = None) -> Any:
-    if x.is_floating_point() and all(not isinstance(other, Tensor) or other.dtype is x.dtype for other in others):
+    dtype = x.dtype
+    if dtype.is_floating_point and not [y for y in others if isinstance(y, Tensor) and y.dtype is not dtype]:
         extension.apply(formula, x, (x, *others) if factor is None else (x, *others, factor))
         return x
     result = _promoted(formula, x, *others, factor=factor)
@@ -43,17 +45,31 @@ def _in_place(formula: str, x: Tensor, *others: Operand, factor: float | None = 
     return x.copy_(result)
 
 
+def _is_simple(x: Operand, y: Operand) -> bool:
+    """Whether the sum is laid out like x. Adding it here is then quicker than going back to PyTorch's kernel."""
+    if not isinstance(x, Tensor) or x.dtype not in _WIDE:
+        return False
+    return type(y) is float or (isinstance(y, Tensor) and y.dtype is x.dtype and y.shape == x.shape and y.stride() == x.stride())
+
+
 def _is_boolean(*operands: Operand) -> bool:
     return any(x.dtype is torch.bool if isinstance(x, Tensor) else isinstance(x, bool) for x in operands)
 
 
 @kernel("add.Tensor")
 def add(x: Operand, y: Operand, *, alpha: float = 1) -> Any:
+    if type(alpha) is not bool and _is_simple(x, y):
+        out = torch.empty_like(x)
+        extension.apply("add_scaled", out, (x, y, alpha))
+        return out
     return EXACT if alpha in (1, -1) else _promoted("add_scaled", x, y, factor=alpha)
 
 
 @kernel("add_.Tensor")
 def add_(x: Tensor, y: Operand, *, alpha: float = 1) -> Any:
+    if type(alpha) is not bool and _is_simple(x, y):
+        extension.apply("add_scaled", x, (x, y, alpha))
+        return x
     return EXACT if alpha in (1, -1) else _in_place("add_scaled", x, y, factor=alpha)
 
 
