@@ -49,7 +49,9 @@ def _is_simple(x: Operand, y: Operand) -> bool:
     """Whether the sum is laid out like x. Adding it here is then quicker than going back to PyTorch's kernel."""
     if not isinstance(x, Tensor) or x.dtype not in _WIDE:
         return False
-    return type(y) is float or (isinstance(y, Tensor) and y.dtype is x.dtype and y.shape == x.shape and y.stride() == x.stride())
+    return type(y) is float or (
+        isinstance(y, Tensor) and y.dtype is x.dtype and y.shape == x.shape and y.stride() == x.stride()
+    )
 
 
 def _is_boolean(*operands: Operand) -> bool:
