@@ -75,6 +75,24 @@ def test_a_helpers_seeding_is_shown_with_the_line_that_calls_it(samebits, scenar
     assert report["coverage"]["results"] == 2
 
 
+def test_threads_whose_first_draws_meet_repeat_nothing(audit):
+    source = """
+        import random, threading, time
+        class Slow(list):
+            def __len__(self):
+                time.sleep(0.05)  # within the draw, before it reads the stream
+                return super().__len__()
+        rng, total = random.Random(0), []
+        threads = [threading.Thread(target=lambda: total.extend(rng.choices(Slow(range(99)), k=9))) for _ in range(4)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        print(sum(total) / 7)
+    """
+    assert audit(source) == []
+
+
 def test_a_written_file_is_named(audit):
     source = """
         import json

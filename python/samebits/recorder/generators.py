@@ -60,6 +60,7 @@ class Generator:
         self.draws = 0  # since it was seeded, in this step
         self.step = -1
         self.lock = RLock()
+        self.locks = {self.seeded_by: self.lock}  # by process, since a fork may copy one while it is held
 
 
 def sequential(before: int, after: int) -> Address | None:
@@ -145,7 +146,8 @@ class Generators:
         journal = self._journal
         context = journal.context
         if generator.announced_in is not journal.trace:
-            generator.lock, generator.draws = RLock(), 0  # a fork may have copied it locked
+            # Threads that make their first draws at once must get the same lock.
+            generator.lock, generator.draws = generator.locks.setdefault(os.getpid(), RLock()), 0
         if generator.step != journal.step:
             generator.step, generator.draws = journal.step, 0
         generator.draws += 1
