@@ -62,4 +62,5 @@ rules_lib = static_library('analysis',
 )
 rules_dep = declare_dependency(link_with: rules_lib, dependencies: trace_dep)
 
+subdir('changes')
 subdir('report')

@@ -143,7 +143,10 @@ class OriginFinder : public AlignmentListener {
       inputs.add(mark);
       inputs.unexplained |= !mark;
     }
-    if (!inputs.origin && left.replaces.empty()) inputs.unexplained |= left.host_inputs != right.host_inputs;
+    // Traces of earlier releases have no options.
+    const bool other_options = !left.options.empty() && !right.options.empty() && left.options != right.options;
+    if (!inputs.origin && left.replaces.empty())
+      inputs.unexplained |= left.host_inputs != right.host_inputs || other_options;
     return inputs;
   }
 

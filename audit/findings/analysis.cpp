@@ -1,7 +1,5 @@
 #include "audit/findings/analysis.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
 #include <set>
@@ -55,7 +53,7 @@ bool is_aligned(Factor factor) {
 }
 
 // The one factor in which two runs differ. They may not be meant to agree, as with two seeds.
-Factor differing_factor(const RecordedRun& left, const RecordedRun& right, RunDiff& diff) {
+Factor differing_factor(const RecordedRun& left, const RecordedRun& right) {
   std::set<std::string> differing;
   for (const RecordedRun* run : {&left, &right}) {
     for (const auto& entry : run->info.settings) {
@@ -63,26 +61,14 @@ Factor differing_factor(const RecordedRun& left, const RecordedRun& right, RunDi
       if (trace::setting(left.info.settings, name) != trace::setting(right.info.settings, name)) differing.insert(name);
     }
   }
-  const auto shown = [](const std::string& value) { return value.empty() ? "unset" : value; };
-  bool meant_to_agree = std::filesystem::path(left.target).filename() == std::filesystem::path(right.target).filename();
-  if (!meant_to_agree) diff.differing_settings.push_back(fmt::format("target: {}, {}", left.target, right.target));
-  for (const std::string& name : differing) {
-    diff.differing_settings.push_back(fmt::format("{}: {}, {}", name, shown(trace::setting(left.info.settings, name)),
-                                                  shown(trace::setting(right.info.settings, name))));
-    meant_to_agree &= !trace::defines_experiment(name);
+  if (std::filesystem::path(left.target).filename() != std::filesystem::path(right.target).filename() ||
+      std::ranges::any_of(differing, trace::defines_experiment)) {
+    return Factor::unrelated;
   }
-  if (!meant_to_agree) return Factor::unrelated;
   for (const trace::FactorRow& row : trace::kFactors) {
     if (row.in_header && differing.contains(std::string(row.name))) return row.factor;
   }
   return differing.empty() ? Factor::rerun : Factor::unrelated;
-}
-
-std::string summarize(const Comparison& comparison, const Difference& first) {
-  std::string text = statement(comparison, first);
-  if (first.kind == Difference::Kind::input) text += ", and so do its inputs, which no recorded op made";
-  if (first.kind == Difference::Kind::result) text += ", although no op before it differs";
-  return text;
 }
 
 }  // namespace
@@ -121,30 +107,16 @@ ResultChanges compare_results(std::span<const std::filesystem::path> reference,
   return changes;
 }
 
-RunDiff compare_runs(std::span<const std::filesystem::path> left, std::span<const std::filesystem::path> right) {
+std::vector<Finding> judge_pair(std::span<const std::filesystem::path> left,
+                                std::span<const std::filesystem::path> right) {
   std::array runs = {Run{Factor::baseline, std::nullopt, {left.begin(), left.end()}},
                      Run{Factor::unrelated, 0, {right.begin(), right.end()}}};
-  RunDiff diff;
-  runs[1].factor = differing_factor(describe_run(runs[0]), describe_run(runs[1]), diff);
-  const bool meant_to_agree = runs[1].factor != Factor::unrelated;
-
+  runs[1].factor = differing_factor(describe_run(runs[0]), describe_run(runs[1]));
+  if (runs[1].factor == Factor::unrelated) return {};
   Audit audit(runs);
   Comparison comparison = audit.open(1);
-  const std::vector<const Difference*> differences = relevant_differences(comparison);
-  if (meant_to_agree) assign_causes(comparison, audit.ledger());
-  Analysis analysis = audit.close();
-  diff.cut_short = analysis.cut_short;
-  diff.same = differences.empty();
-  if (diff.same) {
-    diff.summary = diff.cut_short ? "the runs agree as far as both traces go" : "the runs agree";
-    return diff;
-  }
-  const Difference& first = *differences.front();
-  if (first.step >= 0) diff.step = first.step;
-  diff.location = first.place->location;
-  diff.summary = summarize(comparison, first);
-  if (meant_to_agree) diff.findings = std::move(analysis.findings);
-  return diff;
+  assign_causes(comparison, audit.ledger());
+  return audit.close().findings;
 }
 
 }  // namespace samebits::audit

@@ -36,18 +36,9 @@ struct ResultChanges {
 ResultChanges compare_results(std::span<const std::filesystem::path> reference,
                               std::span<const std::filesystem::path> other);
 
-// Where two runs part.
-struct RunDiff {
-  bool same = true;
-  bool cut_short = false;
-  std::vector<std::string> differing_settings;  // "mode: graph, eager"
-  std::optional<std::int64_t> step;
-  Location location;
-  std::string summary;            // the first difference, and whether its inputs agreed
-  std::vector<Finding> findings;  // what the rules make of it
-};
-
-RunDiff compare_runs(std::span<const std::filesystem::path> left, std::span<const std::filesystem::path> right);
+// What the rules make of two recorded runs. Nothing unless they are meant to agree, as those of two seeds are not.
+std::vector<Finding> judge_pair(std::span<const std::filesystem::path> left,
+                                std::span<const std::filesystem::path> right);
 
 struct RuleManual {
   std::string_view id;

@@ -12,7 +12,9 @@
 namespace samebits::report {
 namespace {
 
+using markdown::code_block;
 using markdown::escaped;
+using markdown::item;
 using markdown::table;
 
 // GitHub drops a job summary of more than 1 MiB.
@@ -25,31 +27,6 @@ bool is_markup(std::string_view line, std::size_t i) {
   if (line[i] == '_') return i == 0 || !in_word(i - 1) || !in_word(i + 1);
   const bool starts_link = line.substr(i).starts_with("://") || line.substr(0, i + 1).ends_with("www.");
   return starts_link || std::string_view("\\`*[]<>|&#~$").find(line[i]) != std::string_view::npos;
-}
-
-// `text` is already printable. The fence is longer than any run of backticks in it.
-std::string code_block(const std::string& text) {
-  std::string fence = "```";
-  while (text.find(fence) != std::string::npos) fence += '`';
-  return fmt::format("{0}text\n{1}\n{0}\n\n", fence, text);
-}
-
-std::string item(std::string_view label, std::string_view text) {
-  return text.empty() ? "" : fmt::format("- **{}:** {}\n", label, escaped(text));
-}
-
-std::string section(const audit::Finding& finding) {
-  std::string text = fmt::format("### {}: {} at {}\n\n", name(finding.severity), escaped(finding.rule),
-                                 escaped(place(finding.location)));
-  if (const std::optional<std::string> line = shown_line(finding.location)) {
-    text += code_block(fmt::format("{} | {}", finding.location.line, printable(*line)));
-  }
-  text += item("What", finding.message) + item("When", occasion(finding));
-  for (const audit::Related& related : finding.related) {
-    text += item("Related", place(related.location) + ": " + related.note);
-  }
-  for (const std::string& line : finding.evidence_lines) text += item("Evidence", line);
-  return text + item("Why", finding.why) + item("Fix", finding.fix) + '\n';
 }
 
 std::string section(const TargetReport& target, audit::Severity fail_on) {
@@ -68,11 +45,36 @@ std::string section(const TargetReport& target, audit::Severity fail_on) {
     }
     text += "</details>\n\n";
   }
-  for (const audit::Finding& finding : target.findings) text += section(finding);
+  for (const audit::Finding& finding : target.findings) text += markdown::section(finding);
   return text;
 }
 
 }  // namespace
+
+// The fence is longer than any run of backticks in it.
+std::string markdown::code_block(const std::string& text) {
+  std::string fence = "```";
+  while (text.find(fence) != std::string::npos) fence += '`';
+  return fmt::format("{0}text\n{1}\n{0}\n\n", fence, text);
+}
+
+std::string markdown::item(std::string_view label, std::string_view text) {
+  return text.empty() ? "" : fmt::format("- **{}:** {}\n", label, escaped(text));
+}
+
+std::string markdown::section(const audit::Finding& finding) {
+  std::string text = fmt::format("### {}: {} at {}\n\n", name(finding.severity), escaped(finding.rule),
+                                 escaped(place(finding.location)));
+  if (const std::optional<std::string> line = shown_line(finding.location)) {
+    text += code_block(fmt::format("{} | {}", finding.location.line, printable(*line)));
+  }
+  text += item("What", finding.message) + item("When", occasion(finding));
+  for (const audit::Related& related : finding.related) {
+    text += item("Related", place(related.location) + ": " + related.note);
+  }
+  for (const std::string& line : finding.evidence_lines) text += item("Evidence", line);
+  return text + item("Why", finding.why) + item("Fix", finding.fix) + '\n';
+}
 
 // Mail addresses and mentions are found after parsing, so only a comment breaks them up.
 std::string markdown::escaped(std::string_view text) {

@@ -5,6 +5,8 @@ configure_file(input: 'html/page_style.h.in', output: 'page_style.h',
 )
 
 report_lib = static_library('report',
+  'changes/documents.cpp',
+  'changes/side_by_side.cpp',
   'comments.cpp',
   'fingerprint.cpp',
   'html/frame.cpp',
@@ -20,6 +22,6 @@ report_lib = static_library('report',
   'text.cpp',
   'wording.cpp',
   include_directories: root_include,
-  dependencies: [base_dep, boost_headers_dep, fmt_dep, json_dep, pugixml_dep, rules_dep],
+  dependencies: [base_dep, boost_headers_dep, changes_dep, fmt_dep, json_dep, pugixml_dep, rules_dep],
 )
 report_dep = declare_dependency(link_with: report_lib, include_directories: root_include, dependencies: json_dep)

@@ -17,13 +17,6 @@ Colour colour_of(Severity severity) {
   return severity == Severity::warning ? Colour::yellow : Colour::cyan;
 }
 
-// A line break in `text` can only come from a name, and is escaped.
-void write_labelled(std::ostream& out, std::string_view label, std::string_view text, const Style& style) {
-  if (text.empty()) return;
-  out << style.paint(Colour::bold, fmt::format("{:>{}}", label, kLabelWidth)) << ' '
-      << style.paragraph(printable(text), kLabelWidth + 1) << '\n';
-}
-
 void write_verdict(std::ostream& out, const TargetReport& target, Severity fail_on, const Style& style) {
   const Verdict result = verdict(target, fail_on);
   Colour colour = result == Verdict::clean ? Colour::green : Colour::yellow;
@@ -53,6 +46,13 @@ void write_target(std::ostream& out, const TargetReport& target, Severity fail_o
 }
 
 }  // namespace
+
+// A line break in `text` can only come from a name, and is escaped.
+void write_labelled(std::ostream& out, std::string_view label, std::string_view text, const Style& style) {
+  if (text.empty()) return;
+  out << style.paint(Colour::bold, fmt::format("{:>{}}", label, kLabelWidth)) << ' '
+      << style.paragraph(printable(text), kLabelWidth + 1) << '\n';
+}
 
 std::string place(const audit::Location& location) {
   std::string text = short_path(location.file);

@@ -14,6 +14,8 @@ void write_runs(std::ostream& out, const std::vector<RunRecord>& runs, const Sty
 
 // "file:line", relative to the working folder where the file lies below it.
 std::string place(const audit::Location& location);
+// One row of a finding. Writes nothing for an empty `text`.
+void write_labelled(std::ostream& out, std::string_view label, std::string_view text, const Style& style);
 void write_source_line(std::ostream& out, const audit::Location& location, const Style& style);
 
 }  // namespace samebits::report

@@ -210,9 +210,10 @@ struct Op {
   Digest host_inputs = 0;          // covers the attributes and constants that came from the host language
   OpKind kind = OpKind::kernel;
   Digest elements = 0;  // of a collection's items in any order; 0 for other values
+  std::string options;  // its arguments that are words, truth values or types, which `host_inputs` leaves out
   SAMEBITS_RECORD("op", SAMEBITS_FIELD(site), SAMEBITS_FIELD(identity), SAMEBITS_FIELD(inputs), SAMEBITS_FIELD(output),
                   SAMEBITS_FIELD(device), SAMEBITS_FIELD(accumulates), SAMEBITS_FIELD(replaces),
-                  SAMEBITS_FIELD(host_inputs), SAMEBITS_FIELD(kind), SAMEBITS_FIELD(elements))
+                  SAMEBITS_FIELD(host_inputs), SAMEBITS_FIELD(kind), SAMEBITS_FIELD(elements), SAMEBITS_FIELD(options))
 };
 
 // Whether the program told a loader's sampler or dataset of the new epoch, as `set_epoch` does.
@@ -565,8 +566,99 @@ struct SharedWrite {
                   SAMEBITS_FIELD(before), SAMEBITS_FIELD(after), SAMEBITS_FIELD(started_at))
 };
 
+// An argument that is no tensor, or a view that was taken of a tensor.
+struct Argument {
+  std::string name;
+  std::string text;
+  SiteId site = 0;  // where it was set, if that is not at the op
+  SAMEBITS_RECORD("argument", SAMEBITS_FIELD(name), SAMEBITS_FIELD(text), SAMEBITS_FIELD(site))
+};
+
+// Comes before an optimizer's first update, and again whenever a setting has changed.
+struct OptimizerSettings {
+  SiteId site = 0;  // where the optimizer was made
+  std::uint32_t optimizer = 0;
+  std::vector<Argument> settings;
+  SAMEBITS_RECORD("optimizer_settings", SAMEBITS_FIELD(site), SAMEBITS_FIELD(optimizer), SAMEBITS_FIELD(settings))
+};
+
+// The next three events are recorded only for `diff`. See audit/changes/flow_graph.h.
+
+// A tensor as one op read it, before any splice. Beside the program's own values the producer computes precise ones,
+// in float64. All the numbers here are of values that were first compressed, so that masks do not drown the rest.
+struct FlowInput {
+  Value value;  // without a dtype where the op only overwrites a part of this tensor
+  Identity producer = 0;
+  std::uint32_t output = 0;
+  std::uint64_t view = 0;       // which elements of the producer's result, in which order
+  std::vector<Argument> views;  // the calls that led to that view
+  std::vector<double> sketch;   // signed sums of the precise values: two sketches are about as far apart as the tensors
+  double size = 0;              // the norm of the precise values
+  double total = 0;             // their sum
+  double error = 0;             // the norm of their difference from the program's own
+  bool differentiable = false;
+  SiteId detached_at = 0;
+  bool spliced = false;  // the op was given the other run's value in its place
+  SAMEBITS_RECORD("flow_input", SAMEBITS_FIELD(value), SAMEBITS_FIELD(producer), SAMEBITS_FIELD(output),
+                  SAMEBITS_FIELD(view), SAMEBITS_FIELD(views), SAMEBITS_FIELD(sketch), SAMEBITS_FIELD(size),
+                  SAMEBITS_FIELD(total), SAMEBITS_FIELD(error), SAMEBITS_FIELD(differentiable),
+                  SAMEBITS_FIELD(detached_at), SAMEBITS_FIELD(spliced))
+};
+
+enum class FlowRole : std::uint8_t {
+  op,
+  data,     // came from the host language, a file or another process
+  carried,  // was computed before this stretch of steps
+  draw,
+  collective,
+  // The rest compute nothing, and mark a point in training.
+  batch,      // a loader yielded its inputs
+  loss,       // a backward pass starts from its inputs
+  gradient,   // a backward pass has left this one
+  update,     // an optimizer takes a parameter and its gradient
+  parameter,  // as an update left it, or as the stretch found it. Its precise values start afresh from here
+  read,       // the host language took its values
+  state,      // was changed in place, and outlives the stretch
+};
+
+enum class FlowPhase : std::uint8_t { forward, loading, autograd, own_backward };
+
+// One node of the data flow.
+struct Flow {
+  SiteId site = 0;
+  Identity identity = 0;   // unique within a run, and the same when the run is repeated
+  std::int64_t since = 0;  // the first step of its stretch
+  FlowRole role = FlowRole::op;
+  FlowPhase phase = FlowPhase::forward;
+  std::vector<Argument> arguments;
+  std::vector<FlowInput> inputs;
+  std::vector<Value> outputs;  // with digests only for data, draws and what was carried
+  bool imprecise = false;      // it could not be computed in higher precision
+  std::uint64_t parameter = 0;
+  std::string label;    // the parameter's name, or the value of a constant
+  std::string library;  // the package that called it for the user's line, if that is not the framework
+  Frame library_line;
+  SAMEBITS_RECORD("flow", SAMEBITS_FIELD(site), SAMEBITS_FIELD(identity), SAMEBITS_FIELD(since), SAMEBITS_FIELD(role),
+                  SAMEBITS_FIELD(phase), SAMEBITS_FIELD(arguments), SAMEBITS_FIELD(inputs), SAMEBITS_FIELD(outputs),
+                  SAMEBITS_FIELD(imprecise), SAMEBITS_FIELD(parameter), SAMEBITS_FIELD(label), SAMEBITS_FIELD(library),
+                  SAMEBITS_FIELD(library_line))
+};
+
+// After an update: the sums over all parameters of their first element, their second, and so on.
+struct WeightSample {
+  std::vector<double> sums;
+  SAMEBITS_RECORD("weight_sample", SAMEBITS_FIELD(sums))
+};
+
+// The versions of the packages that the program has imported, and the framework's switches.
+struct Environment {
+  Settings versions;
+  Settings switches;
+  SAMEBITS_RECORD("environment", SAMEBITS_FIELD(versions), SAMEBITS_FIELD(switches))
+};
+
 using Event = std::variant<Header, Site, Step, Seed, Draw, Op, Batch, Write, Access, Branch, Metric, Probe, Placement,
                            Broadcast, Checkpoint, Gap, End, Influence, Trial, File, ClockRead, SmallSet, Scope, Crash,
-                           Name, ScheduleBreak, SharedWrite>;
+                           Name, ScheduleBreak, SharedWrite, OptimizerSettings, Flow, WeightSample, Environment>;
 
 }  // namespace samebits::trace

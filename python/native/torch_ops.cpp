@@ -54,6 +54,7 @@ struct Call {
   Ref site;
   std::vector<trace::Digest> inputs;
   trace::Digest host_inputs = 0;
+  std::string options;
   Ref marks;
 };
 
@@ -75,6 +76,7 @@ class OpDispatcher {
         current_node_(attribute(attribute(arguments[2], "_C"_s), "_current_autograd_node"_s)),
         sequence_number_(attribute(attribute(attribute(arguments[2], "_C"_s), "_autograd"_s), "_get_sequence_nr"_s)),
         gradients_enabled_(attribute(arguments[2], "is_grad_enabled"_s)),
+        dtype_class_(attribute(arguments[2], "dtype"_s)),
         fills_memory_(truth(attribute(attribute(recorder_, "settings"_s), "fill_memory"_s))) {}
 
   // The signature of __torch_dispatch__: the mode, the op, the types, and the op's arguments and keywords.
@@ -156,15 +158,24 @@ class OpDispatcher {
     return call(here_, schema.name);
   }
 
-  // `numbers` is a list, or null.
-  void flatten(PyObject* argument, std::vector<Ref>& tensors, PyObject* numbers) const {
+  // `numbers` is a list. It and `options` may be null.
+  void flatten(PyObject* argument, std::vector<Ref>& tensors, PyObject* numbers, std::string* options) const {
+    const auto add_option = [&](const std::string& word) {
+      if (options != nullptr) *options += options->empty() ? word : ", " + word;
+    };
     if (PyFloat_CheckExact(argument) || PyLong_CheckExact(argument)) {
       const bool nan = PyFloat_CheckExact(argument) && std::isnan(PyFloat_AsDouble(argument));  // hashes by its address
       if (numbers != nullptr) checked(PyList_Append(numbers, nan ? integer(0).get() : argument));
     } else if (PyList_CheckExact(argument) || PyTuple_CheckExact(argument)) {
-      for_each(argument, [&](PyObject* item) { flatten(item, tensors, numbers); });
+      for_each(argument, [&](PyObject* item) { flatten(item, tensors, numbers, options); });
     } else if (reader_.is_tensor(argument)) {
       tensors.push_back(Ref::share(argument));
+    } else if (argument == Py_True || argument == Py_False) {
+      add_option(argument == Py_True ? "True" : "False");
+    } else if (PyUnicode_CheckExact(argument)) {
+      add_option(as_text(argument));
+    } else if (reinterpret_cast<PyObject*>(Py_TYPE(argument)) == dtype_class_) {
+      add_option(as_text(Ref::own(PyObject_Str(argument))));
     }
   }
 
@@ -180,12 +191,12 @@ class OpDispatcher {
     std::vector<Ref> operands;
     const Ref numbers = Ref::own(PyList_New(0));
     for (Py_ssize_t at = schema.first_read; at < PyTuple_Size(args); ++at) {
-      flatten(PyTuple_GetItem(args, at), operands, numbers);
+      flatten(PyTuple_GetItem(args, at), operands, numbers, &begun.options);
     }
     PyObject* name = nullptr;
     PyObject* value = nullptr;
     for (Py_ssize_t at = 0; kwargs != nullptr && PyDict_Next(kwargs, &at, &name, &value) != 0;) {
-      if (checked(PySet_Contains(schema.outs, name)) == 0) flatten(value, operands, numbers);
+      if (checked(PySet_Contains(schema.outs, name)) == 0) flatten(value, operands, numbers, &begun.options);
     }
     begun.host_inputs = checked(PyObject_Hash(Ref::own(PyList_AsTuple(numbers))));
 
@@ -269,7 +280,7 @@ class OpDispatcher {
       outputs.push_back(Ref::share(result));
     } else {
       flatten(call_method(schema.object, "results"_s, args, kwargs != nullptr ? kwargs : Py_None, result), outputs,
-              nullptr);
+              nullptr, nullptr);
     }
     if (const Ref drawn = attribute(drawn_, "latest"_s); drawn != Py_None) {
       set_attribute(drawn_, "latest"_s, Py_None);
@@ -277,7 +288,11 @@ class OpDispatcher {
       begun.host_inputs += low_bits(Ref::own(PySequence_GetItem(drawn, 1)));
     }
     for (const Ref& tensor : outputs) {
-      trace::Op op{.inputs = begun.inputs, .device = "cpu", .host_inputs = begun.host_inputs, .kind = schema.kind};
+      trace::Op op{.inputs = begun.inputs,
+                   .device = "cpu",
+                   .host_inputs = begun.host_inputs,
+                   .kind = schema.kind,
+                   .options = begun.options};
       const std::optional<Block> block = reader_.block(tensor);
       if (block) {
         op.output = {note_result(schema, tensor, *block, begun), as_text(reader_.dtype_name(tensor)), shape_of(tensor)};
@@ -328,7 +343,7 @@ class OpDispatcher {
   Ref owner_, reader_object_;
   const TensorReader& reader_;
   Ref recorder_, context_, here_, lineage_, marks_, drawn_, buffers_, large_;
-  Ref current_node_, sequence_number_, gradients_enabled_;
+  Ref current_node_, sequence_number_, gradients_enabled_, dtype_class_;
   bool fills_memory_;
   std::unordered_map<PyObject*, Schema> schemas_;         // by op, which its schema keeps alive
   std::unordered_map<std::uint64_t, Ref> forward_sites_;  // by the sequence number of the autograd node

@@ -35,6 +35,11 @@ constexpr auto names_of(trace::StateKind) {
                     "buffers", "transient-buffers", "copy",      "generator"};
 }
 constexpr auto names_of(trace::Uptake) { return std::array{"unknown", "taken", "ignored", "unused"}; }
+constexpr auto names_of(trace::FlowRole) {
+  return std::array{"op",   "data",     "carried", "draw",      "collective", "batch",
+                    "loss", "gradient", "update",  "parameter", "read",       "state"};
+}
+constexpr auto names_of(trace::FlowPhase) { return std::array{"forward", "loading", "autograd", "own-backward"}; }
 
 template <class T>
 Json convert(const T& value) {

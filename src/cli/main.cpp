@@ -29,7 +29,7 @@ constexpr std::array kCommands{
     Command{"gate", "TARGET...", "Audit, then compare the findings and the bits with samebits.lock", gate_command},
     Command{"merge", "REPORT...", "Join the reports of a gate's shards", merge_command},
     Command{"run", "TARGET", "Run once; print the metrics and the digest", run_command},
-    Command{"diff", "A B", "Show where two recorded runs part, and why", diff_command},
+    Command{"diff", "A B", "Run two versions, and name each cause of a difference", diff_command},
     Command{"show", "TRACE", "Print the events of a trace", show_command},
     Command{"capsule", "FILE", "Replay a one-op reproducer from `audit --capsules DIR`", capsule_command},
     Command{"explain", "[RULE]", "List the rules, or print the manual of one", explain_command},

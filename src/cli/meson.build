@@ -21,6 +21,6 @@ cli_lib = static_library('cli',
   'show.cpp',
   'spelling.cpp',
   cpp_args: cpp.get_supported_arguments('-Wno-subobject-linkage'),  # in a unity build GCC takes sources for headers
-  dependencies: [bench_dep, data_dep, fmt_dep, gate_dep, program_options_dep, runner_dep],
+  dependencies: [bench_dep, data_dep, diff_dep, fmt_dep, gate_dep, program_options_dep, runner_dep],
 )
 cli_dep = declare_dependency(link_with: cli_lib, dependencies: [fmt_dep, runner_dep])

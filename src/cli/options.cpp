@@ -73,7 +73,7 @@ void add_file_option(Parser& parser, Output& output) {
                 [&](const std::string& value) { output.choose_file(value); });
 }
 
-void add_run_settings(Parser& parser, runner::RunSettings& settings) {
+void add_experiment_settings(Parser& parser, runner::RunSettings& settings) {
   parser.option("numerics", "NAME", "native or reproducible: for PyTorch, or in place of a scenario's own choice.",
                 store_choice(settings.numerics, {"native", "reproducible"}, "numerics"));
   parser.option("seed", "N", "In place of a scenario's own seed. A program finds it in $SAMEBITS_SEED.",
@@ -88,11 +88,15 @@ void add_run_settings(Parser& parser, runner::RunSettings& settings) {
                 [&](const std::string& value) { settings.max_trace_size = parse_size(value); });
   parser.option("timeout", "SECONDS", "Kill a run that takes longer. Default: 600 for a scenario, inf for a program.",
                 [&](const std::string& value) { settings.timeout = parse_seconds(value); });
+  add_limit_options(parser, settings.limits);
+}
+
+void add_run_settings(Parser& parser, runner::RunSettings& settings) {
   parser.option("python", "PATH", "The interpreter for .py targets. Default: python3.", store(settings.python));
   parser.option("record", "LEVEL",
                 "What to record of a program: ops (the default), draws (randomness, batches and results) or results.",
                 store_choice(settings.record, {"ops", "draws", "results"}, "level"));
-  add_limit_options(parser, settings.limits);
+  add_experiment_settings(parser, settings);
 }
 
 void add_cell_options(Parser& parser, runner::Cell& cell) {

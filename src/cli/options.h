@@ -11,6 +11,7 @@ namespace samebits::cli {
 void add_output_options(Parser& parser, Output& output);
 void add_file_option(Parser& parser, Output& output);  // --output alone
 void add_run_settings(Parser& parser, runner::RunSettings& settings);
+void add_experiment_settings(Parser& parser, runner::RunSettings& settings);  // without --python and --record
 void add_cell_options(Parser& parser, runner::Cell& cell);
 void add_audit_options(Parser& parser, runner::AuditOptions& options);
 

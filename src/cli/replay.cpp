@@ -61,6 +61,11 @@ int replay_command(const Arguments& arguments) {
     std::memcpy(options.perturbed.data(), bytes.data(), options.perturbed.size() * sizeof(std::uint64_t));
     options.probe = false;
   });
+  parser.repeatable("flow-step", "N", "", [&](const std::string& n) { options.flow_steps.insert(parse_integer(n)); });
+  parser.option("flow-values", "DIR", "", store(options.flow_values));
+  parser.option("flow-saves", "FILE", "", store(options.flow_saves));
+  parser.option("flow-splices", "FILE", "", store(options.flow_splices));
+  parser.option("data-folder", "DIR", "", store(options.data_folder));
   parser.flag("pin", "", options.pin);
   parser.option("capture", "DIR", "", store(options.capture_dir));
   parser.parse_operands(arguments, 0, 0, "no arguments");

@@ -6,7 +6,7 @@ namespace samebits::engine {
 
 Program::Program(Graph graph, Runtime& runtime) : graph_(std::move(graph)), runtime_(runtime) {
   simplify(graph_);
-  for (Group& group : schedule(graph_, runtime.placer())) {
+  for (Group& group : schedule(graph_, runtime.placer(), !runtime.dataflow().wanted())) {
     Instruction instruction{std::move(group)};
     if (instruction.group.nodes.size() > 1) {
       instruction.fused = std::make_unique<FusedKernel>(graph_, instruction.group, runtime);

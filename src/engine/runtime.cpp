@@ -30,9 +30,15 @@ Runtime::Runtime(Journal& journal, RuntimeOptions options)
       placer_(journal, std::move(options.placement)),
       prober_(journal, std::move(options.probes)),
       randomness_(journal, options.seeding, options.seed, options.interventions),
-      state_(journal) {}
+      state_(journal),
+      dataflow_(journal, placer_, state_, std::move(options.dataflow)) {}
 
 Value Runtime::execute(const Node& node, std::span<const Value> inputs, const Context& context) {
+  if (!dataflow_.wanted()) return perform(node, inputs, context);
+  return dataflow_.follow(node, inputs, [&](std::span<const Value> taken) { return perform(node, taken, context); });
+}
+
+Value Runtime::perform(const Node& node, std::span<const Value> inputs, const Context& context) {
   const SiteId site = node.origin.site;
   const auto full_origin = [&] { return Origin{site, context.identify(node.origin.identity)}; };
   const auto visitor = Overloaded{

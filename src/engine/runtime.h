@@ -4,6 +4,7 @@
 #include <span>
 
 #include "src/engine/context.h"
+#include "src/engine/dataflow.h"
 #include "src/engine/placer.h"
 #include "src/engine/prober.h"
 #include "src/engine/randomness.h"
@@ -17,6 +18,7 @@ struct RuntimeOptions {
   rng::Policy seeding = rng::Policy::stateless;
   std::optional<std::int64_t> seed = 0;
   Interventions interventions;
+  DataflowOptions dataflow;
 };
 
 class Runtime {
@@ -41,8 +43,10 @@ class Runtime {
   Prober& prober() { return prober_; }
   Randomness& randomness() { return randomness_; }
   State& state() { return state_; }
+  Dataflow& dataflow() { return dataflow_; }
 
  private:
+  Value perform(const Node& node, std::span<const Value> inputs, const Context& context);
   Value compute(const Node& node, const action::Compute& compute, std::span<const Value> inputs,
                 const Context& context);
   void observe(const Node& node, const action::Compute& compute, std::span<const Value> inputs, const Value& output,
@@ -54,6 +58,7 @@ class Runtime {
   Prober prober_;
   Randomness randomness_;
   State state_;
+  Dataflow dataflow_;
 };
 
 std::vector<ops::Tensor> tensors_of(std::span<const Value> values);

@@ -12,9 +12,10 @@ namespace {
 // group never reads from another open group, which rules out cycles.
 class Scheduler {
  public:
-  Scheduler(const Graph& graph, Placer& placer)
+  Scheduler(const Graph& graph, Placer& placer, bool fuse)
       : graph_(graph),
         placer_(placer),
+        fuse_(fuse),
         conditions_(run_conditions(graph)),
         uses_(graph.types.size()),
         owner_(graph.types.size(), kClosed) {
@@ -27,7 +28,7 @@ class Scheduler {
   std::vector<Group> run() {
     for (std::size_t index = 0; index < graph_.nodes.size(); ++index) {
       const Node& node = graph_.nodes[index];
-      if (fusable(node)) {
+      if (fuse_ && fusable(node)) {
         join_or_open(index);
       } else {
         for (const int input : node.inputs) close(owner_[input]);
@@ -113,6 +114,7 @@ class Scheduler {
 
   const Graph& graph_;
   Placer& placer_;
+  bool fuse_;
   std::vector<Condition> conditions_;
   std::vector<int> uses_;
   std::vector<std::size_t> owner_;  // by slot: the group that computes it, named after its last node
@@ -122,6 +124,8 @@ class Scheduler {
 
 }  // namespace
 
-std::vector<Group> schedule(const Graph& graph, Placer& placer) { return Scheduler(graph, placer).run(); }
+std::vector<Group> schedule(const Graph& graph, Placer& placer, bool fuse) {
+  return Scheduler(graph, placer, fuse).run();
+}
 
 }  // namespace samebits::engine

@@ -12,6 +12,6 @@ struct Group {
   std::vector<int> outputs;        // the slots that are read outside it
 };
 
-std::vector<Group> schedule(const Graph& graph, Placer& placer);
+std::vector<Group> schedule(const Graph& graph, Placer& placer, bool fuse);
 
 }  // namespace samebits::engine

@@ -31,6 +31,7 @@ Origin Session::next_origin(SiteId site) {
 void Session::begin_step(std::int64_t step) {
   journal().begin_step(step);
   runtime_.randomness().begin_step();
+  runtime_.dataflow().begin_step();
   counts_.back().clear();
 }
 

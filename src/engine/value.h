@@ -26,6 +26,16 @@ struct Provenance {
   std::shared_ptr<const trace::Broadcast> crossing;  // an earlier broadcast that spread one batch over two axes
 };
 
+// Its place in the data flow, in runs that record one.
+struct FlowTag {
+  Identity producer = 0;
+  std::int64_t since = 0;  // the stretch in which that holds
+  ops::Tensor precise;     // empty where its own values are all there is
+  SiteId made_at = 0;      // of a tensor that the script made from its own data
+  bool computed = false;
+  bool of_gradient = false;
+};
+
 struct Derivation;
 
 struct ValueData {
@@ -35,6 +45,7 @@ struct ValueData {
   int slot = -1;
   const Pin* pin = nullptr;  // only on what was read straight from a pinned variable
   Provenance provenance;
+  FlowTag flow;
   std::shared_ptr<Derivation> derivation;  // scalars of recorded runs only
   trace::Digest digest = 0;                // computed on first use
 

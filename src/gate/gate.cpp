@@ -11,6 +11,7 @@
 #include "src/gate/program_results.h"
 #include "src/gate/version1.h"
 #include "src/runner/audit.h"
+#include "src/runner/git.h"
 #include "src/runner/interruption.h"
 
 namespace samebits::gate {
@@ -207,6 +208,28 @@ std::vector<std::string> obstacles(const Entry& entry, const Results& results, c
   return found;
 }
 
+// The `diff` against the commit that last wrote the lock. Git is not run in a stranger's checkout.
+std::optional<std::string> explaining_command(const Target& target, const Options& options) {
+  const runner::RunSettings& settings = options.audit.settings;
+  if (target.kind == Target::Kind::recorded || settings.limits.untrusted) return std::nullopt;
+  const std::optional<std::string> commit = runner::last_commit_of(options.lock_file);
+  if (!commit) return std::nullopt;
+  std::string line = "samebits diff --rev " + *commit;
+  const auto pass = [&](std::string_view option, const auto& value) {
+    line += fmt::format(" --{} {}", option, runner::shell_word(fmt::format("{}", value)));
+  };
+  if (settings.numerics) pass("numerics", *settings.numerics);
+  if (settings.seed) pass("seed", *settings.seed);
+  if (settings.max_steps) pass("max-steps", *settings.max_steps);
+  if (settings.max_batches) pass("max-batches", *settings.max_batches);
+  if (settings.python != runner::RunSettings().python) pass("python", settings.python);
+  for (const auto& [name, value] : settings.params) pass("param", fmt::format("{}={}", name, value));
+  if (target.command.empty()) return line + " " + runner::shell_word(target.name);
+  line += " --";
+  for (const std::string& word : target.command) line += " " + runner::shell_word(word);
+  return line;
+}
+
 void compare_digests(Audited& audited, const Entry& entry, const Target& target, const Options& options) {
   TargetReport& report = audited.report;
   const auto leave_out = [&](std::string why) { report.not_checked.push_back({kDigests, std::move(why)}); };
@@ -238,6 +261,11 @@ void compare_digests(Audited& audited, const Entry& entry, const Target& target,
   change->message = "the results differ from the lock, " + change->message;
   change->why = "The code, its data or its settings compute something else than when the lock was written.";
   change->fix = "If the change is meant, run the same command with --update, and commit the lock.";
+  if (const std::optional<std::string> line = explaining_command(target, options)) {
+    change->fix = fmt::format(
+        "`{}` explains the change. If it is meant, run the gate with --update, and commit the lock.", *line);
+    change->evidence.push_back({"explain", *line});
+  }
   for (const std::string& phrase : differences(entry.settings, settings_of(results))) {
     change->evidence_lines.push_back(phrase);
   }

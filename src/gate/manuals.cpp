@@ -13,9 +13,9 @@ std::vector<audit::RuleManual> all_manuals() {
            "a program prints, saves or writes. The finding "
            "gives the first step that differs and what differs there. Its line is where that value is written; the "
            "cause is any change of code, data or settings that leads to it.\n\n"
-           "If the change is meant, run the same `samebits gate` command with `--update`, and commit the lock. To see "
-           "the first op that differs, record both versions with `samebits run --trace DIR`, and compare them with "
-           "`samebits diff`."});
+           "If the change is meant, run the same `samebits gate` command with `--update`, and commit the lock. In a "
+           "git checkout the finding gives the `samebits diff --rev` line that names each cause, for the commit that "
+           "last wrote the lock."});
   manuals.push_back(
       {.id = kNotLocked,
        .summary = "The gate's lock has no entry for a target",

@@ -47,7 +47,7 @@ data::CsvOptions to_csv_options(lua_State* lua, int table) {
 // read_csv(path, options) gives the values and the columns' names.
 int read_csv(lua_State* lua, Host& host) {
   const data::CsvTable table = data::read_csv(readable_path(host.options, to_string(lua, 1)), to_csv_options(lua, 2));
-  push_tensor(lua, engine::make_value(table.values));
+  push_tensor(lua, host.data(lua, table.values));
   lua_newtable(lua);
   lua_Integer position = 0;
   for (const std::string& name : table.names) {
@@ -58,7 +58,7 @@ int read_csv(lua_State* lua, Host& host) {
 }
 
 int read_npy(lua_State* lua, Host& host) {
-  push_tensor(lua, engine::make_value(data::read_npy(readable_path(host.options, to_string(lua, 1)))));
+  push_tensor(lua, host.data(lua, data::read_npy(readable_path(host.options, to_string(lua, 1)))));
   return 1;
 }
 

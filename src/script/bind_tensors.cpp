@@ -85,28 +85,28 @@ class NestedReader {
 };
 
 // tensor(nested, dtype or nil)
-int tensor(lua_State* lua, Host& /*host*/) {
+int tensor(lua_State* lua, Host& host) {
   const NestedReader reader(lua, 1);
   const ops::DType dtype = lua_isnoneornil(lua, 2) ? reader.default_dtype() : check_dtype(lua, 2);
-  push_tensor(lua, engine::make_value(reader.tensor(dtype)));
+  push_tensor(lua, host.data(lua, reader.tensor(dtype)));
   return 1;
 }
 
 // full(what, shape, value, dtype)
-int full(lua_State* lua, Host& /*host*/) {
+int full(lua_State* lua, Host& host) {
   const ops::Type type{check_dtype(lua, 4), check_shape(lua, 2, to_string(lua, 1))};
-  push_tensor(lua, engine::make_value(ops::Tensor::full(type, converted(lua_tonumber(lua, 3), type.dtype))));
+  push_tensor(lua, host.data(lua, ops::Tensor::full(type, converted(lua_tonumber(lua, 3), type.dtype))));
   return 1;
 }
 
 // arange(start, count, step, dtype)
-int arange(lua_State* lua, Host& /*host*/) {
+int arange(lua_State* lua, Host& host) {
   const ops::Type type{check_dtype(lua, 4), {lua_tointeger(lua, 2)}};
   std::vector<double> values(ops::Tensor::full(type, 0).size());  // the tensor's own check refuses an absurd size
   for (std::size_t i = 0; i < values.size(); ++i) {
     values[i] = lua_tonumber(lua, 1) + static_cast<double>(i) * lua_tonumber(lua, 3);
   }
-  push_tensor(lua, engine::make_value(from_numbers(type, std::move(values))));
+  push_tensor(lua, host.data(lua, from_numbers(type, std::move(values))));
   return 1;
 }
 

@@ -61,7 +61,8 @@ void Host::start(Header header) {
       .probes = {options.probe, {options.probe_at.begin(), options.probe_at.end()}},
       .seeding = header.seeding == "tensorflow" ? rng::Policy::tensorflow : rng::Policy::stateless,
       .seed = options.seed ? options.seed : header.seed,
-      .interventions = {.perturbed = {options.perturbed.begin(), options.perturbed.end()}, .pinned = options.pin}};
+      .interventions = {.perturbed = {options.perturbed.begin(), options.perturbed.end()}, .pinned = options.pin},
+      .dataflow = {options.flow_steps, options.flow_values, options.flow_saves, options.flow_splices}};
   if (options.capture_dir) runtime.probes.capture = capturer(*this, runtime.placement.numerics);
   session_ = std::make_unique<engine::Session>(journal, std::move(runtime));
   session_->limit_graph_size(options.limits.graph_size);

@@ -44,6 +44,12 @@ class Host {
   engine::Session& session();
   engine::TrainingLoop& loop();
 
+  // A tensor of the script's own data.
+  engine::Value data(lua_State* lua, ops::Tensor tensor) {
+    engine::Value value = engine::make_value(std::move(tensor));
+    if (!options.flow_steps.empty()) value->flow.made_at = sources.here(lua, "data", journal);
+    return value;
+  }
   trace::SiteId here(lua_State* lua, std::string_view op) { return sources.here(lua, op, session().journal()); }
 
   std::size_t most_memory() const;

@@ -50,6 +50,7 @@ fs::path permitted_path(const RunOptions& options, const std::string& path) {
   const fs::path folder = fs::path(options.file).parent_path();
   fs::path resolved = (folder / path).lexically_normal();
   if (may_read_inside(options, resolved, folder.empty() ? "." : folder)) return resolved;
+  if (options.data_folder && may_read_inside(options, resolved, *options.data_folder)) return resolved;
   throw ScriptError(
       fmt::format("'{}' is outside the scenario's folder; pass its path, or its folder's, with --param", path));
 }

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -32,6 +33,13 @@ struct RunOptions {
   bool pin = false;                      // without any seed, kernels get fixed ones in place of entropy
   std::vector<std::pair<std::int64_t, trace::Identity>> probe_at;  // (step, identity): probed whatever the schedule
   std::optional<std::filesystem::path> capture_dir;                // where those ops are left, as capsules
+
+  // For `diff`: see engine::DataflowOptions.
+  std::set<std::int64_t> flow_steps;
+  std::filesystem::path flow_values;
+  std::filesystem::path flow_saves;
+  std::filesystem::path flow_splices;
+  std::optional<std::filesystem::path> data_folder;  // may be read like the scenario's own, whose links lead there
 
   // Where the script's checkpoints are kept. Without it saves are only recorded, and there is nothing to restore.
   std::optional<std::filesystem::path> checkpoint_dir;

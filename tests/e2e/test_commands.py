@@ -56,7 +56,7 @@ def test_each_command_has_help(samebits, command):
         ("run --param lr a.lua", "not NAME=VALUE"),
         ("run --mode", "missing"),
         ("run -- no-such-command", "could not be started"),
-        ("diff a", "two traces"),
+        ("diff a", "diff takes two"),
         ("explain seed-resue", "did you mean 'seed-reuse'?"),
     ],
 )

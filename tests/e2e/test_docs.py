@@ -103,4 +103,5 @@ def test_from_nothing_to_a_gated_repository(samebits, tmp_path, no_opencl):
 
     path = tmp_path / "scenarios/clean_mlp.lua"
     path.write_text(path.read_text().replace("lr = 0.01", "lr = 0.0100001"))
-    assert blocks("docs/gate.md", "")[0] in samebits("gate", "--vary", "none", "scenarios", status=1).stdout
+    report = samebits("gate", "--vary", "none", "scenarios", status=1).stdout
+    assert blocks("docs/gate.md", "")[0] in re.sub(r"--rev \w+", "--rev 896c3d3", report)

@@ -6,6 +6,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "audit/changes/causes.h"
 #include "audit/findings/analysis.h"
 #include "audit/report/formats.h"
 #include "audit/report/json.h"
@@ -90,7 +91,10 @@ bool accepts_audit(std::string bytes) {
   target.runs.insert(target.runs.begin(), {saved("first.sbtrace", sealed_trace(std::move(bytes)))});
   try {
     render({.targets = {runner::audit_recorded(target, {.pictures = true})}});
-    if (target.runs.size() == 2) audit::compare_runs(target.runs[0], target.runs[1]);
+    if (target.runs.size() != 2) return true;
+    audit::judge_pair(target.runs[0], target.runs[1]);
+    audit::Catalog catalog;
+    changes::causes_of(changes::overview_of({{target.runs[0], target.runs[1]}}, catalog), {}, {});
     return true;
   } catch (const trace::Error&) {
     return false;

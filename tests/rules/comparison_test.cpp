@@ -168,16 +168,12 @@ TEST_F(Runs, ResumingIsAFaultOnlyWhenTheRunChanges) {
 }
 
 TEST_F(Runs, DiffNamesTheFactorAndBlamesNobodyForAnotherSeed) {
-  const auto compare = [&](const Synthetic& a, const Synthetic& b) { return compare_runs(save({a}), save({b})); };
-  EXPECT_TRUE(compare(chain(10), chain(10, {{"mode", "eager"}})).same);
-  const RunDiff threads = compare(chain(10, {{"threads", "1"}}), chain(11, {{"threads", "2"}}));
-  EXPECT_FALSE(threads.same);
-  EXPECT_THAT(threads.differing_settings, ElementsAre("threads: 1, 2"));
-  EXPECT_THAT(threads.summary, HasSubstr("between 1 thread and 2 threads at step 0, from the same inputs"));
-  EXPECT_EQ(threads.findings.size(), 1);
-  const RunDiff seeds = compare(chain(10, {{"seed", "1"}}), chain(11, {{"seed", "2"}}));
-  EXPECT_FALSE(seeds.same);
-  EXPECT_THAT(seeds.findings, IsEmpty());
+  const auto judge = [&](const Synthetic& a, const Synthetic& b) { return judge_pair(save({a}), save({b})); };
+  EXPECT_THAT(judge(chain(10), chain(10, {{"mode", "eager"}})), IsEmpty());
+  const std::vector<Finding> threads = judge(chain(10, {{"threads", "1"}}), chain(11, {{"threads", "2"}}));
+  ASSERT_EQ(threads.size(), 1);
+  EXPECT_EQ(threads[0].factor, "threads");
+  EXPECT_THAT(judge(chain(10, {{"seed", "1"}}), chain(11, {{"seed", "2"}})), IsEmpty());
 }
 
 using Programs = RulesTest;

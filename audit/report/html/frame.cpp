@@ -1,6 +1,9 @@
 #include "audit/report/html/frame.h"
 
+#include <algorithm>
+
 #include "audit/report/page_style.h"
+#include "audit/report/source.h"
 
 namespace samebits::report::html {
 namespace {
@@ -13,6 +16,18 @@ constexpr std::string_view kHead = R"(<!DOCTYPE html>
 )";
 
 }  // namespace
+
+void add_source(Element parent, const audit::Location& location, std::uint32_t context) {
+  if (!shown_line(location)) return;
+  const Element listing = parent.add("div", "source");
+  for (std::uint32_t line = std::max(location.line, context + 1) - context; line <= location.line + context; ++line) {
+    const std::optional<std::string> code = shown_line({location.file, line});
+    if (!code) break;
+    const Element row = listing.add("div", line == location.line && context > 0 ? "here" : "");
+    row.add("span", "number").text(std::to_string(line));
+    row.add("code").text(*code);
+  }
+}
 
 void write_page(std::ostream& out, std::string_view title, const pugi::xml_document& body,
                 std::string_view more_style) {

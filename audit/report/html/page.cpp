@@ -13,6 +13,7 @@ namespace samebits::report {
 namespace {
 
 using audit::Severity;
+using html::add_source;
 using html::Element;
 
 constexpr std::uint32_t kContextLines = 2;
@@ -85,18 +86,6 @@ void add_runs(Element section, const std::vector<RunRecord>& runs) {
     const Element details = section.add("details");
     details.add("summary").text(fmt::format("Last output of run {}", i));
     details.add("pre", "output").lines(runs[i].last_output);
-  }
-}
-
-void add_source(Element parent, const audit::Location& location, std::uint32_t context) {
-  if (!shown_line(location)) return;
-  const Element listing = parent.add("div", "source");
-  for (std::uint32_t line = std::max(location.line, context + 1) - context; line <= location.line + context; ++line) {
-    const std::optional<std::string> code = shown_line({location.file, line});
-    if (!code) break;
-    const Element row = listing.add("div", line == location.line && context > 0 ? "here" : "");
-    row.add("span", "number").text(std::to_string(line));
-    row.add("code").text(*code);
   }
 }
 

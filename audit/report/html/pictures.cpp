@@ -262,6 +262,45 @@ void draw_metric(Element parent, const MetricHistory& metric, const std::vector<
   add_legend(card, metric, runs);
 }
 
+void draw_course(Element parent, const changes::Course& course) {
+  Extent steps;
+  Extent losses;
+  Extent distances;
+  changes::Both<std::vector<Point>> loss_curves;
+  std::vector<Point> growth;
+  for (const changes::Course::Point& point : course.points) {
+    steps.cover(static_cast<double>(point.step));
+    for (const std::size_t side : {changes::kA, changes::kB}) {
+      if (const std::optional<double>& loss = point.loss[side])
+        losses.cover(loss_curves[side].emplace_back(Point{point.step, *loss}).value);
+    }
+    if (point.distance) growth.push_back({point.step, *point.distance});
+    if (point.distance > 0) distances.cover(growth.back().value);
+  }
+  if (losses.empty() && distances.empty()) return;
+  parent.add("h3").text("How the runs part");
+  const Element card = parent.add("article", "metric");
+  const Element figures = card.add("div", "figures");
+  const Axis x = Axis::counting(steps, kLeft, kRight);
+  if (!losses.empty()) {
+    const Chart curves(figures, "curves", "The first loss of each step", x, value_axis(losses));
+    const Element legend = card.add("ul", "legend");
+    for (const std::size_t side : {changes::kA, changes::kB}) {
+      curves.plot(loss_curves[side], colour(side) + (side == changes::kA ? " under" : ""));
+      const Element entry = legend.add("li");
+      entry.add("span", "swatch " + colour(side));
+      entry.text(side == changes::kA ? "A" : "B");
+    }
+  }
+  if (distances.empty()) return;
+  const Chart chart(
+      figures, "distance",
+      course.of_weights ? "Relative distance of a sample of the weights" : "Relative distance of the losses", x,
+      Axis::logarithmic(distances, kBottom - kZeroRow - 4, kTop));
+  chart.add_level(kBottom - 4, "0");
+  chart.plot(growth, colour(2));
+}
+
 void draw_overlap(Element parent, const audit::Finding& finding) {
   constexpr std::int64_t kExactInDouble = std::int64_t{1} << 53;
   constexpr double kWide = 900;

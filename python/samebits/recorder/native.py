@@ -112,6 +112,28 @@ class GapKind(IntEnum):
     UNCOVERED = 3
 
 
+class FlowRole(IntEnum):
+    OP = 0
+    DATA = 1
+    CARRIED = 2
+    DRAW = 3
+    COLLECTIVE = 4
+    BATCH = 5
+    LOSS = 6
+    GRADIENT = 7
+    UPDATE = 8
+    PARAMETER = 9
+    READ = 10
+    STATE = 11
+
+
+class FlowPhase(IntEnum):
+    FORWARD = 0
+    LOADING = 1
+    AUTOGRAD = 2
+    OWN_BACKWARD = 3
+
+
 class Outcome(IntEnum):
     COMPLETED = 0
     STOPPED = 1

@@ -57,6 +57,12 @@ class Settings:
         self.perturb = get("SAMEBITS_PERTURB", "")  # a file with the handles of the draws to perturb
         self.perturb_variant = int(get("SAMEBITS_PERTURB_VARIANT", 0))
         self.perturb_first_row = get("SAMEBITS_PERTURB_FIRST_ROW") == "1"
+        # For `diff`: the steps whose data flow is recorded, and which values to save or to splice.
+        self.flow_steps = frozenset(map(int, get("SAMEBITS_FLOW_STEPS", "").split()))
+        self.flow_values = get("SAMEBITS_FLOW_VALUES", "")
+        self.saves = get("SAMEBITS_FLOW_SAVES", "")
+        self.splices = get("SAMEBITS_FLOW_SPLICES", "")
+        self.moved_from, self.moved_to = get("SAMEBITS_MOVED_FROM", ""), get("SAMEBITS_MOVED_TO", "")
         self.for_version1_lock = get("SAMEBITS_VERSION1_LOCK") == "1"
 
     def for_header(self) -> dict[str, str]:

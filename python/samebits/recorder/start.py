@@ -6,7 +6,7 @@ from types import ModuleType
 
 import samebits
 from samebits.adapters import ADAPTERS, Adapter
-from samebits.recorder import processes
+from samebits.recorder import processes, relocation
 from samebits.recorder.core import Recorder
 from samebits.recorder.native import GapKind
 from samebits.recorder.settings import Settings
@@ -24,6 +24,8 @@ def start() -> None:
     recorder = samebits._recorder = Recorder(Settings(), *processes.place_in_run())
     if recorder.trace.role != "helper":
         recorder.trace.reserve()
+    if recorder.settings.moved_from:  # first, since the finder that waits for imports must stand before this one
+        relocation.install(recorder.settings.moved_from, recorder.settings.moved_to)
     processes.follow(recorder)
     if recorder.settings.scratch:
         recorder.ancestry.install()

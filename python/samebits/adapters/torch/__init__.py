@@ -10,6 +10,7 @@ import torch
 from samebits.adapters.torch import capture, compiled, draws, loaders, tensors, training
 from samebits.adapters.torch.lineage import Lineage
 from samebits.adapters.torch.ops import OpRecorder
+from samebits.adapters.torch.optimizer_settings import OptimizerSettings
 from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.settings import Level
@@ -24,7 +25,13 @@ def install(recorder: Recorder) -> None:
     recorder.details["threads"] = str(torch.get_num_threads())
     level = recorder.settings.level
     lineage = Lineage(recorder)
-    ops = (capture.OpCapturer if capture.REQUEST in os.environ else OpRecorder)(recorder, lineage)
+    optimizer_settings = OptimizerSettings(recorder)
+    if recorder.settings.flow_steps:
+        from samebits.adapters.torch.dataflow import FlowingOps  # only `diff` pays for its import
+
+        ops: OpRecorder = FlowingOps(recorder, lineage, optimizer_settings)
+    else:
+        ops = (capture.OpCapturer if capture.REQUEST in os.environ else OpRecorder)(recorder, lineage)
     generators = draws.Draws(recorder, lineage)
 
     with recorder.guard("pinning PyTorch's seeds"):
@@ -39,5 +46,7 @@ def install(recorder: Recorder) -> None:
     if level >= Level.OPS:
         with recorder.guard("PyTorch's ops"):
             ops.install()
+        with recorder.guard("the settings of optimizers"):
+            optimizer_settings.install()
     elif level is Level.DRAWS:
         recorder.gap("PyTorch's ops", "--record draws leaves them out: a difference is found, but not its op")

@@ -1,0 +1,462 @@
+#include "audit/changes/flow_judge.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "audit/changes/first_cause.h"
+#include "audit/changes/flow_distance.h"
+#include "audit/changes/flow_wording.h"
+#include "audit/changes/layouts.h"
+
+namespace samebits::changes {
+namespace {
+
+using Level = Distance::Level;
+
+constexpr double kCancelledShare = 1e-5;  // of a difference: no more may be left of it
+// A kernel is wrong, and not just less exact, if its error is this large and this many times the other's.
+constexpr double kWrongError = 0.02;
+constexpr double kWrongRatio = 1000;
+constexpr std::uint64_t kBytesPerElement = 12;
+
+class Judge {
+ public:
+  Judge(const Alignment& alignment, const Ranks& ranks, Judgement& judgement)
+      : alignment_(alignment),
+        ranks_(ranks),
+        a_(*alignment.graphs[kA]),
+        b_(*alignment.graphs[kB]),
+        out_(judgement),
+        states_(b_.nodes.size()) {}
+
+  void run() {
+    for (int index = 0; index < std::ssize(b_.nodes); ++index) {
+      if (b_.nodes[index].live && b_.nodes[index].role == FlowRole::loss) with_loss_.insert(b_.nodes[index].step());
+    }
+    for (int index = 0; index < std::ssize(b_.nodes); ++index) {
+      if (b_.nodes[index].live) visit(index);
+    }
+    find_unpaired_updates();
+    if (out_.kernels_differ) std::ranges::move(samples_, std::back_inserter(out_.wanted));
+  }
+
+ private:
+  struct State {
+    bool dirty = false;       // its precise inputs may differ from its twin's
+    bool other_bits = false;  // its own inputs may
+  };
+
+  std::size_t shared_inputs(int node) const {
+    const int twin = alignment_.twin_in_a[node];
+    return twin == kNoNode ? 0 : std::min(a_.nodes[twin].inputs.size(), b_.nodes[node].inputs.size());
+  }
+  bool is_compared(Edge edge) const { return edge.input < shared_inputs(edge.node) && has_values(b_.input(edge)); }
+  Distance distance(Edge edge) const { return distance_at(alignment_.graphs, alignment_.edges(edge)); }
+
+  Splice splice_at(Edge edge) const {
+    const Edge in_a = alignment_.edges(edge)[kA];
+    const trace::FlowInput& value = a_.input(in_a);
+    return {{a_.nodes[in_a.node].identity, b_.nodes[edge.node].identity},
+            edge.input,
+            audit::hash_of(value.producer, value.output, value.view, value.value.digest,
+                           b_.nodes[edge.node].role == FlowRole::parameter),
+            static_cast<std::uint64_t>(element_count(value.value)) * kBytesPerElement};
+  }
+  void want(Edge edge) {
+    if (distance(edge).comparable) out_.wanted.push_back(splice_at(edge));
+  }
+
+  void visit(int index) {
+    const Node& node = b_.nodes[index];
+    State& state = states_[index];
+    for (std::size_t input = 0; input < node.inputs.size(); ++input) {
+      const Edge edge{index, input};
+      if (!is_compared(edge)) {
+        state.dirty |= states_[node.producers[input]].dirty;
+        state.other_bits |= states_[node.producers[input]].other_bits;
+        continue;
+      }
+      const Distance apart = distance(edge);
+      if (!apart.identical()) judge(edge, apart);
+      note_stopped_gradient(edge);
+      const bool spliced = node.inputs[input].spliced;
+      const bool same_type = node.inputs[input].value.dtype == a_.input(alignment_.edges(edge)[kA]).value.dtype;
+      // A parameter's precise values start again from its own.
+      state.dirty |= !spliced && (node.role == FlowRole::parameter ? !apart.same_bits : apart.level != Level::equal);
+      state.other_bits |= !apart.same_bits && !(spliced && same_type);
+    }
+    awaits_splice_ |=
+        node.role == FlowRole::parameter && state.dirty && is_compared({index, 0}) && distance({index, 0}).comparable;
+    if (node.imprecise && state.other_bits) state.dirty = true;
+    if (node.role == FlowRole::update) {  // the optimizer's state remembers earlier gradients
+      State& earlier = updates_[node.parameter];
+      earlier = state = {state.dirty || earlier.dirty,
+                         state.other_bits || earlier.other_bits || (is_variant(alignment_, index) && node.step() > 0)};
+    }
+    if (node.role == FlowRole::loss && !stopped_.empty() && gradients_differ(index)) {
+      disturbed_.insert(node.step());
+      for (const Edge edge : stopped_) out_.causes.push_back(describe_stopped_gradient(alignment_, edge));
+    }
+    if (node.role == FlowRole::loss) stopped_.clear();
+  }
+
+  void judge(Edge edge, const Distance& apart) {
+    const Node& consumer = b_.nodes[edge.node];
+    const Node& producer = b_.nodes[b_.producer(edge)];
+    const bool twins = alignment_.reads_twins(alignment_.edges(edge));
+    const bool variant = twins && is_variant(alignment_, b_.producer(edge));
+    const bool gradient = consumer.role == FlowRole::gradient ||
+                          (consumer.role == FlowRole::update && edge.input > 0 && splits_otherwise(edge));
+    const bool settled = disturbed_.contains(consumer.step());
+    if (apart.comparable &&
+        (consumer.is_landmark() || consumer.imprecise || (!consumer.by_autograd() && (!twins || variant)))) {
+      out_.useful.push_back(splice_at(edge));
+    }
+    if (consumer.role == FlowRole::parameter ||
+        (consumer.is_landmark() && settled && (gradient || consumer.role == FlowRole::read)) ||
+        ((consumer.is_landmark() || consumer.imprecise) && apart.level != Level::far && !apart.same_bits)) {
+      want(edge);
+    }
+    if (consumer.role == FlowRole::read && !b_.input(edge).spliced && !apart.same_bits) host_differs_ = true;
+    if (apart.level != Level::far && !apart.same_bits && apart.comparable &&
+        sampled_.emplace(consumer.place->id, edge.input).second)
+      samples_.push_back(splice_at(edge));
+
+    if (gradient && splits_otherwise(edge)) return judge_layout(edge, apart);
+    // Autograd follows the forward pass, so a change there explains all that it does.
+    if (producer.by_autograd() || a_.nodes[a_.producer(alignment_.edges(edge)[kA])].by_autograd()) {
+      if (reports_kept_gradient(edge, apart) || settled) return;
+      if (forward_waits_.contains(consumer.step())) return;
+    }
+    if (consumer.by_autograd() && !producer.by_autograd() && !producer.inputs.empty() &&
+        !only_autograd_reads(b_.producer(edge))) {
+      return;  // the forward pass has judged this value
+    }
+    const State behind = states_[b_.producer(edge)];
+    if (twins && !variant &&
+        (behind.dirty || (apart.level == Level::equal && behind.other_bits && same_dtypes(edge)))) {
+      return note_unexplained(edge, apart);
+    }
+    judge_region(edge, apart, region_behind(alignment_, edge));
+  }
+
+  bool same_dtypes(Edge edge) const {
+    return b_.input(edge).value.dtype == a_.input(alignment_.edges(edge)[kA]).value.dtype;
+  }
+
+  bool splits_otherwise(Edge edge) const {
+    if (!alignment_.other_layout.contains(b_.nodes[edge.node].step())) return false;
+    return b_.nodes[edge.node].role == (ranks_[kA].size() != ranks_[kB].size() ? FlowRole::update : FlowRole::gradient);
+  }
+
+  State entering(const Region& region) const {
+    State state;
+    for (const int entry : region.entries) {
+      state.dirty |= states_[entry].dirty;
+      state.other_bits |= states_[entry].other_bits;
+    }
+    return state;
+  }
+
+  void judge_region(Edge edge, Distance apart, const Region& region) {
+    const Node& consumer = b_.nodes[edge.node];
+    const State entry = entering(region);
+    const bool inherited =
+        holds(alignment_, region, FlowRole::carried) ||
+        (region.same_code() && holds(alignment_, region, FlowRole::collective) && apart.level == Level::far);
+    if (inherited && apart.level == Level::far) {  // from an earlier step, or from another rank
+      if (!region.same_code() && consumer.role != FlowRole::parameter)
+        out_.undecided.push_back(describe(alignment_, region));
+      return settle(edge);
+    }
+    if (inherited && region.same_code()) return want(edge);
+    Cause cause = describe(alignment_, region);
+    cause.size = apart.relative;
+    const bool known = std::ranges::any_of(
+        real_, [&](const Cause& other) { return other.locations == cause.locations && other.op == cause.op; });
+    // An argument may have been computed from a number that the program read.
+    if (entry.dirty || (host_differs_ && cause.by_setting && !known && apart.level != Level::equal)) {
+      if (known && !is_cancelled(edge)) return settle(edge);
+      if (is_cancelled(edge)) return;
+      if (!consumer.by_autograd() && !region.same_code()) forward_waits_.insert(consumer.step());
+      if (!region.same_code()) out_.undecided.push_back(std::move(cause));
+      return note_unexplained(edge, apart);
+    }
+    if (apart.level == Level::close && changes_a_number(region)) apart.level = Level::far;
+    if (region.is_pair && region.same_code() && has_wrong_kernel(edge))
+      apart = {.relative = b_.input(edge).error / b_.input(edge).size};
+    if (apart.level != Level::far) {
+      if (apart.same_bits && apart.level == Level::close) return want(edge);
+      if (entry.other_bits && apart.level == Level::equal && same_dtypes(edge)) {
+        if (!region.same_code() && !consumer.by_autograd())
+          out_.undecided.push_back(as_rounding(std::move(cause), edge));
+        return;
+      }
+      out_.kernels_differ |= region.is_pair && region.same_code();
+      if (!last_is_autograd(region) || region.is_pair || out_.causes.empty())
+        out_.causes.push_back(as_rounding(std::move(cause), edge));
+      return want(edge);
+    }
+    cause.size = apart.relative;
+    confirm(edge, apart, std::move(cause), known || b_.input(edge).spliced, entry);
+  }
+
+  // A difference beyond rounding is a cause if it reaches a result.
+  void confirm(Edge edge, const Distance& apart, Cause cause, bool known, State entry) {
+    std::vector<Edge> cancelled_at;
+    std::vector<Edge> passed;
+    if (known || reaches_result(edge, apart.relative, cancelled_at, passed)) {
+      // An earlier difference may join it on the way, and hide that it is cancelled.
+      if (!known && awaits_splice_ && !cause.same_code) {
+        if (!b_.nodes[edge.node].by_autograd()) forward_waits_.insert(b_.nodes[edge.node].step());
+        return out_.undecided.push_back(std::move(cause));
+      }
+      if (!known || real_.empty()) real_.push_back(cause);
+      out_.causes.push_back(std::move(cause));
+      return settle(edge);
+    }
+    within_cancelled_.insert(passed.begin(), passed.end());
+    std::erase_if(cancelled_at, [&](Edge end) { return distance(end).same_bits; });
+    for (const Edge end : cancelled_at) want(end);
+    if (cancelled_at.empty()) {
+      out_.without_effect.push_back(std::move(cause));
+    } else {
+      cause.message += "; later ops make up for it";
+      (entry.other_bits ? out_.undecided : out_.causes).push_back(as_rounding(std::move(cause), cancelled_at.front()));
+    }
+  }
+
+  bool is_cancelled(Edge edge) const { return within_cancelled_.contains(edge); }
+
+  void settle(Edge edge) {
+    disturbed_.insert(b_.nodes[edge.node].step());
+    awaits_splice_ |= !b_.input(edge).spliced && distance(edge).comparable && !b_.nodes[edge.node].by_autograd();
+    want(edge);
+  }
+
+  Cause as_rounding(Cause cause, Edge edge) const {
+    const trace::FlowInput& value = b_.input(edge);
+    cause.kind = Kind::rounding;
+    cause.size = value.size > 0 ? std::max({value.error, a_.input(alignment_.edges(edge)[kA]).error,
+                                            distance(edge).relative * value.size}) /
+                                      value.size
+                                : 0;
+    return cause;
+  }
+
+  bool last_is_autograd(const Region& region) const { return b_.nodes[b_.producer(region.end[kB])].by_autograd(); }
+
+  // Another number is another computation, however little it does.
+  bool changes_a_number(const Region& region) const {
+    if (!region.is_pair) return false;
+    const Node& b = b_.nodes[region.nodes[kB][0]];
+    const auto change = compare_arguments(a_.nodes[region.nodes[kA][0]].arguments, b.arguments);
+    return change && change->numeric && !b.imprecise;
+  }
+
+  bool has_wrong_kernel(Edge edge) const {
+    const trace::FlowInput& a = a_.input(alignment_.edges(edge)[kA]);
+    const trace::FlowInput& b = b_.input(edge);
+    const auto [least, most] = std::minmax(a.error, b.error);
+    return same_dtypes(edge) && most > kWrongError * b.size && most > kWrongRatio * least &&
+           !states_[b_.producer(edge)].other_bits && !b_.nodes[b_.producer(edge)].half_precision;
+  }
+
+  bool is_result(Edge edge) const {
+    const Node& node = b_.nodes[edge.node];
+    if (alignment_.twin_in_a[edge.node] == kNoNode) return false;
+    if (node.role == FlowRole::gradient) return node.consumers.empty();
+    return node.role > FlowRole::gradient;
+  }
+
+  // The inputs that a node's result goes to. A loss goes to the gradients that follow it.
+  std::vector<Edge> readers_of(int index) const {
+    std::vector<Edge> readers = b_.nodes[index].consumers;
+    if (b_.nodes[index].role != FlowRole::loss) return readers;
+    for (int next = index + 1; next < std::ssize(b_.nodes) && b_.nodes[next].step() == b_.nodes[index].step(); ++next) {
+      if (b_.nodes[next].role == FlowRole::gradient && b_.nodes[next].live) readers.push_back({next, 0});
+    }
+    return readers;
+  }
+
+  bool only_autograd_reads(int node) const {
+    return std::ranges::all_of(b_.nodes[node].consumers,
+                               [&](Edge reader) { return b_.nodes[reader.node].by_autograd(); });
+  }
+
+  bool reaches_result(Edge start, double size, std::vector<Edge>& cancelled_at, std::vector<Edge>& passed) const {
+    // The backward pass reads values from within a region, and differs by later causes too.
+    const bool skips_autograd = !b_.nodes[start.node].by_autograd();
+    std::unordered_set<int> seen;
+    for (std::vector<Edge> stack{start}; !stack.empty();) {
+      const Edge edge = stack.back();
+      stack.pop_back();
+      if (skips_autograd && b_.nodes[edge.node].by_autograd()) continue;
+      if (is_compared(edge) && edge != start) {
+        const Distance apart = distance(edge);
+        if (apart.level == Level::equal || (apart.level == Level::close && apart.relative <= kCancelledShare * size)) {
+          cancelled_at.push_back(edge);
+          passed.push_back(edge);
+          continue;
+        }
+        if (b_.input(edge).spliced) return true;
+      }
+      if (is_result(edge)) return true;
+      passed.push_back(edge);
+      if (!seen.insert(edge.node).second) continue;
+      if (skips_autograd && only_autograd_reads(edge.node) && !with_loss_.contains(b_.nodes[edge.node].step()))
+        return true;
+      std::ranges::copy(readers_of(edge.node), std::back_inserter(stack));
+    }
+    return false;
+  }
+
+  void judge_layout(Edge edge, const Distance& apart) {
+    const std::int64_t step = b_.nodes[edge.node].step();
+    if (disturbed_.contains(step)) return want(edge);
+    if (entering(region_behind(alignment_, edge)).dirty) {
+      if (laid_out_.insert({step, Kind::draws}).second && real_.empty())
+        out_.undecided.push_back(describe_layout(alignment_, ranks_, edge, true));
+      return;
+    }
+    std::vector<Edge> cancelled_at;
+    std::vector<Edge> passed;
+    if (apart.level == Level::far &&
+        (b_.input(edge).spliced || reaches_result(edge, apart.relative, cancelled_at, passed))) {
+      real_.push_back(describe_layout(alignment_, ranks_, edge, false));
+      real_.back().size = apart.relative;
+      out_.causes.push_back(real_.back());
+      return settle(edge);
+    }
+    within_cancelled_.insert(passed.begin(), passed.end());
+    if (apart.level != Level::far) cancelled_at = {edge};
+    for (const Edge end : cancelled_at) want(end);
+    if (!cancelled_at.empty() && laid_out_.insert({step, Kind::rounding}).second) {
+      out_.causes.push_back(as_rounding(describe_layout(alignment_, ranks_, edge, true), cancelled_at.front()));
+    }
+  }
+
+  // No forward op shows this one, so it counts whatever else has changed.
+  bool reports_kept_gradient(Edge edge, const Distance& apart) {
+    if (b_.nodes[edge.node].role != FlowRole::gradient || apart.level != Level::far) return false;
+    std::optional<Cause> cause = describe_kept_gradient(alignment_, edge);
+    if (!cause) return false;
+    cause->size = apart.relative;
+    out_.causes.push_back(std::move(*cause));
+    settle(edge);
+    return true;
+  }
+
+  // Notes where a gradient first passes on one side only, in a forward pass that is then differentiated.
+  void note_stopped_gradient(Edge edge) {
+    const Both<Edge> edges = alignment_.edges(edge);
+    const Node& consumer = b_.nodes[edge.node];
+    if (b_.input(edge).differentiable == a_.input(edges[kA]).differentiable || consumer.by_autograd() ||
+        consumer.role > FlowRole::loss || !alignment_.reads_twins(edges)) {
+      return;
+    }
+    const int producer = b_.producer(edge);
+    for (std::size_t input = 0; input < shared_inputs(producer); ++input) {
+      if (b_.input({producer, input}).differentiable !=
+          a_.input(alignment_.edges({producer, input})[kA]).differentiable)
+        return;
+    }
+    if (feeds_loss(edge.node)) stopped_.push_back(edge);
+  }
+
+  bool feeds_loss(int start) const {
+    std::unordered_set<int> seen;
+    for (std::vector<int> stack{start}; !stack.empty();) {
+      const Node& node = b_.nodes[stack.back()];
+      stack.pop_back();
+      if (node.role == FlowRole::loss) return true;
+      for (const Edge& reader : node.consumers) {
+        const Node& next = b_.nodes[reader.node];
+        if (!next.by_autograd() && next.role <= FlowRole::loss && seen.insert(reader.node).second)
+          stack.push_back(reader.node);
+      }
+    }
+    return false;
+  }
+
+  bool gradients_differ(int loss) const {
+    const std::vector<Edge> gradients = readers_of(loss);
+    const auto is_gradient = [&](const Node& node) {
+      return node.role == FlowRole::gradient && node.step() == b_.nodes[loss].step();
+    };
+    return std::ranges::count_if(a_.nodes, is_gradient) != std::ranges::count_if(b_.nodes, is_gradient) ||
+           std::ranges::any_of(gradients,
+                               [&](Edge edge) { return is_compared(edge) && distance(edge).level == Level::far; });
+  }
+
+  void note_unexplained(Edge edge, const Distance& apart) {
+    const Node& node = b_.nodes[edge.node];
+    if (apart.level != Level::far || !is_result(edge) || !real_.empty() || !disturbed_.empty() || noted_unexplained_)
+      return;
+    noted_unexplained_ = true;
+    Cause cause = cause_at(node);
+    cause.locations[kA] = a_.nodes[alignment_.twin_in_a[edge.node]].place->location;
+    cause.size = apart.relative;
+    cause.message = fmt::format("{} differs beyond rounding, and the op at which that starts was not found",
+                                node.label.empty()                 ? "a result"
+                                : node.role == FlowRole::parameter ? node.label
+                                                                   : "the gradient of " + node.label);
+    out_.unexplained.push_back(std::move(cause));
+  }
+
+  void find_unpaired_updates() {
+    for (const std::size_t side : {kB, kA}) {
+      const Stretch& graph = *alignment_.graphs[side];
+      for (int index = 0; index < std::ssize(graph.nodes) && real_.empty() && disturbed_.empty(); ++index) {
+        const Node& node = graph.nodes[index];
+        const auto in_step = [&](const Node& other) {
+          return other.role == FlowRole::update && other.step() == node.step();
+        };
+        if (node.role != FlowRole::update || alignment_.is_paired(side, index)) continue;
+        const auto& others = alignment_.graphs[1 - side]->nodes;
+        const auto other = std::ranges::find_if(others, in_step);
+        if (other == others.end()) continue;
+        const Both<const Node*> nodes =
+            side == kB ? Both<const Node*>{&*other, &node} : Both<const Node*>{&node, &*other};
+        Cause cause = cause_at(*nodes[kB]);
+        for (const std::size_t each : {kA, kB})
+          cause.locations[each] = alignment_.graphs[each]->location(nodes[each]->arguments.at(0).site);
+        cause.op = "update";
+        cause.message = fmt::format("only {} updates {}", side == kB ? "B" : "A",
+                                    node.label.empty() ? "one of the parameters" : node.label);
+        real_.push_back(cause);
+        out_.causes.push_back(std::move(cause));
+      }
+    }
+  }
+
+  const Alignment& alignment_;
+  const Ranks& ranks_;
+  const Stretch& a_;
+  const Stretch& b_;
+  Judgement& out_;
+  std::vector<State> states_;
+  std::map<std::uint64_t, State> updates_;  // by parameter
+  std::set<std::int64_t> with_loss_;        // steps
+  std::vector<Cause> real_;                 // one for each place
+  std::set<std::int64_t> disturbed_;        // the steps that have a difference beyond rounding
+  std::set<std::int64_t> forward_waits_;    // and those whose forward pass is not all judged yet
+  std::set<Edge> within_cancelled_;
+  std::set<std::pair<std::int64_t, Kind>> laid_out_;
+  std::vector<Edge> stopped_;
+  std::set<std::pair<std::uint64_t, std::size_t>> sampled_;
+  std::vector<Splice> samples_;  // the first execution of each place
+  bool awaits_splice_ = false;
+  bool host_differs_ = false;
+  bool noted_unexplained_ = false;
+};
+
+}  // namespace
+
+void judge_flow(const Alignment& alignment, const Ranks& ranks, Judgement& judgement) {
+  Judge(alignment, ranks, judgement).run();
+}
+
+}  // namespace samebits::changes

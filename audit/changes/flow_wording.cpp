@@ -1,0 +1,264 @@
+#include "audit/changes/flow_wording.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "audit/changes/first_cause.h"
+#include "audit/findings/wording.h"
+
+namespace samebits::changes {
+namespace {
+
+constexpr std::size_t kMostRelatedLines = 4;
+
+class Describer {
+ public:
+  Describer(const Alignment& alignment, const Region& region) : alignment_(alignment), region_(region) {}
+
+  Cause run() {
+    for (const std::size_t side : {kA, kB}) {
+      own_[side] = computing(side, region_.own[side]);
+      all_[side] = computing(side, region_.nodes[side]);
+    }
+    if (region_.is_pair) {
+      describe_twins(node(kA, region_.nodes[kA][0]), node(kB, region_.nodes[kB][0]));
+    } else if (region_.same_code()) {
+      describe_same_code();
+    } else if (own_[kA].size() == 1 && own_[kB].size() == 1 &&
+               plain_op_name(*own_[kA][0]->place) == plain_op_name(*own_[kB][0]->place)) {
+      describe_twins(*own_[kA][0], *own_[kB][0]);
+    } else {
+      describe_other_ops();
+    }
+    for (const std::size_t side : {kA, kB}) {
+      cause_.loading |= last(side).phase == FlowPhase::loading || consumer(side).role == FlowRole::batch ||
+                        consumer(side).phase == FlowPhase::loading;
+      for (const int index : region_.nodes[side]) {
+        if (node(side, index).role != FlowRole::draw) continue;
+        for (const trace::Value& output : node(side, index).outputs) cause_.draws.push_back(output.digest);
+      }
+    }
+    const bool prepares_data =
+        !last(kA).from_model && !last(kB).from_model && (last(kA).from_data || last(kB).from_data);
+    const bool is_weight = consumer(kB).role == FlowRole::parameter;
+    if (cause_.kind == Kind::computation && (prepares_data || cause_.loading) && !is_weight) cause_.kind = Kind::data;
+    return std::move(cause_);
+  }
+
+ private:
+  using Nodes = std::vector<const Node*>;
+
+  const Node& node(std::size_t side, int index) const { return alignment_.graphs[side]->nodes[index]; }
+  const Node& consumer(std::size_t side) const { return node(side, region_.end[side].node); }
+  const Node& last(std::size_t side) const { return node(side, alignment_.graphs[side]->producer(region_.end[side])); }
+  const trace::FlowInput& value(std::size_t side) const { return alignment_.graphs[side]->input(region_.end[side]); }
+
+  // A constant or a mask may be made far from the op that is the change. They count only where there is no such op.
+  Nodes computing(std::size_t side, const std::vector<int>& indices) const {
+    Nodes found;
+    for (const bool forward_only : {true, false}) {
+      for (const int index : indices) {
+        const Node& one = node(side, index);
+        if (!forward_only ||
+            (!one.inputs.empty() && !one.is_landmark() && one.by_autograd() == last(side).by_autograd()))
+          found.push_back(&one);
+      }
+      if (!found.empty()) break;
+    }
+    return found;
+  }
+
+  static std::string names(const Nodes& nodes) {
+    std::vector<std::string> found;
+    for (const Node* one : nodes) {
+      std::string name = one->role == FlowRole::data ? "data from the host" : plain_op_name(*one->place);
+      if (one->inputs.empty() && one->role != FlowRole::data && one->outputs.size() == 1)
+        name += " " + audit::shape_text(one->outputs[0].shape);
+      if (std::ranges::count(found, name) == 0) found.push_back(std::move(name));
+    }
+    return audit::listed(found);
+  }
+
+  void place_at(const Node& a, const Node& b) {
+    cause_ = cause_at(b);
+    cause_.locations[kA] = a.place->location;
+  }
+
+  void describe_twins(const Node& a, const Node& b) {
+    place_at(a, b);
+    const bool update = b.role == FlowRole::update;
+    const std::string name = update ? "the optimizer" : plain_op_name(*b.place);
+    if (update) cause_.op = "update";
+    if (const std::optional<ArgumentChange> change = compare_arguments(a.arguments, b.arguments)) {
+      cause_.message = fmt::format("{} has {}", name, change->text);
+      cause_.by_setting = true;
+      for (const std::size_t side : {kA, kB}) {
+        if (change->sites[side] != 0) cause_.locations[side] = alignment_.graphs[side]->location(change->sites[side]);
+      }
+      if (cause_.locations[kB] != b.place->location)
+        cause_.related.push_back({b.place->location, "it takes effect here"});
+    } else if (b.inputs.empty()) {
+      describe_sources(a, b);
+    } else if (a.form != b.form) {
+      const auto shapes = [](const Node& one) {
+        std::vector<std::string> found;
+        for (const trace::FlowInput& input : one.inputs) {
+          if (has_values(input)) found.push_back(audit::shape_text(input.value.shape));
+        }
+        return audit::listed(found);
+      };
+      cause_.message = fmt::format("{} takes {}, where A's takes {}", name, shapes(b), shapes(a));
+    } else if (value(kA).value.dtype != value(kB).value.dtype) {
+      cause_.message = fmt::format("this runs in {}, where A runs in {}", value(kB).value.dtype, value(kA).value.dtype);
+      cause_.by_setting = true;
+    } else {
+      cause_.same_code = true;
+      cause_.kind = b.role == FlowRole::draw ? Kind::draws : Kind::computation;
+      cause_.message = fmt::format("{} gives another result from the same inputs and arguments", name);
+    }
+  }
+
+  void describe_sources(const Node& a, const Node& b) {
+    place_at(a, b);
+    const Both<trace::Value> values{a.outputs.empty() ? trace::Value() : a.outputs[0],
+                                    b.outputs.empty() ? trace::Value() : b.outputs[0]};
+    const bool same_type = values[kA].dtype == values[kB].dtype && values[kA].shape == values[kB].shape;
+    const std::string types =
+        same_type ? audit::type_text(values[kB])
+                  : fmt::format("{}, where A has {}", audit::type_text(values[kB]), audit::type_text(values[kA]));
+    cause_.same_code = b.role != FlowRole::op;
+    if (b.role == FlowRole::draw) {
+      cause_.kind = Kind::draws;
+      cause_.message = fmt::format("{} draws other values ({})", plain_op_name(*b.place), types);
+    } else if (!a.label.empty() && !b.label.empty()) {
+      cause_.message = fmt::format("a constant is {}, where A's is {}", b.label, a.label);
+      cause_.by_setting = true;
+    } else if (b.role == FlowRole::op) {
+      cause_.message = fmt::format("{} gives {}", plain_op_name(*b.place), types);
+    } else {
+      cause_.kind = Kind::data;
+      cause_.host_value = values[kB];
+      cause_.message = fmt::format("the data has other values than A's ({})", types);
+    }
+  }
+
+  void describe_same_code() {
+    for (const int in_b : region_.nodes[kB]) {
+      const Node& b = node(kB, in_b);
+      if (!b.inputs.empty() || b.role == FlowRole::op) continue;
+      const auto in_a =
+          std::ranges::find(region_.nodes[kA], b.signature, [&](int index) { return node(kA, index).signature; });
+      return describe_sources(node(kA, *in_a), b);
+    }
+    if (!region_.nodes[kB].empty()) {
+      place_at(*all_[kA].front(), *all_[kB].front());
+      cause_.message = fmt::format("B applies {} to other values or in another order", names(all_[kB]));
+      return;
+    }
+    place_at(consumer(kA), consumer(kB));
+    const std::string reader = consumer(kB).is_landmark() ? "this line" : plain_op_name(*consumer(kB).place);
+    const int twin = alignment_.twin_in_a[alignment_.graphs[kB]->producer(region_.end[kB])];
+    if (twin != kNoNode && &node(kA, twin) != &last(kA) &&
+        alignment_.numbers[twin] != alignment_.numbers[alignment_.graphs[kA]->producer(region_.end[kA])]) {
+      cause_.message =
+          fmt::format("{} reads the result of {} at {}, where A reads that of {} at its {}", reader,
+                      plain_op_name(*last(kB).place), audit::line_of(last(kB).place->location, cause_.locations[kB]),
+                      plain_op_name(*last(kA).place), audit::line_of(last(kA).place->location, cause_.locations[kA]));
+      return;
+    }
+    const auto same_view = [](const trace::Argument& a, const trace::Argument& b) {
+      return a.name == b.name && a.text == b.text;
+    };
+    const auto [in_a, in_b] = std::ranges::mismatch(value(kA).views, value(kB).views, same_view);
+    Both<std::string> views{"it otherwise", "another part of it"};
+    for (const auto& [side, view] : {std::pair(kA, in_a), std::pair(kB, in_b)}) {
+      if (view == value(side).views.end()) continue;
+      views[side] = fmt::format("{}({})", view->name, view->text);
+      cause_.locations[side] = alignment_.graphs[side]->location(view->site);
+    }
+    cause_.same_code = !last(kB).from_model;  // an index may come from a shuffle on the host
+    cause_.message =
+        fmt::format("{} reads another view of a tensor: {}, where A takes {}", reader, views[kB], views[kA]);
+  }
+
+  // Where only one side has ops, the other's line is that of the neighbour which shares a line with them.
+  Location counterpart(std::size_t side_with_ops) const {
+    const std::size_t other = 1 - side_with_ops;
+    const Node& first = *own_[side_with_ops].front();
+    if (own_[side_with_ops].back()->place->location != consumer(side_with_ops).place->location) {
+      for (const int producer : first.producers) {
+        const Node& neighbour = node(side_with_ops, producer);
+        if (neighbour.place->location == first.place->location && !neighbour.is_landmark())
+          return last(other).place->location;
+      }
+    }
+    return consumer(other).place->location;
+  }
+
+  void describe_other_ops() {
+    if (own_[kB].empty()) {
+      cause_ = cause_at(consumer(kB));
+      cause_.op = own_[kA].front()->place->op;
+      cause_.module = own_[kA].front()->module;
+      cause_.locations = {own_[kA].front()->place->location, counterpart(kA)};
+      cause_.only_in_a = true;
+      cause_.message = "B leaves out " + names(own_[kA]);
+      return;
+    }
+    cause_ = cause_at(*own_[kB].front());
+    cause_.locations[kA] = own_[kA].empty() ? counterpart(kB) : own_[kA].front()->place->location;
+    cause_.message = own_[kA].empty() ? "B adds " + names(own_[kB])
+                     : names(own_[kA]) == names(own_[kB])
+                         ? fmt::format("B computes {} with other shapes or arguments", names(own_[kB]))
+                         : fmt::format("B computes {}, where A computes {}", names(own_[kB]), names(own_[kA]));
+    for (const Node* one : own_[kB]) {
+      const Location& line = one->place->location;
+      const bool listed =
+          line == cause_.locations[kB] || std::ranges::count(cause_.related, line, &audit::Related::location) > 0;
+      if (!listed && cause_.related.size() < kMostRelatedLines)
+        cause_.related.push_back({line, "the change goes on here"});
+    }
+  }
+
+  const Alignment& alignment_;
+  const Region& region_;
+  Both<Nodes> own_;
+  Both<Nodes> all_;
+  Cause cause_;
+};
+
+}  // namespace
+
+Cause cause_at(const Node& in_b) {
+  Cause cause{.op = in_b.place->op,
+              .moment = in_b.moment,
+              .locations = {Location(), in_b.place->location},
+              .module = in_b.module,
+              .library = in_b.library};
+  if (!in_b.library.empty())
+    cause.related.push_back({{in_b.library_line.file, in_b.library_line.line}, in_b.library + " runs it here"});
+  return cause;
+}
+
+Cause describe(const Alignment& alignment, const Region& region) { return Describer(alignment, region).run(); }
+
+Cause describe_stopped_gradient(const Alignment& alignment, Edge in_b) {
+  const Both<Edge> edges = alignment.edges(in_b);
+  const std::size_t stopped = alignment.graphs[kB]->input(in_b).differentiable ? kA : kB;
+  Cause cause = cause_at(alignment.graphs[kB]->nodes[in_b.node]);
+  cause.locations[kA] = alignment.graphs[kA]->nodes[edges[kA].node].place->location;
+  const Stretch& graph = *alignment.graphs[stopped];
+  const Node& producer = graph.nodes[graph.producer(edges[stopped])];
+  if (const trace::SiteId site = graph.input(edges[stopped]).detached_at; site != 0 && !producer.is_landmark()) {
+    cause.locations[stopped] = graph.location(site);
+  } else if (!producer.is_landmark() && !producer.inputs.empty()) {
+    cause.locations[stopped] = producer.place->location;
+  }
+  cause.by_setting = true;
+  cause.message =
+      stopped == kB ? "the gradient stops here, and passes in A" : "the gradient passes here, and stops in A";
+  return cause;
+}
+
+}  // namespace samebits::changes

@@ -1,0 +1,18 @@
+changes_lib = static_library('changes',
+  'causes.cpp',
+  'first_cause.cpp',
+  'flow_alignment.cpp',
+  'flow_distance.cpp',
+  'flow_graph.cpp',
+  'flow_judge.cpp',
+  'flow_regions.cpp',
+  'flow_wording.cpp',
+  'host_data.cpp',
+  'layouts.cpp',
+  'overview.cpp',
+  'result_tally.cpp',
+  'steps.cpp',
+  'stream_shifts.cpp',
+  dependencies: [boost_headers_dep, fmt_dep, rules_dep],
+)
+changes_dep = declare_dependency(link_with: changes_lib, dependencies: rules_dep)

@@ -1,0 +1,185 @@
+#include "audit/changes/overview.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "audit/changes/first_cause.h"
+#include "audit/compare/difference.h"
+#include "audit/trace/digest.h"
+
+namespace samebits::changes {
+namespace {
+
+constexpr std::size_t kMostLaterSteps = 6;
+constexpr std::size_t kMostPoints = 512;
+// Rounding errors grow by degrees. A leap of the distance to above their level shows a new cause.
+constexpr double kLeap = 30;
+constexpr double kRoundingLevel = 1e-6;
+
+// The places at which one side does what the other does not do in this step, whatever the values.
+std::set<std::uint64_t> differing_places(const Both<const StepEvents*>& step) {
+  std::unordered_map<std::uint64_t, std::pair<std::int64_t, Both<std::vector<std::uint64_t>>>> counts;
+  const auto count = [&](std::size_t side, std::uint64_t token, std::uint64_t place) {
+    auto& [surplus, places] = counts[token];
+    surplus += side == kB ? 1 : -1;
+    if (places[side].empty() || places[side].back() != place) places[side].push_back(audit::hash_of(side, place));
+  };
+  for (const std::size_t side : {kA, kB}) {
+    for (const Seen<trace::Op>& op : step[side]->ops) {
+      if (op.event.kind == trace::OpKind::statement || op.event.kind == trace::OpKind::allocation) continue;
+      const bool data = op.event.kind == trace::OpKind::host_data;
+      std::uint64_t token = audit::hash_of(trace::digest_text(op.place->op), op.event.host_inputs,
+                                           trace::digest_text(op.event.options), data ? op.event.output.digest : 0);
+      std::uint64_t shape = 0;
+      for (const std::int64_t length : op.event.output.shape) shape = audit::mix(shape, length);
+      // A batch of another size may expose a wrong weight, so a new shape makes a place new.
+      count(side, audit::mix(token, shape),
+            audit::mix(op.place->id, op.event.output.shape.empty() ? 0 : op.event.output.shape.front()));
+    }
+    for (const Seen<trace::Batch>& batch : step[side]->batches) count(side, batch.event.digest, batch.place->id);
+    for (const Seen<trace::OptimizerSettings>& optimizer : step[side]->settings) {
+      for (const trace::Argument& setting : optimizer.event.settings) {
+        const std::uint64_t name = audit::hash_of(optimizer.event.optimizer, trace::digest_text(setting.name));
+        count(side, audit::mix(name, trace::digest_text(setting.text)), name);
+      }
+    }
+  }
+  std::set<std::uint64_t> places;
+  for (const auto& [token, entry] : counts) {
+    const std::vector<std::uint64_t>& own = entry.second[entry.first > 0 ? kB : kA];
+    if (entry.first != 0) places.insert(own.begin(), own.end());
+  }
+  return places;
+}
+
+class Surveyor {
+ public:
+  Surveyor(const OverviewRequest& request, audit::Catalog& catalog)
+      : request_(request), catalog_(catalog), tally_(request.noise, request.same_version) {}
+
+  Overview run() {
+    const Both<Processes> processes{Processes(request_.traces[kA]), Processes(request_.traces[kB])};
+    const std::size_t pairs = std::min(processes[kA].trainers.size(), processes[kB].trainers.size());
+    for (std::size_t at = 0; at < pairs; ++at)
+      compare({processes[kA].trainers[at], processes[kB].trainers[at]}, at == 0);
+    for (const std::size_t side : {kA, kB}) {
+      for (const std::filesystem::path& file : processes[side].others) read_alone(side, file);
+      for (std::size_t at = pairs; at < processes[side].trainers.size(); ++at) {
+        if (trace::Reader(processes[side].trainers[at]).header().rank < 0)
+          read_alone(side, processes[side].trainers[at]);
+      }
+    }
+    for (const auto& [name, file] : processes[kB].workers) {
+      const auto twin = processes[kA].workers.find(name);
+      if (twin != processes[kA].workers.end() && !request_.same_version) compare_workers({twin->second, file});
+    }
+    const ResultDifferences& results = found_.results = tally_.finish();
+    // Other words are a reworded message, unless they are all there is or something was computed otherwise.
+    const bool words_count = !results.any_but_words || found_.first_cause || !found_.shifts.empty();
+    found_.same = (found_.cut_short || found_.steps[kA] == found_.steps[kB]) && !results.state && !results.numbers &&
+                  !(results.words && words_count);
+    return std::move(found_);
+  }
+
+ private:
+  StepReader reader_for(std::size_t side, const std::filesystem::path& file, bool in_step) {
+    return {file, catalog_, [this, side, in_step](audit::Cursor& cursor, const trace::Event& event) {
+              tally_.see(side, cursor, event, in_step);
+              const auto* draw = std::get_if<trace::Draw>(&event);
+              found_.took_entropy[side] |= draw != nullptr && draw->purpose != trace::Purpose::seeding &&
+                                           cursor.generator(draw->generator).unseeded();
+              found_.read_clock |= std::holds_alternative<trace::ClockRead>(event);
+            }};
+  }
+
+  void read_alone(std::size_t side, const std::filesystem::path& file) {
+    StepReader reader = reader_for(side, file, false);
+    while (const std::optional<std::int64_t> step = reader.next_step()) reader.read(*step);
+  }
+
+  void compare_workers(const Both<std::filesystem::path>& files) {
+    if (found_.first_cause_in_workers) return;
+    StepReader a(files[kA], catalog_, {});
+    StepReader b(files[kB], catalog_, {});
+    constexpr std::int64_t kAll = std::numeric_limits<std::int64_t>::max();
+    found_.first_cause_in_workers = first_cause_in({&a.read(kAll), &b.read(kAll)}, b.cursor());
+  }
+
+  void compare(const Both<std::filesystem::path>& files, bool first) {
+    StepReader a = reader_for(kA, files[kA], true);
+    StepReader b = reader_for(kB, files[kB], true);
+    StreamShifts shifts(request_.unused_draws, b.cursor());
+    constexpr std::int64_t kNever = std::numeric_limits<std::int64_t>::max();
+    bool parted = false;
+    while (a.next_step() || b.next_step()) {
+      const std::int64_t step = std::min(a.next_step().value_or(kNever), b.next_step().value_or(kNever));
+      const bool both_run = a.next_step() && b.next_step();
+      const Both<const StepEvents*> events{&a.read(step), &b.read(step)};
+      const auto is_cut = [](StepReader& reader) { return !reader.next_step() && !reader.cursor().end(); };
+      if (is_cut(a) || is_cut(b)) {  // the rest of this step is missing on one side
+        found_.cut_short = true;
+        break;
+      }
+      tally_.end_step();
+      if (request_.same_version || !both_run) continue;
+      shifts.see(events);
+      const bool parts_here = !parted && (tally_.variables_differ() || tally_.others_differ());
+      // An earlier difference may have been harmless, so that of the step at which the results part comes first.
+      if (!parted && (parts_here || !found_.first_cause)) {
+        if (std::optional<Cause> cause = first_cause_in(events, b.cursor()); cause && (first || !found_.first_cause)) {
+          found_.first_cause = std::move(cause);
+        }
+      }
+      parted |= parts_here;
+      if (!first) continue;
+      found_.host_data.see(events);
+      note_step(step, events, parts_here);
+    }
+    std::ranges::move(shifts.causes(), std::back_inserter(found_.shifts));
+    if (!first) return;
+    found_.first_host_shift = shifts.first_host_shift();
+    found_.steps = {a.cursor().step(), b.cursor().step()};
+    found_.settings = {a.cursor().header().settings, b.cursor().header().settings};
+  }
+
+  void note_step(std::int64_t step, const Both<const StepEvents*>& events, bool parts_here) {
+    Course& course = found_.course;
+    Course::Point point{step, {events[kA]->loss, events[kB]->loss}};
+    if (!events[kA]->weights.empty() && events[kA]->weights.size() == events[kB]->weights.size()) {
+      course.of_weights = true;
+      point.distance = audit::relative_distance(events[kA]->weights, events[kB]->weights);
+    } else if (!course.of_weights && point.loss[kA] && point.loss[kB]) {
+      point.distance = audit::relative_distance({point.loss[kA].value_or(0)}, {point.loss[kB].value_or(0)});
+    }
+    const double distance = point.distance.value_or(0);
+    const bool leaps = distance > kRoundingLevel && distance > kLeap * largest_distance_;
+    largest_distance_ = std::max(largest_distance_, distance);
+    if (step % stride_ == 0) course.points.push_back(point);
+    if (course.points.size() > kMostPoints) {
+      stride_ *= 2;
+      std::erase_if(course.points, [&](const Course::Point& old) { return old.step % stride_ != 0; });
+    }
+
+    if (found_.later_steps.size() >= kMostLaterSteps) return;
+    const std::size_t known = differing_.size();
+    differing_.merge(differing_places(events));
+    if (step >= kFirstSteps && (parts_here || leaps || differing_.size() > known)) found_.later_steps.insert(step);
+  }
+
+  const OverviewRequest& request_;
+  audit::Catalog& catalog_;
+  ResultTally tally_;
+  Overview found_;
+  std::set<std::uint64_t> differing_;
+  double largest_distance_ = 0;
+  std::int64_t stride_ = 1;
+};
+
+}  // namespace
+
+Overview overview_of(const OverviewRequest& request, audit::Catalog& catalog) {
+  return Surveyor(request, catalog).run();
+}
+
+}  // namespace samebits::changes

@@ -1,0 +1,52 @@
+// What one pass over the whole of two runs shows: whether their results agree, and where to look closer.
+#pragma once
+
+#include <set>
+
+#include "audit/changes/host_data.h"
+#include "audit/changes/result_tally.h"
+#include "audit/changes/stream_shifts.h"
+
+namespace samebits::changes {
+
+// The data flow of this many first steps is always recorded.
+constexpr std::int64_t kFirstSteps = 3;
+
+struct Course {
+  struct Point {
+    std::int64_t step = 0;
+    Both<std::optional<double>> loss;
+    std::optional<double> distance;  // relative, of the weights, or else of the losses
+  };
+  std::vector<Point> points;  // thinned evenly
+  bool of_weights = false;
+};
+
+struct Overview {
+  ResultDifferences results;
+  bool same = false;
+  bool cut_short = false;
+  Both<bool> took_entropy{};
+  bool read_clock = false;
+  Both<std::int64_t> steps{};
+  Both<trace::Settings> settings;
+
+  std::vector<Cause> shifts;
+  std::optional<Moment> first_host_shift;
+  std::optional<Cause> first_cause;
+  std::optional<Cause> first_cause_in_workers;
+  HostData host_data;
+  std::set<std::int64_t> later_steps;  // at which the versions differ in a new way
+  Course course;
+};
+
+struct OverviewRequest {
+  Both<Traces> traces;
+  bool same_version = false;  // then only the results are compared
+  Both<Noise> noise;
+  Both<Digests> unused_draws;
+};
+
+Overview overview_of(const OverviewRequest& request, audit::Catalog& catalog);
+
+}  // namespace samebits::changes

@@ -1,0 +1,236 @@
+// Each version runs once, and if their results agree that is all. Otherwise each runs again, to show that it agrees
+// with itself, and to record the later steps at which the first runs differ in a new way. Then come the rounds of
+// splices.
+#include "src/diff/explain.h"
+
+#include <fmt/core.h>
+
+#include "audit/changes/causes.h"
+#include "audit/findings/analysis.h"
+#include "audit/findings/wording.h"
+#include "audit/report/source.h"
+#include "audit/report/text.h"
+#include "src/diff/rounds.h"
+
+namespace samebits::diff {
+namespace {
+
+using changes::Verdict;
+
+constexpr std::array kSideNames{"A", "B"};
+constexpr std::size_t kMostListedLines = 5;
+
+bool is_recorded(const Version& version) { return version.target.kind == runner::Target::Kind::recorded; }
+
+std::string steps_text(const std::set<std::int64_t>& steps, std::int64_t last) {
+  std::vector<std::string> numbers;
+  for (const std::int64_t step : steps) {
+    if (step <= last) numbers.push_back(std::to_string(step));
+  }
+  return numbers.empty()
+             ? "the run"
+             : fmt::format("the set-up and step{} {}", numbers.size() > 1 ? "s" : "", report::joined(numbers));
+}
+
+class Diff {
+ public:
+  explicit Diff(const Both<Version>& versions)
+      : versions_(versions),
+        runners_{{{versions[kA], workspace_}, {versions[kB], workspace_}}},
+        rounds_(catalog_, workspace_) {
+    for (const std::size_t side : {kA, kB}) {
+      result_.names[side] = versions[side].name;
+      if (const auto& revision = versions[side].revision) result_.folders[side] = revision->working_folder;
+    }
+    for (std::int64_t step = 0; step < changes::kFirstSteps; ++step) steps_.insert(step);
+  }
+
+  changes::Explanation run() {
+    const bool can_splice = std::ranges::none_of(versions_, is_recorded);
+    if (!run_first(can_splice)) return std::move(result_);
+    survey();
+    if (!overview_.same && can_splice && !run_again()) return std::move(result_);
+    note_conditions();
+    if (overview_.same) {
+      if (result_.cut_short || lapsed_) result_.verdict = Verdict::incomplete;
+      return std::move(result_);
+    }
+    result_.verdict = Verdict::different;
+    if (can_splice && rounds_.has_flow()) {
+      search_causes();
+    } else {
+      give_first_cause(can_splice);
+    }
+    return std::move(result_);
+  }
+
+ private:
+  void leave_out(const audit::NotChecked& gap) {
+    if (std::ranges::count(result_.not_checked, gap.why, &audit::NotChecked::why) == 0)
+      result_.not_checked.push_back(gap);
+  }
+
+  bool give_up(const audit::NotChecked& gap) {
+    result_.verdict = Verdict::incomplete;
+    result_.not_checked.insert(result_.not_checked.begin(), gap);
+    return false;
+  }
+
+  bool check_ending(std::size_t side, const FinishedRun& run) {
+    for (const audit::NotChecked& gap : run.remarks) leave_out(gap);
+    for (const audit::NotChecked& gap : run.record.lapses) leave_out(gap);
+    lapsed_ |= !run.record.lapses.empty();
+    return run.record.succeeded() ||
+           give_up({fmt::format("the results of {}", kSideNames[side]), report::describe(run.record.failure)});
+  }
+
+  bool run_first(bool with_flow) {
+    for (const std::size_t side : {kA, kB}) {
+      if (is_recorded(versions_[side])) {
+        request_.traces[side] = versions_[side].target.runs.front();
+        continue;
+      }
+      const FinishedRun run = runners_[side].run({.purpose = "first run",
+                                                  .flow_steps = with_flow ? steps_ : std::set<std::int64_t>(),
+                                                  .clock = Clock::record});
+      if (!check_ending(side, run)) return false;
+      request_.traces[side] = run.traces;
+      rounds_.read(side, run.traces);
+    }
+    request_.unused_draws = rounds_.unused_draws();
+    return true;
+  }
+
+  void survey() {
+    overview_ = changes::overview_of(request_, catalog_);
+    result_.cut_short = overview_.cut_short;
+    result_.course = overview_.course;
+  }
+
+  bool run_again() {
+    const bool only_text_differs = !overview_.results.state;
+    const bool records_more = rounds_.has_flow() && !overview_.later_steps.empty();
+    steps_.insert(overview_.later_steps.begin(), overview_.later_steps.end());
+    rounds_.judge();
+    for (const std::size_t side : {kA, kB}) {
+      // Another clock shows which of the printed numbers are timings.
+      RunRequest request{.purpose = "second run",
+                         .clock = only_text_differs && overview_.read_clock ? Clock::vary : Clock::replay};
+      if (side == kA || records_more) request.flow_steps = steps_;
+      if (side == kA) rounds_.add_saves(request);
+      const FinishedRun run = runners_[side].run(request);
+      if (!check_ending(side, run)) return false;
+      changes::ResultDifferences own =
+          changes::overview_of({{request_.traces[side], run.traces}, true}, catalog_).results;
+      if (own.state || (own.numbers && only_text_differs && request.clock != Clock::vary)) {
+        const changes::Sighting first = own.state.value_or(own.numbers.value_or(changes::Sighting()));
+        return give_up({"the causes", fmt::format("{} does not agree with itself: {} differs between two of its runs "
+                                                  "{} ({}). `samebits audit` finds out why",
+                                                  kSideNames[side], first.subject, audit::at_step(first.step),
+                                                  report::place(first.locations[kB]))});
+      }
+      request_.noise[side] = std::move(own.unsteady);
+      if (records_more) rounds_.read(side, run.traces);
+    }
+    result_.notes.emplace_back("Each side agrees with itself in two runs.");
+    if (only_text_differs && !(request_.noise[kA].empty() && request_.noise[kB].empty())) {
+      result_.notes.emplace_back("Timings, and other text that changes from run to run, were not compared.");
+      survey();
+    }
+    return true;
+  }
+
+  void note_conditions() {
+    const Both<trace::Environment> environments = rounds_.environments();
+    Both<trace::Settings> settings = overview_.settings;
+    std::set<std::string> names;
+    for (const std::size_t side : {kA, kB}) {
+      for (const auto& [name, value] : settings[side]) names.insert(name);
+      for (const trace::Settings* more : {&environments[side].versions, &environments[side].switches})
+        settings[side].insert(more->begin(), more->end());
+    }
+    for (const auto& [name, phrase] : changes::differing(settings[kA], settings[kB])) names.insert(name);
+    if (names.contains("threads")) names.erase("torch.get_num_threads()");
+    for (const std::string& name : names) {
+      const auto shown = [&](std::size_t side) {
+        return settings[side].contains(name) ? settings[side][name] : "unset";
+      };
+      if (shown(kA) != shown(kB))
+        result_.differing_settings.push_back(fmt::format("{}: {}, {}", name, shown(kA), shown(kB)));
+    }
+    for (const std::size_t side : {kA, kB}) {
+      if (overview_.took_entropy[side] && !is_recorded(versions_[side])) {
+        result_.notes.push_back(fmt::format(
+            "{} draws from a generator that it never seeds, or seeds by the time. That was pinned.", kSideNames[side]));
+      }
+      if (const std::uint64_t extra = overview_.results.extra[side]; extra > 0 && overview_.same) {
+        result_.notes.push_back(fmt::format("{} also reports {} that {} does not.", kSideNames[side],
+                                            audit::counted(extra, "value"), kSideNames[1 - side]));
+      }
+    }
+    if (overview_.same && overview_.results.words) result_.notes.emplace_back("Some printed lines have other words.");
+    if (overview_.same && !overview_.results.any_but_words) {
+      leave_out({"the results", "neither side trains, saves or prints a number"});
+      lapsed_ = true;
+    }
+    for (const audit::NotChecked& gap : rounds_.gaps()) leave_out(gap);
+    if (result_.cut_short) leave_out({"the rest of the runs", "a trace is cut short"});
+  }
+
+  void list_lines(const std::vector<changes::Cause>& causes, std::string_view why) {
+    const std::vector<changes::Cause> left = changes::apart_from(causes, result_.causes);
+    for (const changes::Cause& cause : std::span(left).first(std::min(left.size(), kMostListedLines))) {
+      leave_out({report::place(cause.locations[kB]), fmt::format("{}; {}", cause.message, why)});
+    }
+  }
+
+  void search_causes() {
+    rounds_.judge();
+    const std::optional<audit::NotChecked> obstacle = rounds_.splice_on(runners_, steps_);
+    const changes::Judgement& judgement = rounds_.judgement();
+    result_.causes = changes::causes_of(overview_, judgement, rounds_.environments());
+    result_.notes.push_back(
+        fmt::format("Values were compared op by op, and against float64, in {}. In the other steps the ops, their "
+                    "arguments, the draws and the data were compared.",
+                    steps_text(steps_, overview_.steps[kB])));
+    if (obstacle) leave_out(*obstacle);
+    std::vector<changes::Cause> open = judgement.undecided;
+    std::erase_if(open, [](const changes::Cause& cause) { return cause.kind == changes::Kind::rounding; });
+    list_lines(open, "this lies behind a difference that could not be spliced");
+    list_lines(judgement.without_effect, "this changes no result in the steps whose values were compared");
+    result_.searched_all = !obstacle && open.empty() && !lapsed_ && !result_.cut_short && !judgement.causes.empty();
+  }
+
+  void give_first_cause(bool ran) {
+    result_.causes = changes::causes_of(overview_, {}, rounds_.environments());
+    result_.causes.resize(1);
+    leave_out({"the causes after the first",
+               ran ? "only the ops of PyTorch and of scenarios can be spliced"
+                   : "a trace cannot be run again with the other side's values; give `diff` the two programs"});
+    // The rules explain why one version gives two results.
+    const changes::Cause& first = result_.causes.front();
+    const bool code_differs = first.kind == changes::Kind::computation && !first.same_code && overview_.first_cause;
+    if (!ran && first.locations[kA].line == first.locations[kB].line &&
+        (!code_differs || !result_.differing_settings.empty())) {
+      result_.findings = audit::judge_pair(request_.traces[kA], request_.traces[kB]);
+      report::apply_allow_comments(result_.findings);
+    }
+  }
+
+  const Both<Version>& versions_;
+  runner::Workspace workspace_;
+  audit::Catalog catalog_;
+  Both<VersionRunner> runners_;
+  Rounds rounds_;
+  std::set<std::int64_t> steps_;
+  changes::OverviewRequest request_;
+  changes::Overview overview_;
+  changes::Explanation result_;
+  bool lapsed_ = false;
+};
+
+}  // namespace
+
+changes::Explanation explain(const Both<Version>& versions) { return Diff(versions).run(); }
+
+}  // namespace samebits::diff
