@@ -13,6 +13,7 @@ rule_names = [
   'resume_divergence',
   'unstable_branch',
   'implicit_broadcast',
+  'batch_dependence',
   'device_divergence',
   'mode_divergence',
   'nondeterministic_reduction',

@@ -49,7 +49,8 @@ class Audit {
 };
 
 bool is_aligned(Factor factor) {
-  return factor != Factor::probe && factor != Factor::replay && factor != Factor::entropy && factor != Factor::clock;
+  return factor != Factor::probe && factor != Factor::replay && factor != Factor::entropy && factor != Factor::clock &&
+         factor != Factor::batch;
 }
 
 // The one factor in which two runs differ. They may not be meant to agree, as with two seeds.

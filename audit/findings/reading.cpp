@@ -53,6 +53,19 @@ void read_probes(const Run& run, RunInfo info, std::span<const std::unique_ptr<C
   }
 }
 
+// The model's extra calls may have disturbed the rest of this run, so only what they found is read.
+void read_batch_probes(const Run& run, const RunInfo& info, std::span<const std::unique_ptr<Check>> checks,
+                       Catalog& catalog, Ledger& ledger) {
+  for (const std::filesystem::path& file : run.traces) {
+    Cursor cursor(file, catalog);
+    while (const trace::Event* event = cursor.next()) {
+      if (const auto* gap = std::get_if<trace::Gap>(event)) ledger.not_checked(gap->what, gap->why);
+      if (!std::holds_alternative<trace::BatchProbe>(*event)) continue;
+      for (const std::unique_ptr<Check>& check : checks) check->see(info, cursor, *event);
+    }
+  }
+}
+
 }  // namespace
 
 RecordedRun read_run(const Run& run, std::size_t index, std::span<const std::unique_ptr<Check>> checks,
@@ -62,6 +75,11 @@ RecordedRun read_run(const Run& run, std::size_t index, std::span<const std::uni
   if (run.factor == Factor::probe) {
     read_probes(run, recorded.info, checks, catalog);
     for (const std::filesystem::path& file : run.traces) recorded.traces.push_back({.file = file});
+    return recorded;
+  }
+
+  if (run.factor == Factor::batch) {
+    read_batch_probes(run, recorded.info, checks, catalog, ledger);
     return recorded;
   }
 

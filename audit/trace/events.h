@@ -657,8 +657,100 @@ struct Environment {
   SAMEBITS_RECORD("environment", SAMEBITS_FIELD(versions), SAMEBITS_FIELD(switches))
 };
 
-using Event = std::variant<Header, Site, Step, Seed, Draw, Op, Batch, Write, Access, Branch, Metric, Probe, Placement,
-                           Broadcast, Checkpoint, Gap, End, Influence, Trial, File, ClockRead, SmallSet, Scope, Crash,
-                           Name, ScheduleBreak, SharedWrite, OptimizerSettings, Flow, WeightSample, Environment>;
+// How a probe changed the circumstances of a row. A row is one index along the batch axis.
+enum class Variation : std::uint8_t {
+  alone,
+  neighbours,  // a batch of the same size, with other rows beside it
+  place,       // the same rows in another order
+  padding,     // without its padding
+  cache,       // a step of decoding, against one pass over the whole sequence
+};
+
+// Why a probe has no answer.
+enum class Obstacle : std::uint8_t {
+  none,
+  no_batch_axis,  // no axis of the inputs can be cut so that an output follows
+  unsteady,       // the same call gives other values again: it draws, or carries a state
+  failed,         // the model raised
+  no_precision,   // the values differ, and the model does not run in another precision
+};
+
+// What became of an output of the program's own call.
+enum class OutputUse : std::uint8_t { read, unread, trained };
+
+// What the first op whose result changes does.
+enum class OpClass : std::uint8_t {
+  other,
+  running_batch_norm,  // normalises by the batch, although it keeps running statistics
+  batch_norm,          // and keeps none
+  attention,
+  recurrence,
+  convolution,
+  product,
+  softmax,
+  reduction,
+  selection,
+  elementwise,
+};
+
+// How the producer knows which positions are padding.
+enum class PaddingSource : std::uint8_t {
+  none,
+  mask,
+  lengths,
+  index,   // an embedding's padding index, or the model's padding token
+  unused,  // a mask or lengths that the program holds, and does not give the model
+  fill,    // one value that occurs only at the rows' ends
+};
+
+// A model in evaluation was called again with its batch changed, and one output was compared.
+struct BatchProbe {
+  SiteId site = 0;             // the program's call
+  SiteId origin = 0;           // the first op, on the way to this output, at which the row's values change
+  std::int64_t called_at = 0;  // the step. The event comes later, once `use` is known
+  std::string model;           // its class
+  std::string module;          // in which the origin runs
+  Variation variation = Variation::alone;
+  Obstacle obstacle = Obstacle::none;
+  std::string error;  // what the model raised
+  OutputUse use = OutputUse::read;
+  OpClass op_class = OpClass::other;
+  std::int64_t ops_before = 0;  // the origin, within the call
+  bool outside = false;         // the origin is in the code around the model
+  // The largest change of an element. It is measured again in float64, and each side's rounding error is its distance
+  // from its own float64 twin. A model in float64 has its twin in float32.
+  std::string dtype;
+  double difference = 0;
+  double precise_difference = 0;
+  double rounding_error = 0;
+  double magnitude = 0;  // of the elements that change
+  // The axis that was varied, and what speaks for and against its being the batch axis.
+  Shape shape;  // of the input
+  std::int64_t axis = 0;
+  bool axis_known = false;       // from a data loader, or from the shape of the padding
+  bool other_axis_fits = false;  // the outputs follow another axis too, and its rows are independent
+  bool flat = false;             // a row is one vector or one token, as an element of a set or a sequence is
+  bool one_sample = false;       // the model also treats the whole input as one sample
+  bool pairwise = false;         // it makes a table of all pairs of rows
+  bool same_with_other_neighbours = false;
+  PaddingSource padding = PaddingSource::none;
+  bool left_padded = false;
+  std::int64_t length = 0;  // of the row without its padding, or of the decoded sequence
+  std::int64_t padded_length = 0;
+  SAMEBITS_RECORD("batch_probe", SAMEBITS_FIELD(site), SAMEBITS_FIELD(origin), SAMEBITS_FIELD(called_at),
+                  SAMEBITS_FIELD(model), SAMEBITS_FIELD(module), SAMEBITS_FIELD(variation), SAMEBITS_FIELD(obstacle),
+                  SAMEBITS_FIELD(error), SAMEBITS_FIELD(use), SAMEBITS_FIELD(op_class), SAMEBITS_FIELD(ops_before),
+                  SAMEBITS_FIELD(outside), SAMEBITS_FIELD(dtype), SAMEBITS_FIELD(difference),
+                  SAMEBITS_FIELD(precise_difference), SAMEBITS_FIELD(rounding_error), SAMEBITS_FIELD(magnitude),
+                  SAMEBITS_FIELD(shape), SAMEBITS_FIELD(axis), SAMEBITS_FIELD(axis_known),
+                  SAMEBITS_FIELD(other_axis_fits), SAMEBITS_FIELD(flat), SAMEBITS_FIELD(one_sample),
+                  SAMEBITS_FIELD(pairwise), SAMEBITS_FIELD(same_with_other_neighbours), SAMEBITS_FIELD(padding),
+                  SAMEBITS_FIELD(left_padded), SAMEBITS_FIELD(length), SAMEBITS_FIELD(padded_length))
+};
+
+using Event =
+    std::variant<Header, Site, Step, Seed, Draw, Op, Batch, Write, Access, Branch, Metric, Probe, Placement, Broadcast,
+                 Checkpoint, Gap, End, Influence, Trial, File, ClockRead, SmallSet, Scope, Crash, Name, ScheduleBreak,
+                 SharedWrite, OptimizerSettings, Flow, WeightSample, Environment, BatchProbe>;
 
 }  // namespace samebits::trace

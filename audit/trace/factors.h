@@ -20,6 +20,7 @@ enum class Factor : std::uint8_t {
   entropy,
   clock,
   instruction_set,
+  batch,
   // Runs that vary nothing.
   baseline,
   probe,      // repeats its reference to answer requests for probes
@@ -120,6 +121,11 @@ inline constexpr std::array kFactors{
                                {"NPY_DISABLE_CPU_FEATURES",
                                 "X86_V3 X86_V4 AVX F16C FMA3 AVX2 AVX512F AVX512CD AVX512_KNL AVX512_KNM AVX512_SKX "
                                 "AVX512_CLX AVX512_CNL AVX512_ICL AVX512_SPR"}}}},
+    FactorRow{.factor = Factor::batch,
+              .name = "batch",
+              .for_programs = true,
+              .harmless = true,
+              .environment = {{{"SAMEBITS_PROBE_BATCHES", "1"}}}},
     FactorRow{.factor = Factor::baseline, .name = "baseline"},
     FactorRow{.factor = Factor::probe, .name = "probe"},
     FactorRow{.factor = Factor::replay, .name = "replay"},

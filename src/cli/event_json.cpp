@@ -28,6 +28,18 @@ constexpr auto names_of(trace::SiteRole) {
 }
 constexpr auto names_of(trace::GeneratorKind) { return std::array{"object", "global", "key", "kernel"}; }
 constexpr auto names_of(trace::Redraw) { return std::array{"none", "backward", "rewound", "same-call", "untrained"}; }
+constexpr auto names_of(trace::Variation) { return std::array{"alone", "neighbours", "place", "padding", "cache"}; }
+constexpr auto names_of(trace::Obstacle) {
+  return std::array{"none", "no-batch-axis", "unsteady", "failed", "no-precision"};
+}
+constexpr auto names_of(trace::OutputUse) { return std::array{"read", "unread", "trained"}; }
+constexpr auto names_of(trace::OpClass) {
+  return std::array{"other",   "running-batch-norm", "batch-norm", "attention",  "recurrence", "convolution", "product",
+                    "softmax", "reduction",          "selection",  "elementwise"};
+}
+constexpr auto names_of(trace::PaddingSource) {
+  return std::array{"none", "mask", "lengths", "index", "unused", "fill"};
+}
 constexpr auto names_of(trace::ResultKind) { return std::array{"variable", "output", "buffer", "printed", "saved"}; }
 constexpr auto names_of(trace::GapKind) { return std::array{"general", "compiled", "serious", "uncovered"}; }
 constexpr auto names_of(trace::StateKind) {

@@ -110,7 +110,7 @@ void add_cell_options(Parser& parser, runner::Cell& cell) {
 void add_audit_options(Parser& parser, runner::AuditOptions& options) {
   parser.repeatable("vary", "FACTOR,...",
                     "rerun, threads, mode, device and resume; for programs also hash-seed, listing-order, memory-fill, "
-                    "recording and instruction-set; or none. Default: all that apply but instruction-set.",
+                    "recording, batch and instruction-set; or none. Default: all that apply but instruction-set.",
                     [&](const std::string& value) { add_factors(value, options); });
   parser.repeatable("require", "DEVICE", "The audit is incomplete without this device: opencl or opencl:N.",
                     [&](const std::string& value) {

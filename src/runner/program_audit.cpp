@@ -169,6 +169,7 @@ class ProgramAudit {
     }
     if (!baseline_.survey.listed) std::erase(factors, Factor::listing_order);
     if (options_.settings.record == "results") std::erase(factors, Factor::recording);
+    if (!baseline_.survey.uses_pytorch) std::erase(factors, Factor::batch);
     return factors;
   }
 
@@ -184,10 +185,14 @@ class ProgramAudit {
       if (changes_in(run).beyond_noise) break;
     }
     if (entropy_apart) vary_alone(Factor::entropy);
+    if (options_.names(Factor::batch) && !evaluates_) {
+      log_.leave_out("batch", "no PyTorch model was seen to evaluate a batch");
+    }
   }
 
   // Whether the results stay the same.
   bool vary_alone(Factor factor) {
+    if (factor == Factor::batch) return probe_batches();
     const Finished run =
         vary(factor, merged(factor == Factor::entropy ? without_ops() : Environment(), changes_for(factor)));
     const audit::ResultChanges changes = changes_in(run);
@@ -197,18 +202,36 @@ class ProgramAudit {
     return run.succeeded() && changes.keys.empty();
   }
 
+  // The run is made for its probes, and no rule compares it. Whatever else happens in it may be the probes' doing.
+  bool probe_batches() {
+    Finished run = execute("batch", new_run(merged(changes_for(Factor::recording), changes_for(Factor::batch))));
+    evaluates_ = run.survey.probed_batches || !run.succeeded();
+    if (!run.succeeded()) {
+      log_.leave_out("batch",
+                     "the run with extra calls of the model failed: " + report::describe(run.summary.record.failure));
+      return false;
+    }
+    const bool same = changes_in(run).keys.empty();
+    enter(Factor::batch, run);
+    return same;
+  }
+
   bool vary_together(const std::vector<Factor>& factors) {
     Environment changes;
     for (const Factor factor : factors) changes = merged(changes, changes_for(factor));
     Finished joint = execute("several factors", new_run(changes));
     for (const Factor factor : factors) joint.summary.record.varied.emplace_back(trace::name_of(factor));
     const audit::ResultChanges changed = changes_in(joint);
+    evaluates_ = joint.survey.probed_batches;
     if (joint.succeeded() && changed.keys.empty()) {
       enter(factors.front(), joint);
       return true;
     }
     bool repeated = false;
+    const bool probed = std::ranges::count(factors, Factor::batch) > 0 && (evaluates_ || !joint.succeeded());
+    const bool differs_with_probes = probed && !probe_batches();
     for (const Factor factor : factors) {
+      if (factor == Factor::batch) continue;
       // No draw took entropy, and a run that differs anyway could not show that anything else did.
       if (factor == Factor::entropy && unsteady_) continue;
       repeated |= !vary_alone(factor);
@@ -217,7 +240,11 @@ class ProgramAudit {
         return true;
     }
     // No factor alone does it. So it takes two of them, or it is a race that showed only this once.
-    if (!repeated) enter(Factor::rerun, joint);
+    if (!repeated && !differs_with_probes) enter(Factor::rerun, joint);
+    if (!repeated && differs_with_probes) {
+      log_.leave_out("why the runs with `batch` differ from the baseline",
+                     "no other factor does that, so calling the model again probably has a side effect");
+    }
     return false;
   }
 
@@ -309,7 +336,8 @@ class ProgramAudit {
   std::vector<std::uint32_t> hash_seeds_;
   audit::ResultChanges rerun_changes_;
   bool recording_matters_ = false;
-  bool unsteady_ = false;  // a race or junk in memory reaches the results
+  bool evaluates_ = false;  // the probes of `batch` found a model in evaluation
+  bool unsteady_ = false;   // a race or junk in memory reaches the results
 };
 
 }  // namespace

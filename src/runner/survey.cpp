@@ -8,6 +8,7 @@ Survey survey(std::span<const std::filesystem::path> traces) {
   Survey found;
   for (const std::filesystem::path& file : traces) {
     trace::Reader reader(file);
+    found.uses_pytorch |= reader.header().settings.contains("torch");
     std::set<std::string> written;
     while (const trace::Event* event = reader.next()) {
       if (const auto* op = std::get_if<trace::Op>(event)) {
@@ -29,6 +30,7 @@ Survey survey(std::span<const std::filesystem::path> traces) {
         ++found.writers.try_emplace(opened->path, Survey::Writer{reader.site(opened->site)}).first->second.processes;
       }
       found.reads_clock |= std::holds_alternative<trace::ClockRead>(*event);
+      found.probed_batches |= std::holds_alternative<trace::BatchProbe>(*event);
     }
   }
   return found;

@@ -22,6 +22,8 @@ struct Survey {
   bool listed = false;
   bool reads_clock = false;
   bool takes_entropy = false;  // a generator that was never seeded drew
+  bool uses_pytorch = false;
+  bool probed_batches = false;
   std::vector<trace::SmallSet> small_sets;
   std::vector<std::string> names;           // that are new in each run
   std::map<std::string, Writer> writers;    // by the file's absolute path

@@ -10,6 +10,8 @@ from samebits.recorder.native import GapKind
 
 def install(recorder: Recorder) -> None:
     def record(what: str, why: str) -> None:
+        if recorder.context.probing:  # the op is not the program's own
+            return
         line = recorder.sites.here(what).line
         place = f"{line.file}:{line.line}" if line else promise.users_line()
         recorder.gap(f"the same bits from {what} at {place}", why, GapKind.UNCOVERED)

@@ -14,7 +14,7 @@ from typing import Any
 from samebits.recorder import sites
 from samebits.recorder.hooks import Function, wrap
 from samebits.recorder.journal import Journal
-from samebits.recorder.native import combine, digest_text
+from samebits.recorder.native import MASK, combine, digest_text
 
 _VARIABLE = "SAMEBITS_ANCESTRY"
 _WHAT = "child processes"
@@ -51,7 +51,8 @@ class Ancestry:
 
     def next(self, what: int | str) -> int:
         """Names the next occurrence of `what` in this thread."""
-        strand = self._journal.context.strand
+        context = self._journal.context
+        strand = MASK if context.probing else context.strand
         count = self._counts[what, strand] = self._counts[what, strand] + 1
         return combine(self.key, strand, digest_text(what) if isinstance(what, str) else what, count)
 

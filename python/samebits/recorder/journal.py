@@ -23,6 +23,7 @@ class Context(threading.local):
         self.ordinals: dict[int, int] = {}
         self.ordinals_step = -1
         self.muted = 0  # inside a draw or a compiled region, whose parts are not recorded
+        self.probing = False  # the recorder itself calls the program's code, which must use up no reading and no seed
         self.evaluating = 0
         self.synthesis: set[str] | None = None  # the seeds so far, while a dataset that stores no samples makes some
         self.frozen_draws: list[dict[str, Any]] | None = None  # collects host draws while a function is traced

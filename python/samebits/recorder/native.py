@@ -134,6 +134,51 @@ class FlowPhase(IntEnum):
     OWN_BACKWARD = 3
 
 
+class Variation(IntEnum):
+    ALONE = 0
+    NEIGHBOURS = 1
+    PLACE = 2
+    PADDING = 3
+    CACHE = 4
+
+
+class Obstacle(IntEnum):
+    NONE = 0
+    NO_BATCH_AXIS = 1
+    UNSTEADY = 2
+    FAILED = 3
+    NO_PRECISION = 4
+
+
+class OutputUse(IntEnum):
+    READ = 0
+    UNREAD = 1
+    TRAINED = 2
+
+
+class OpClass(IntEnum):
+    OTHER = 0
+    RUNNING_BATCH_NORM = 1
+    BATCH_NORM = 2
+    ATTENTION = 3
+    RECURRENCE = 4
+    CONVOLUTION = 5
+    PRODUCT = 6
+    SOFTMAX = 7
+    REDUCTION = 8
+    SELECTION = 9
+    ELEMENTWISE = 10
+
+
+class PaddingSource(IntEnum):
+    NONE = 0
+    MASK = 1
+    LENGTHS = 2
+    INDEX = 3
+    UNUSED = 4
+    FILL = 5
+
+
 class Outcome(IntEnum):
     COMPLETED = 0
     STOPPED = 1

@@ -49,6 +49,7 @@ class Settings:
         self.only_cpu = get("SAMEBITS_DEVICE") == "cpu"
         self.fill_memory = get("SAMEBITS_FILL") == "1"
         self.reverse_listings = get("SAMEBITS_REVERSE_LISTINGS") == "1"
+        self.probe_batches = get("SAMEBITS_PROBE_BATCHES") == "1"
         self.pin = Pin(get("SAMEBITS_PIN", ""))
         self.pin_seed = int(get("SAMEBITS_PIN_SEED", 0)) + bool(get("SAMEBITS_VARY_ENTROPY"))
         self.clock = ClockMode(get("SAMEBITS_CLOCK", ""))

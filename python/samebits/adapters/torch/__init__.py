@@ -3,6 +3,7 @@
 Without its optimizers or its draws too little is left, so a failure there is the whole adapter's.
 """
 
+import importlib
 import os
 
 import torch
@@ -37,8 +38,12 @@ def install(recorder: Recorder) -> None:
     with recorder.guard("pinning PyTorch's seeds"):
         generators.pin()
     training.install(recorder, lineage, ops)
+    enter_compiled = None
+    if recorder.settings.probe_batches:
+        with recorder.guard("batch dependence"):
+            enter_compiled = importlib.import_module(__name__ + ".batches.calls").install(recorder).compiled
     with recorder.guard("compiled PyTorch code"):
-        compiled.install(recorder, ops, generators, lineage)
+        compiled.install(recorder, ops, generators, lineage, enter_compiled)
     if level >= Level.DRAWS:
         generators.install()
         with recorder.guard("PyTorch's data loaders"):

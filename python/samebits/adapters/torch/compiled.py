@@ -22,7 +22,8 @@ _WHAT = "compiled PyTorch code"
 
 
 class _Compiled:
-    def __init__(self, recorder: Recorder, ops: OpRecorder, draws: Draws, lineage: Lineage) -> None:
+    def __init__(self, recorder: Recorder, ops: OpRecorder, draws: Draws, lineage: Lineage, enter: Function) -> None:
+        self._enter = enter
         self._recorder, self._ops, self._draws, self._lineage = recorder, ops, draws, lineage
         self._scripted: weakref.WeakKeyDictionary[Any, tuple[Region, Any]] = weakref.WeakKeyDictionary()
 
@@ -42,7 +43,7 @@ class _Compiled:
         operands = [array for array in values.arrays_in((args, kwargs)) if isinstance(array, torch.Tensor)]
         operands += module.parameters() if isinstance(module, torch.nn.Module) else ()
         device = operands[0].device if operands else torch.device("cpu")
-        call = functools.partial(function, *args, **kwargs)
+        call = functools.partial(self._enter, function, *args, **kwargs)
         lineage = self._lineage
         with self._ops.suspended():
             result = self._draws.across(region.site, lambda: region.run(call, operands), device)
@@ -107,5 +108,10 @@ def _hide_recorder(dynamo: ModuleType) -> None:
     dynamo.trace_rules.add(samebits)
 
 
-def install(recorder: Recorder, ops: OpRecorder, draws: Draws, lineage: Lineage) -> None:
-    _Compiled(recorder, ops, draws, lineage).install()
+def _call(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    return function(*args, **kwargs)
+
+
+def install(recorder: Recorder, ops: OpRecorder, draws: Draws, lineage: Lineage, enter: Function | None) -> None:
+    """`enter(function, *args, **kwargs)` makes each call of compiled code, for hooks that the compiler must not see."""
+    _Compiled(recorder, ops, draws, lineage, enter or _call).install()

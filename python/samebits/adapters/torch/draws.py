@@ -41,7 +41,7 @@ _BEFORE_WORDS = 512  # bytes within which a generator's 624 words begin
 _MOST_PREVIEWED_BYTES = 1 << 15
 _SEEDERS = ("/utils/data/sampler.py", "/utils/data/_utils/worker.py")
 
-_get_state, _set_state, _manual_seed = torch.Generator.get_state, torch.Generator.set_state, torch.Generator.manual_seed
+get_state, set_state, _manual_seed = torch.Generator.get_state, torch.Generator.set_state, torch.Generator.manual_seed
 
 
 def _device_type(generator: Any) -> str:
@@ -55,7 +55,7 @@ def _find_state() -> tuple[states.Part, ...] | None:
     saved = bytearray(_SAVED_STATE.pack(left, 1, position, *words, double, 1, single, True))
     try:
         with unobserved():
-            _set_state(probe, torch.frombuffer(saved, dtype=torch.uint8))
+            set_state(probe, torch.frombuffer(saved, dtype=torch.uint8))
     except RuntimeError:
         return None
     first = states.find(probe._cdata, _BEFORE_WORDS, [struct.pack("4I", *words[:4])])
@@ -77,7 +77,7 @@ def _state(generator: Any) -> int:
     on_cpu = _device_type(generator) == "cpu"
     if on_cpu and _STATE_PARTS:
         return states.digest_parts(generator._cdata, _STATE_PARTS)
-    state, skipped = _get_state(generator), _SEED_BYTES if on_cpu else 0
+    state, skipped = get_state(generator), _SEED_BYTES if on_cpu else 0
     with torch._C.DisableTorchFunction():
         return digest_memory(state.data_ptr() + skipped, state.nbytes - skipped)
 
@@ -256,13 +256,13 @@ class Draws:
                 _manual_seed(native, seed)
                 return call()
 
-            perturbation, state = self._generators.perturbation, _get_state(native)
+            perturbation, state = self._generators.perturbation, get_state(native)
             with unobserved():
                 usual = [part.clone() for part in values.arrays_in(result)]
             try:
                 other = perturbation.other_values(handle, usual, draw_from, lambda drawn: [*values.arrays_in(drawn)])
             finally:
-                _set_state(native, state)
+                set_state(native, state)
             with unobserved():
                 for part, before in zip(values.arrays_in(other), usual, strict=True):
                     perturbation.keep_rest(part.detach(), before)
