@@ -180,10 +180,79 @@ class Contractor {
   }
 };
 
+// One column with few terms, as in a depthwise convolution, where a panel would fill one lane. Here the lanes are
+// adjacent offsets in a. All from a run's first row to its last are computed, and the rows are picked from those.
+template <class T>
+class ColumnContractor {
+ public:
+  static bool takes(const Contraction& job) { return job.columns == 1 && std::ssize(job.a_terms) <= kMostTerms; }
+
+  static void run(const Contraction& job, int64_t group, int64_t first_row, int64_t rows) {
+    const T* a = static_cast<const T*>(job.a.data) + group * job.a.group;
+    T* c = static_cast<T*>(job.c.data) + group * job.c.group;
+    T weights[kMostTerms];
+    for (std::size_t l = 0; l < job.b_terms.size(); ++l) {
+      weights[l] = static_cast<const T*>(job.b.data)[group * job.b.group + job.b_terms[l]];
+    }
+    const T bias = job.bias == nullptr ? T(-0.0) : static_cast<const T*>(job.bias)[group];  // adding -0 changes nothing
+    const int64_t* a_rows = job.a_rows.data();
+    const int64_t* c_rows = job.c_rows.data();
+    T sums[kLongestRun];
+    for (int64_t first = first_row, end = 0; first < first_row + rows; first = end) {
+      const int64_t start = a_rows[first];
+      for (end = first + 1; end < first_row + rows; ++end) {
+        const int64_t offset = a_rows[end] - start;
+        if (a_rows[end] <= a_rows[end - 1] || offset >= std::min(kLongestRun, kSparsest * (end - first + 4))) break;
+      }
+      if (const int64_t span = a_rows[end - 1] - start + 1; span >= kLanes) {
+        compute(a + start, span, job.a_terms, weights, sums);
+        for (int64_t i = first; i < end; ++i) c[c_rows[i]] = sums[a_rows[i] - start] + bias;
+        continue;
+      }
+      for (int64_t i = first; i < end; ++i) {
+        T total = 0;
+        for (std::size_t l = 0; l < job.a_terms.size(); ++l) total = std::fma(a[a_rows[i] + job.a_terms[l]], weights[l], total);
+        c[c_rows[i]] = total + bias;
+      }
+    }
+  }
+
+ private:
+  static constexpr int64_t kLanes = kLanesOf<T>;
+  static constexpr int64_t kMostTerms = 64;
+  static constexpr int64_t kLongestRun = 2048;
+  static constexpr int64_t kSparsest = 6;  // offsets computed for each row that is wanted
+
+  // The last vectors overlap, so that nothing past the span is read.
+  static void compute(const T* a, int64_t span, std::span<const int64_t> terms, const T* weights, T* sums) {
+    constexpr int64_t kWays = 6;
+    const hn::ScalableTag<T> d;
+    for (int64_t first = 0; first < span; first += kWays * kLanes) {
+      const T* places[kWays];
+      Vector<T> totals[kWays];
+#pragma GCC unroll 6
+      for (int64_t way = 0; way < kWays; ++way) {
+        places[way] = a + std::min(first + way * kLanes, span - kLanes);
+        totals[way] = hn::Zero(d);
+      }
+      for (std::size_t l = 0; l < terms.size(); ++l) {
+#pragma GCC unroll 6
+        for (int64_t way = 0; way < kWays; ++way) {
+          totals[way] = fused<T>(hn::LoadU(d, places[way] + terms[l]), hn::Set(d, weights[l]), totals[way]);
+        }
+      }
+#pragma GCC unroll 6
+      for (int64_t way = 0; way < kWays; ++way) hn::StoreU(totals[way], d, sums + (places[way] - a));
+    }
+  }
+};
+
 void contract_block(const Contraction& job, int64_t group, int64_t first_column, int64_t columns, int64_t first_row,
                     int64_t rows) {
   with_real_type(job.dtype,
-                 [&]<class T>(T) { Contractor<T>::run(job, group, first_column, columns, first_row, rows); });
+                 [&]<class T>(T) {
+ if (ColumnContractor<T>::takes(job)) return ColumnContractor<T>::run(job, group, first_row, rows);
+ Contractor<T>::run(job, group, first_column, columns, first_row, rows); });
 }
 
 }  // namespace

@@ -36,6 +36,10 @@ struct Normalisation {
 // The gradients of a layer norm's weight and bias are added in turn over this many rows, and then by `sum`.
 constexpr int64_t kRowsPerPartial = 32;
 
+// A batch norm's task is one channel, or several where they are adjacent in memory.
+constexpr int64_t kWidestTask = 32;
+inline int64_t channels_per_task(const Normalisation& call) { return call.plane == 1 ? kWidestTask : 1; }
+
 }  // namespace samebits::ops::nn
 #endif
 
@@ -67,7 +71,7 @@ class Norms {
 
   void run(int64_t begin, int64_t end) const {
     const bool gathers = call_.norm == Norm::batch && (call_.training || call_.backward);
-    const auto room = scratch<T>(gathers ? 2 * call_.batch * call_.plane : 0);
+    const auto room = scratch<T>(gathers ? 2 * std::min(channels_per_task(call_), call_.channels) * gathered_row() : 0);
     for (int64_t task = begin; task < end; ++task) {
       if (call_.norm == Norm::layer) {
         call_.backward ? layer_backward(task) : layer(task);
@@ -197,17 +201,16 @@ class Norms {
     }
   }
 
-  const T* gather_channel(const T* __restrict from, int64_t channel, T* __restrict to) const {
+  // The extra line keeps rows from competing for the same sets of the cache.
+  int64_t gathered_row() const { return call_.batch * call_.plane + 16; }
+
+  // Makes the elements of each of a task's channels adjacent.
+  void gather(const T* from, int64_t first, int64_t width, T* to) const {
     const int64_t count = call_.plane;
+    if (count == 1) return cpu::transpose(call_.dtype, from + first, call_.batch, width, call_.channels, to, gathered_row());
     for (int64_t member = 0; member < call_.batch; ++member) {
-      const T* plane = from + (member * call_.channels + channel) * count;
-      if (count == 1) {
-        to[member] = *plane;
-      } else {
-        std::copy_n(plane, count, to + member * count);
-      }
+      std::copy_n(from + (member * call_.channels + first) * count, count, to + member * count);
     }
-    return to;
   }
 
   void move_towards(void* running, int64_t channel, double value) const {
@@ -216,33 +219,64 @@ class Norms {
     kept = static_cast<T>(call_.momentum * value + (1 - call_.momentum) * kept);
   }
 
-  void batch(int64_t channel, T* room) const {
+  void batch(int64_t task, T* room) const {
+    const int64_t first = task * channels_per_task(call_);
+    const int64_t width = std::min(channels_per_task(call_), call_.channels - first);
     const int64_t count = call_.batch * call_.plane;
-    if (call_.training) {
-      const T squares = measure(gather_channel(x_, channel, room), count, channel);
-      move_towards(call_.running_mean, channel, mean_[channel]);
-      move_towards(call_.running_variance, channel, static_cast<double>(squares) / static_cast<double>(count - 1));
-    } else {
-      mean_[channel] = static_cast<const T*>(call_.running_mean)[channel];
-      inverse_[channel] = inverse_of(static_cast<const T*>(call_.running_variance)[channel]);
+    if (call_.training) gather(x_, first, width, room);
+    T means[kWidestTask], scales[kWidestTask], shifts[kWidestTask];
+    for (int64_t j = 0, channel = first; j < width; ++j, ++channel) {
+      if (call_.training) {
+        const T squares = measure(room + j * gathered_row(), count, channel);
+        move_towards(call_.running_mean, channel, mean_[channel]);
+        move_towards(call_.running_variance, channel, static_cast<double>(squares) / static_cast<double>(count - 1));
+      } else {
+        mean_[channel] = static_cast<const T*>(call_.running_mean)[channel];
+        inverse_[channel] = inverse_of(static_cast<const T*>(call_.running_variance)[channel]);
+      }
+      means[j] = mean_[channel];
+      scales[j] = inverse_[channel] * weight_of(channel);
+      shifts[j] = bias_ == nullptr ? 0 : bias_[channel];
     }
-    for (int64_t member = 0; member < call_.batch; ++member) {
-      normalise_plane(member * call_.channels + channel, channel, channel);
+    for (int64_t plane = first; plane < call_.batch * call_.channels; plane += call_.channels) {
+      if (call_.plane != 1) {
+        normalise_plane(plane, first, first);
+        continue;
+      }
+      const T* __restrict x = x_ + plane;
+      T* __restrict out = out_ + plane;
+      for (int64_t j = 0; j < width; ++j) out[j] = std::fma(x[j] - means[j], scales[j], shifts[j]);
     }
   }
 
-  void batch_backward(int64_t channel, T* room) const {
+  void batch_backward(int64_t task, T* room) const {
+    const int64_t first = task * channels_per_task(call_);
+    const int64_t width = std::min(channels_per_task(call_), call_.channels - first);
     const int64_t count = call_.batch * call_.plane;
-    const T* g = gather_channel(g_, channel, room);
-    const T* x = gather_channel(x_, channel, room + count);
-    const T weight = weight_of(channel);
-    bias_gradient_[channel] = total(g, count);
-    weight_gradient_[channel] = correlation(g, x, count, mean_[channel], inverse_[channel]);
-    const Line line =
-        call_.training ? line_of(channel, bias_gradient_[channel] * weight, weight_gradient_[channel] * weight, count)
-                       : Line{};
-    for (int64_t member = 0; out_ != nullptr && member < call_.batch; ++member) {
-      differentiate_plane(member * call_.channels + channel, inverse_[channel] * weight, line);
+    gather(g_, first, width, room);
+    gather(x_, first, width, room + width * gathered_row());
+    T scales[kWidestTask] = {}, means[kWidestTask] = {}, slopes[kWidestTask] = {}, shifts[kWidestTask] = {};
+    for (int64_t j = 0, channel = first; j < width; ++j, ++channel) {
+      const T* g = room + j * gathered_row();
+      const T weight = weight_of(channel);
+      bias_gradient_[channel] = total(g, count);
+      weight_gradient_[channel] = correlation(g, g + width * gathered_row(), count, mean_[channel], inverse_[channel]);
+      scales[j] = inverse_[channel] * weight;
+      if (!call_.training) continue;
+      const Line line = line_of(channel, bias_gradient_[channel] * weight, weight_gradient_[channel] * weight, count);
+      means[j] = line.mean;
+      slopes[j] = line.slope;
+      shifts[j] = line.shift;
+    }
+    for (int64_t plane = first; out_ != nullptr && plane < call_.batch * call_.channels; plane += call_.channels) {
+      if (call_.plane != 1) {
+        differentiate_plane(plane, scales[0], {means[0], slopes[0], shifts[0]});
+        continue;
+      }
+      const T* __restrict x = x_ + plane;
+      const T* __restrict g = g_ + plane;
+      T* __restrict out = out_ + plane;
+      for (int64_t j = 0; j < width; ++j) out[j] = std::fma(g[j], scales[j], std::fma(x[j] - means[j], slopes[j], shifts[j]));
     }
   }
 
@@ -384,7 +418,7 @@ void batch_norm(Workers& workers, const Array& out, const Array& mean, const Arr
   call.momentum = momentum;
   call.running_mean = data_or_null<void>(running_mean);
   call.running_variance = data_or_null<void>(running_variance);
-  run_forward(workers, call, bias, epsilon, call.channels);
+  run_forward(workers, call, bias, epsilon, ceil_divide(call.channels, channels_per_task(call)));
 }
 
 void batch_norm_backward(Workers& workers, const OptionalArray& x_gradient, const Array& weight_gradient,
@@ -393,7 +427,7 @@ void batch_norm_backward(Workers& workers, const OptionalArray& x_gradient, cons
   Normalisation call = describe(Norm::batch, x_gradient, x, mean, inverse, weight, 1);
   for (const Array* sums : {&weight_gradient, &bias_gradient}) require_dense(*sums, x.dtype, call.channels);
   call.training = training;
-  run_backward(workers, call, gradient, weight_gradient.data, bias_gradient.data, call.channels);
+  run_backward(workers, call, gradient, weight_gradient.data, bias_gradient.data, ceil_divide(call.channels, channels_per_task(call)));
 }
 
 }  // namespace samebits::ops::nn

@@ -216,6 +216,21 @@ def test_masked_positions_change_no_bit_of_attention_wherever_they_stand(dtype):
             assert torch.equal(attend(token, keys, values, attn_mask=mask)[0], expected)
 
 
+@pytest.mark.parametrize("training", [True, False])
+def test_a_batch_norm_has_the_same_bits_with_its_channels_last(training):
+    weight, variance = normals(37), normals(37).abs()
+
+    def both_passes(layout):
+        x, g = (normals(9, 37, 5, 7, seed=seed).contiguous(memory_format=layout) for seed in range(2))
+        running = weight.clone(), variance.clone()
+        out, *statistics = KERNELS["native_batch_norm"](x, weight, weight, *running, training, 0.1, 1e-5)
+        back = KERNELS["native_batch_norm_backward"](g, x, weight, *running, *statistics, training, 1e-5, [True] * 3)
+        assert out.stride() == back[0].stride() == x.stride()
+        return digest([out, *running, *back])
+
+    assert both_passes(torch.channels_last) == both_passes(torch.contiguous_format)
+
+
 def test_fused_attention_has_the_bits_of_its_parts():
     q, k, v = (normals(1, 3, 70, 20, seed=seed) for seed in range(3))
     mask = normals(70, 70)

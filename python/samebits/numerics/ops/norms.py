@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from samebits.numerics import primitives
-from samebits.numerics.layouts import laid_out_like
+from samebits.numerics.layouts import laid_out_like, memory_format_of
 from samebits.numerics.native import extension
 from samebits.numerics.primitives import NARROW, apply, rounded, widened
 from samebits.numerics.table import kernel
@@ -118,6 +118,20 @@ def group_norm_backward(
     )
 
 
+def _by_channel(values: Tensor, x: Tensor) -> Tensor:
+    """Dense, with the channels on axis 1. Where those of x lie last in memory, each position becomes a member."""
+    if memory_format_of(x) is torch.contiguous_format:
+        return _dense(values)
+    return _dense(values.movedim(1, -1)).view(-1, x.shape[1])
+
+
+def _shaped_like(result: Tensor, x: Tensor) -> Tensor:
+    """Undoes _by_channel."""
+    if result.dim() != x.dim():
+        result = result.view(x.shape[0], *x.shape[2:], x.shape[1]).movedim(-1, 1)
+    return rounded(result, x.dtype)
+
+
 @kernel("native_batch_norm", "_native_batch_norm_legit")
 def batch_norm(
     x: Tensor,
@@ -132,16 +146,16 @@ def batch_norm(
     if training and x.numel() == 0:
         return NotImplemented
     dtype = _parameter_type(x, weight, bias, running_mean, running_var)
-    wide = _dense(x)
+    wide = _by_channel(x, x)
     out, mean, inverse = torch.empty_like(wide), wide.new_empty(x.shape[1]), wide.new_empty(x.shape[1])
     weight, bias, moved_mean, moved_var = map(_dense_or_none, (weight, bias, running_mean, running_var))
     extension.batch_norm(out, mean, inverse, wide, weight, bias, moved_mean, moved_var, training, momentum, eps)
     if not training:
-        return laid_out_like(out, x), x.new_empty(0, dtype=dtype), x.new_empty(0, dtype=dtype)
+        return _shaped_like(out, x), x.new_empty(0, dtype=dtype), x.new_empty(0, dtype=dtype)
     for running, moved in ((running_mean, moved_mean), (running_var, moved_var)):
         if running is not None and running is not moved:
             running.copy_(moved)
-    return laid_out_like(out, x), rounded(mean, dtype), rounded(inverse, dtype)
+    return _shaped_like(out, x), rounded(mean, dtype), rounded(inverse, dtype)
 
 
 @kernel("_native_batch_norm_legit.no_stats")
@@ -163,7 +177,7 @@ def batch_norm_backward(
     wanted: Sequence[bool],
 ) -> Any:
     dtype = _parameter_type(x, weight, running_mean, running_var)
-    wide = _dense(x)
+    wide = _by_channel(x, x)
     if not training and running_var is not None:
         mean, inverse = running_mean, apply("rsqrt", apply("add", running_var.double(), eps)).to(wide.dtype)
     if mean is None or inverse is None:
@@ -171,6 +185,6 @@ def batch_norm_backward(
     dx = torch.empty_like(wide) if wanted[0] else None
     dw, db = wide.new_empty(x.shape[1]), wide.new_empty(x.shape[1])
     extension.batch_norm_backward(
-        dx, dw, db, _dense(gradient), wide, _dense(mean), _dense(inverse), _dense_or_none(weight), training
+        dx, dw, db, _by_channel(gradient, x), wide, _dense(mean), _dense(inverse), _dense_or_none(weight), training
     )
-    return None if dx is None else laid_out_like(dx, x), _kept(wanted[1], dw, dtype), _kept(wanted[2], db, dtype)
+    return None if dx is None else _shaped_like(dx, x), _kept(wanted[1], dw, dtype), _kept(wanted[2], db, dtype)

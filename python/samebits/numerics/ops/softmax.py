@@ -18,11 +18,11 @@ class _Kind(IntEnum):  # SoftmaxKind in ops/nn/softmax.h
 
 
 def _as_rows(x: Tensor, dim: int) -> Tensor:
-    return widened(x if dim in (-1, x.dim() - 1) else x.transpose(dim, -1)).contiguous()
+    return widened(x if dim in (-1, x.dim() - 1) else x.movedim(dim, -1)).contiguous()
 
 
 def _from_rows(rows: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
-    return rounded(rows if dim in (-1, rows.dim() - 1) else rows.transpose(dim, -1).contiguous(), dtype)
+    return rounded(rows if dim in (-1, rows.dim() - 1) else rows.movedim(-1, dim).contiguous(), dtype)
 
 
 def _length(rows: Tensor) -> int:
