@@ -211,7 +211,8 @@ class ColumnContractor {
       }
       for (int64_t i = first; i < end; ++i) {
         T total = 0;
-        for (std::size_t l = 0; l < job.a_terms.size(); ++l) total = std::fma(a[a_rows[i] + job.a_terms[l]], weights[l], total);
+        for (std::size_t l = 0; l < job.a_terms.size(); ++l)
+          total = std::fma(a[a_rows[i] + job.a_terms[l]], weights[l], total);
         c[c_rows[i]] = total + bias;
       }
     }
@@ -249,10 +250,10 @@ class ColumnContractor {
 
 void contract_block(const Contraction& job, int64_t group, int64_t first_column, int64_t columns, int64_t first_row,
                     int64_t rows) {
-  with_real_type(job.dtype,
-                 [&]<class T>(T) {
- if (ColumnContractor<T>::takes(job)) return ColumnContractor<T>::run(job, group, first_row, rows);
- Contractor<T>::run(job, group, first_column, columns, first_row, rows); });
+  with_real_type(job.dtype, [&]<class T>(T) {
+    if (ColumnContractor<T>::takes(job)) return ColumnContractor<T>::run(job, group, first_row, rows);
+    Contractor<T>::run(job, group, first_column, columns, first_row, rows);
+  });
 }
 
 }  // namespace

@@ -207,7 +207,8 @@ class Norms {
   // Makes the elements of each of a task's channels adjacent.
   void gather(const T* from, int64_t first, int64_t width, T* to) const {
     const int64_t count = call_.plane;
-    if (count == 1) return cpu::transpose(call_.dtype, from + first, call_.batch, width, call_.channels, to, gathered_row());
+    if (count == 1)
+      return cpu::transpose(call_.dtype, from + first, call_.batch, width, call_.channels, to, gathered_row());
     for (int64_t member = 0; member < call_.batch; ++member) {
       std::copy_n(from + (member * call_.channels + first) * count, count, to + member * count);
     }
@@ -276,7 +277,8 @@ class Norms {
       const T* __restrict x = x_ + plane;
       const T* __restrict g = g_ + plane;
       T* __restrict out = out_ + plane;
-      for (int64_t j = 0; j < width; ++j) out[j] = std::fma(g[j], scales[j], std::fma(x[j] - means[j], slopes[j], shifts[j]));
+      for (int64_t j = 0; j < width; ++j)
+        out[j] = std::fma(g[j], scales[j], std::fma(x[j] - means[j], slopes[j], shifts[j]));
     }
   }
 
@@ -427,7 +429,8 @@ void batch_norm_backward(Workers& workers, const OptionalArray& x_gradient, cons
   Normalisation call = describe(Norm::batch, x_gradient, x, mean, inverse, weight, 1);
   for (const Array* sums : {&weight_gradient, &bias_gradient}) require_dense(*sums, x.dtype, call.channels);
   call.training = training;
-  run_backward(workers, call, gradient, weight_gradient.data, bias_gradient.data, ceil_divide(call.channels, channels_per_task(call)));
+  run_backward(workers, call, gradient, weight_gradient.data, bias_gradient.data,
+               ceil_divide(call.channels, channels_per_task(call)));
 }
 
 }  // namespace samebits::ops::nn

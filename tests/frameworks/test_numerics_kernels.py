@@ -147,14 +147,16 @@ def digest(tensors):
     return hashlib.sha256(b"".join(x.contiguous().numpy().tobytes() for x in tensors)).hexdigest()[:16]
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def machine():
+    """One thread unless a test asks for more, since OpenMP's threads crawl on a busy machine."""
     threads = torch.get_num_threads()
 
     def become(simd, count):
         extension.limit_simd(simd)
         torch.set_num_threads(count)
 
+    become(None, 1)
     yield become
     become(None, threads)
 
