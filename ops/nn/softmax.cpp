@@ -144,7 +144,7 @@ struct Softmax {
     typename M::Bits nans = 0;
     for (int64_t i = 0; i < length; ++i) {
       values[i] += 0;
-      nans += values[i] != values[i] ? 1 : 0;
+      nans += std::isnan(values[i]) ? 1 : 0;
     }
     return nans == 0;
   }
