@@ -6,7 +6,7 @@ in place too, except those that have a kernel of ours. These ops are not interce
 
 _MEMORY = """
     _efficientzerotensor _local_scalar_dense _reshape_alias _stack as_strided cat channel_shuffle empty empty_strided
-    eye fill flip from_file im2col is_set_to narrow_copy native_channel_shuffle pixel_shuffle pixel_unshuffle
+    eye fill flip from_file im2col is_set_to lu_unpack narrow_copy native_channel_shuffle pixel_shuffle pixel_unshuffle
     reflection_pad1d reflection_pad2d reflection_pad3d repeat_interleave replication_pad1d replication_pad2d
     replication_pad3d resize roll scatter set tril tril_indices triu triu_indices unfold view zero
 """
@@ -15,13 +15,14 @@ _SELECTION = """
     isin kthvalue masked_fill masked_scatter masked_select max median min mode nanmedian nonzero nonzero_static
     searchsorted take topk where _unique _unique2 unique_consecutive unique_dim unique_dim_consecutive
     adaptive_max_pool2d adaptive_max_pool3d max_pool2d_with_indices max_pool3d_with_indices
-    upsample_nearest1d upsample_nearest2d upsample_nearest3d
+    fractional_max_pool2d fractional_max_pool3d upsample_nearest1d upsample_nearest2d upsample_nearest3d
     _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d
 """
 # One thread adds up each result, in a plain loop.
 _PLAIN_SUMS = """
     bincount col2im histc unfold_backward
     adaptive_max_pool2d_backward adaptive_max_pool3d_backward
+    fractional_max_pool2d_backward fractional_max_pool3d_backward
     max_pool2d_with_indices_backward max_pool3d_with_indices_backward
     reflection_pad1d_backward reflection_pad2d_backward reflection_pad3d_backward
     replication_pad1d_backward replication_pad2d_backward replication_pad3d_backward
@@ -37,7 +38,7 @@ _INTEGERS = """
     bitwise_right_shift bitwise_xor gcd lcm random randperm _int_mm
 """
 _ONE_OPERATION = """
-    abs ceil copysign div floor floor_divide fmod frac frexp mul nan_to_num neg nextafter reciprocal remainder round sgn
+    abs ceil copysign div floor floor_divide frac frexp mul nan_to_num neg nextafter reciprocal round sgn
     trunc hardshrink hardshrink_backward hardtanh hardtanh_backward leaky_relu leaky_relu_backward relu
     softshrink_backward threshold threshold_backward _prelu_kernel _prelu_kernel_backward
     _amp_foreach_non_finite_check_and_unscale _amp_update_scale

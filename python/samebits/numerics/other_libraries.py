@@ -7,7 +7,7 @@ or call a BLAS.
 import functools
 import sys
 from collections.abc import Callable
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodDescriptorType, ModuleType
 from typing import Any
 
 from samebits.numerics import promise
@@ -70,7 +70,7 @@ def _watch(owner: Any, name: str, what: str, is_inexact: Callable[..., bool] = _
         before(*args, **kwargs)
         return original(*args, **kwargs)
 
-    if isinstance(getattr(owner, name), FunctionType):
+    if isinstance(getattr(owner, name), FunctionType | MethodDescriptorType):
         wrap(owner, name, around)
     else:
         extension.watch_calls(getattr(owner, name), before)

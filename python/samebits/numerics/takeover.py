@@ -12,13 +12,14 @@ from samebits.numerics import dispatch, ops, promise
 from samebits.recorder.hooks import Function, after_import, wrap
 
 
-def _compiling(*_details: object) -> None:
+def _compile_graph(original: Function, /, *args: Any, **kwargs: Any) -> Any:
     promise.void("torch.compile", "compiled code has kernels of its own; TORCH_COMPILE_DISABLE=1 runs it eagerly")
+    return original(*args, **kwargs)
 
 
 def _watch_compiler(dynamo: ModuleType) -> None:
     dynamo.trace_rules.add(samebits)  # or it would compile our kernels
-    dynamo.callback_handler.register_start_callback(_compiling)
+    wrap(dynamo.output_graph.OutputGraph, "call_user_compiler", _compile_graph)
 
 
 def _watch_compiled_packages(package: ModuleType) -> None:
@@ -48,7 +49,7 @@ def install() -> None:
         importlib.import_module(f"{ops.__name__}.{module.name}")
     dispatch.install()
     # Without these fused kernels, recurrent layers, transformer layers and TorchScript consist of covered ops.
-    torch.backends.mkldnn.enabled = False
+    torch._C._set_mkldnn_enabled(False)
     torch.backends.mha.set_fastpath_enabled(False)
     if hasattr(torch._C, "_jit_set_texpr_fuser_enabled"):
         torch._C._jit_set_texpr_fuser_enabled(False)

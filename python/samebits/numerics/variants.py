@@ -38,15 +38,23 @@ def _in_place(functional: Kernel) -> Kernel:
     return run
 
 
-def _into(functional: Kernel, names: list[str]) -> Kernel:
+def _may_cast(overload: str, result: torch.dtype, out: torch.dtype) -> bool:
+    """Other ops refuse another type, or compute in it."""
+    name, _, variant = overload.partition(".")
+    op = getattr(getattr(torch.ops.aten, name), variant or "default")
+    return torch.Tag.pointwise in op.tags and bool(torch.can_cast(result, out))
+
+
+def _into(overload: str, functional: Kernel, names: list[str]) -> Kernel:
     def run(*args: Any, **kwargs: Any) -> Any:
         outs = [kwargs.pop(name) for name in names]
         result = functional(*args, **kwargs)
         if result is NotImplemented or result is EXACT:
             return result
         parts = result if isinstance(result, tuple) else (result,)
-        if not all(torch.can_cast(part.dtype, out.dtype) for part, out in zip(parts, outs, strict=True)):
-            return NotImplemented
+        for part, out in zip(parts, outs, strict=True):
+            if part.dtype is not out.dtype and not _may_cast(overload, part.dtype, out.dtype):
+                return NotImplemented
         for part, out in zip(parts, outs, strict=True):
             (out if out.shape == part.shape else out.resize_(part.shape)).copy_(part)
         return tuple(outs) if len(outs) > 1 else outs[0]
@@ -65,7 +73,7 @@ def derived(overload: str, functional: Kernel) -> Iterator[tuple[str, Kernel]]:
     inputs = _inputs(own)
     for schema in siblings:
         if (outs := [argument.name for argument in schema.arguments if argument.is_out]) and _inputs(schema) == inputs:
-            yield overload_of(schema), _into(functional, outs)
+            yield overload_of(schema), _into(overload, functional, outs)
     for schema in schemas_of(name + "_"):
         if _inputs(schema) == inputs:
             yield overload_of(schema), _in_place(functional)

@@ -143,3 +143,12 @@ def index_copy(x: Tensor, dim: int, index: Tensor, rows: Tensor) -> Any:
 def put(x: Tensor, index: Tensor, values: Tensor, accumulate: bool = False) -> Tensor:
     require(index.numel() == values.numel() and index.dtype == torch.int64)
     return _write(x, torch.where(index < 0, index + x.numel(), index), values, accumulate)
+
+
+@kernel("max_unpool2d", "max_unpool3d")
+def max_unpool(x: Tensor, indices: Tensor, size: list[int], *window: list[int]) -> Tensor:
+    rank = 3 if window else 2
+    require(len(size) == rank and x.dim() - rank in (1, 2) and all(x.shape[1:]) and x.is_floating_point())
+    require(indices.shape == x.shape and indices.dtype == torch.int64 and (not window or min(window[0]) > 0))
+    planes = x.new_zeros(*x.shape[:-rank], math.prod(size))
+    return planes.scatter_(-1, indices.flatten(-rank), x.flatten(-rank)).view(*x.shape[:-rank], *size)

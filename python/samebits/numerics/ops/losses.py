@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import logsigmoid
 
 from samebits.numerics import primitives
 from samebits.numerics.composing import MEAN, NONE, log, log1p, positions, require, widening
@@ -15,6 +16,10 @@ def _reduced(terms: Tensor, reduction: int) -> Tensor:
         return terms
     total = primitives.sum(terms)
     return total.div_(terms.numel()) if reduction == MEAN else total
+
+
+def _reduced_with_gradient(terms: Tensor, reduction: int) -> Tensor:
+    return terms if reduction == NONE else terms.mean() if reduction == MEAN else terms.sum()
 
 
 def _share(grad: Tensor, x: Tensor, reduction: int) -> Tensor:
@@ -81,6 +86,25 @@ def binary_cross_entropy_backward(
     return slope if weight is None else slope * weight
 
 
+@composite("binary_cross_entropy_with_logits")
+def binary_cross_entropy_with_logits(
+    x: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    positive_weight: Tensor | None = None,
+    reduction: int = MEAN,
+) -> Tensor:
+    """PyTorch's own composition differs between its releases."""
+    require(x.is_floating_point() and target.is_floating_point() and x.shape == target.shape)
+    dtype, x, target = target.dtype, primitives.widened(x), primitives.widened(target)
+    positives = target if positive_weight is None else target * positive_weight
+    terms = (target - 1) * logsigmoid(-x) - positives * logsigmoid(x)
+    if weight is not None:
+        terms = terms * weight
+    require(terms.shape == x.shape)
+    return _reduced_with_gradient(terms, reduction).to(dtype)
+
+
 def _class_weights(x: Tensor, target: Tensor, weight: Tensor | None, ignored: int) -> tuple[Tensor, Tensor, Tensor]:
     """Which targets count, their classes as an index along the axis of classes, and their weights."""
     dim = min(x.dim() - 1, 1)
@@ -139,9 +163,7 @@ def multi_margin_loss(
     terms = (shortfalls if p == 1 else shortfalls * shortfalls).mean(1)
     if weight is not None:
         terms = terms * weight[classes[:, 0]]
-    if reduction == NONE:
-        return terms.reshape(target.shape)
-    return terms.mean() if reduction == MEAN else terms.sum()
+    return _reduced_with_gradient(terms.reshape(target.shape), reduction)
 
 
 @composite("multilabel_margin_loss")
@@ -153,6 +175,4 @@ def multilabel_margin_loss(x: Tensor, target: Tensor, reduction: int = MEAN) -> 
     others = torch.zeros_like(classes).scatter_add_(1, classes, listed.long()) == 0
     shortfalls = (1 - rows.gather(1, classes)[:, :, None] + rows[:, None, :]).relu()
     terms = (shortfalls * (listed[:, :, None] & others[:, None, :])).sum((1, 2)) / rows.size(1)
-    if reduction == NONE:
-        return terms.reshape(x.shape[:-1])
-    return terms.mean() if reduction == MEAN else terms.sum()
+    return _reduced_with_gradient(terms.reshape(x.shape[:-1]), reduction)

@@ -22,6 +22,7 @@ from samebits.numerics.composing import (
     sqrt,
     widening,
 )
+from samebits.numerics.dispatch import original
 from samebits.numerics.table import EXACT, Kernel, kernel
 
 _LOG_2, _LOG_10 = 0.6931471805599453, 2.302585092994046
@@ -231,3 +232,21 @@ def logit_backward(grad: Tensor, x: Tensor, eps: float | None = None) -> Tensor:
 @kernel("angle")
 def angle(x: Tensor) -> Any:
     return atan2(x.imag, x.real) if x.is_complex() else EXACT
+
+
+def _remainder(overload: str) -> Kernel:
+    """PyTorch's vector code gives NaN where the quotient overflows, and its scalar code the remainder."""
+
+    def run(x: Any, y: Any) -> Any:
+        dtype = torch.result_type(x, y)
+        if not dtype.is_floating_point:
+            return EXACT
+        x, y = double(x).to(dtype).double(), double(y).to(dtype).double()
+        require(dtype != torch.float64 or not ((x.abs() * 1e-300 > y.abs()) & (y != 0) & x.isfinite()).any())
+        return original(overload, x, y).to(dtype)
+
+    return run
+
+
+kernel("fmod.Tensor")(_remainder("fmod.Tensor"))
+kernel("remainder.Tensor", "remainder.Scalar_Tensor")(_remainder("remainder.Tensor"))

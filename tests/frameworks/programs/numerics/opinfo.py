@@ -71,9 +71,7 @@ def evaluate(op, sample, convert=same):
     outputs = [result for result in results if is_float(result) and result.requires_grad]
     if inputs and outputs:
         weights = [((torch.arange(x.numel()) * 5 % 7 + 1) / 4).to(x.dtype).view(x.shape) for x in outputs]
-        results += [
-            grad for grad in torch.autograd.grad(outputs, inputs, weights, allow_unused=True) if grad is not None
-        ]
+        results += torch.autograd.grad(outputs, inputs, weights, materialize_grads=True)
     return [result.detach().to_dense() for result in results]
 
 
@@ -89,6 +87,7 @@ def digest(values):
     for value in values:
         if isinstance(value, torch.Tensor):
             value = value.detach().to_dense().resolve_conj().resolve_neg()
+            value = torch.stack((value.real, value.imag)) if value.is_complex() else value
             value = torch.where(value.isnan(), torch.nan, value).double() if is_float(value) else value
             state.update(repr(value.shape).encode() + value.numpy().tobytes())
         else:
@@ -121,9 +120,10 @@ def fault_in(ours, native, exact, scale, elementwise):
 def samples_of(op, dtype, most):
     torch.manual_seed(0)
     differentiable = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
-    samples = list(op.sample_inputs("cpu", dtype, requires_grad=differentiable))
+    samples = list(op.sample_inputs_func(op, "cpu", dtype, differentiable))
     if type(op).__name__ in ("UnaryUfuncInfo", "BinaryUfuncInfo"):  # these add extreme and special values
-        samples += [s for s in op.reference_inputs("cpu", dtype) if torch.as_tensor(s.input).numel() < 5000]
+        more = (op.reference_inputs_func or op.sample_inputs_func)(op, "cpu", dtype, False)
+        samples += [sample for sample in more if torch.as_tensor(sample.input).numel() < 5000]
     return samples[:: -(-len(samples) // most) if most and samples else 1]
 
 
@@ -158,7 +158,12 @@ def faults_of(op, sample, ours, native, exact):
     if not is_drawn(op, sample):
         inputs = [leaf.detach() for leaf in tree_leaves((sample.input, sample.args)) if is_float(leaf) and leaf.numel()]
         scale = max((x.nan_to_num(0, 0, 0).abs().max().item() for x in inputs), default=0)
-        pointwise = type(op).__name__ == "UnaryUfuncInfo" and op.name not in ("digamma", "lgamma", "mvlgamma")
+        pointwise = type(op).__name__ == "UnaryUfuncInfo" and op.name not in (
+            "digamma",
+            "lgamma",
+            "mvlgamma",
+            "nn.functional.tanhshrink",
+        )
         for at, three in enumerate(zip(ours, native, exact)):
             faults.append(fault_in(*three, scale, pointwise and at == 0))
     strided = covered(evaluate, op, sample, scattered)
@@ -174,8 +179,8 @@ def accuracy(options):
         if isinstance(native, list):
             comparable = isinstance(exact, list) and [x.shape for x in exact] == [x.shape for x in native]
             expected.append((name, op, sample, native, exact if comparable and "as_strided" not in name else native))
-    for op in dict.fromkeys(case[1] for case in expected):
-        for number, case in enumerate(op.error_inputs("cpu") if op.error_inputs_func else ()):
+    for op in {id(case[1]): case[1] for case in expected}.values():
+        for number, case in enumerate(op.error_inputs_func(op, "cpu") if op.error_inputs_func else ()):
             if isinstance(error := attempt(call, op, case.sample_input), Exception):
                 refusals.append((f"{op.full_name} error {number}", op, case.sample_input, error))
 
