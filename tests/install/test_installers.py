@@ -20,6 +20,8 @@ import random
 import pytest
 import samebits
 
+samebits.reproducible()  # finds its modules and its library where pip has put them
+
 
 @pytest.mark.samebits("--vary", "rerun")
 @pytest.mark.parametrize("seed", [1, None])

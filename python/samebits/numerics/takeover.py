@@ -6,6 +6,7 @@ from types import ModuleType
 from typing import Any
 
 import torch
+from torch.backends import opt_einsum
 
 import samebits
 from samebits.numerics import dispatch, ops, promise
@@ -51,6 +52,7 @@ def install() -> None:
     # Without these fused kernels, recurrent layers, transformer layers and TorchScript consist of covered ops.
     torch._C._set_mkldnn_enabled(False)
     torch.backends.mha.set_fastpath_enabled(False)
+    opt_einsum.set_flags(False)  # it orders products by their sizes, and only where it is installed
     if hasattr(torch._C, "_jit_set_texpr_fuser_enabled"):
         torch._C._jit_set_texpr_fuser_enabled(False)
     wrap(torch, "set_flush_denormal", _set_flush_denormal)

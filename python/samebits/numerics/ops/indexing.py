@@ -126,6 +126,12 @@ def _repeats(x: Tensor, indices: list[Tensor | None]) -> bool:
 def index_put(x: Tensor, indices: list[Any], values: Tensor, accumulate: bool = False, _unsafe: bool = False) -> Any:
     if not x.numel() or (not accumulate and values.numel() == 1) or not _repeats(x, indices):
         return EXACT
+    by_rows = all(index is not None and index.dtype == torch.int64 for index in indices)
+    if accumulate and by_rows and x.is_floating_point() and values.dtype == x.dtype:  # the gradient of table[rows]
+        outer, inner = x.shape[: len(indices)], x.shape[len(indices) :]
+        rows = positions(outer.numel()).view(outer)[tuple(indices)]
+        updates = values.expand(rows.shape + inner).reshape(rows.numel(), -1)
+        return x.copy_(primitives.add_rows(x.reshape(outer.numel(), -1), rows.reshape(-1), updates).view(x.shape))
     places = torch.ops.aten.index(positions(x.numel()).view(x.shape), indices)
     return _write(x, places, values.expand_as(places), accumulate)
 
