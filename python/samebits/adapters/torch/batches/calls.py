@@ -234,8 +234,8 @@ class Calls:
             return None
         if direct := _running_forward():
             frame, module, args, kwargs = direct
-            (known, progress), self._in_forward = self._in_forward, (id(frame), frame.f_lasti)
-            if known == id(frame) and progress < frame.f_lasti:  # a later layer, by when the arguments may be gone
+            (earlier, progress), self._in_forward = self._in_forward, (id(frame), frame.f_lasti)
+            if earlier == id(frame) and progress < frame.f_lasti:  # a later layer, by when the arguments may be gone
                 return None
             outside = next((at for at, one in reversed(list(enumerate(site.frames))) if one.function == "forward"), -1)
             site = recorder.sites.at("forward", site.frames[outside + 1 :] or site.frames)
