@@ -177,6 +177,16 @@ def model_that_returns_its_loss():
 
 
 @case
+def only_the_loss_is_read():
+    def forward(self, x, y):
+        scores = self.out(x).log_softmax(0 if FAULTY else 1)  # warns _log_softmax: dim=-1
+        return F.nll_loss(scores, y), scores
+
+    with torch.no_grad():
+        print(Net(forward, out=nn.Linear(5, 3))(torch.randn(6, 5), torch.randint(3, (6,)))[0].item())
+
+
+@case
 def softmax_after_the_model():
     model = nn.Linear(5, 3)
     with torch.no_grad():
@@ -322,6 +332,18 @@ def unused_final_state():
     with torch.no_grad():
         states, _ = model(tokens()[0])
         show(states)
+
+
+@case
+def tokens_that_repeat_by_chance():
+    def forward(self, ids):
+        return self.rnn(self.embed(ids))[0]
+
+    model = Net(forward, embed=nn.Embedding(30, 4, padding_idx=0), rnn=nn.GRU(4, 3, batch_first=True))
+    evaluate(model, torch.tensor([[1, 2, 3, 4, 5], [6, 7, 8, 9, 9], [10, 11, 0, 12, 13]]))
+    with torch.no_grad():
+        show(model(torch.tensor([[0, 2, 3, 4, 5], [6, 7, 8, 9, 10], [11, 12, 8, 13, 14]])))
+        show(torch.vmap(model.embed)(torch.ones(2, 3).long()))
 
 
 @case

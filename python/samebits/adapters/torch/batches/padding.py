@@ -16,7 +16,14 @@ from samebits.recorder.native import PaddingSource, Variation
 
 _MOST_INPUTS = 6
 _MOST_HELD = 16
+_LEAST_NUMBERS = 3  # fewer may be equal by chance, or be the padding index among random tokens
 _LEAST_FEATURES = 4  # a shorter vector may well repeat in real data
+
+
+def _is_plain(lengths: list[int], size: int) -> bool:
+    """So much is missing, from several rows, that it is no accident of the values."""
+    missing = [size - length for length in lengths if length < size]
+    return len(missing) > 1 and sum(missing) > _LEAST_NUMBERS
 
 
 class Padding(NamedTuple):
@@ -37,6 +44,10 @@ class Padding(NamedTuple):
     @property
     def longest(self) -> int:
         return self.lengths.index(max(self.lengths))
+
+    @property
+    def shows_batch_axis(self) -> bool:
+        return self.certain and len(set(self.lengths)) > 1 and _is_plain(self.lengths, self.size)
 
     def without(self, tensor: Any, axis: int, cut: int) -> Any:
         return tensor.narrow(axis, cut if self.left else 0, tensor.shape[axis] - cut)
@@ -99,15 +110,14 @@ def _padding_of(snapshot: Snapshot, path: Path, axes: tuple[int, int], held: lis
         if not padded.any() or not lengths.all() or (left and not torch.equal(padded, on_right.flip(1))):
             continue
         filling = cells[padded]
-        uniform = len(filling) > 1 and bool((filling == filling[0]).all())
+        uniform = filling.numel() >= _LEAST_NUMBERS and len(filling) > 1 and bool((filling == filling[0]).all())
         has_full_row = int(lengths.max()) == size
-        if source is PaddingSource.FILL and (left or not has_full_row or int(lengths.min()) > size - 2):
+        # Nothing but the values speaks for this one, so chance must be ruled out.
+        if source is PaddingSource.FILL and (left or not has_full_row or not _is_plain(lengths.tolist(), size)):
             continue
         # A triangle is a causal mask whose size happens to be the batch's.
         triangle = len(lengths) == size == len(lengths.unique())
-        certain = (
-            uniform or source is PaddingSource.INDEX or (source is PaddingSource.MASK and has_full_row and not triangle)
-        )
+        certain = uniform or (source is PaddingSource.MASK and has_full_row and not triangle)
         found = Padding(path, *axes, size, lengths.tolist(), left, source, told_by, certain)
         if certain:
             return [found]

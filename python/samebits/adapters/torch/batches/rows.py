@@ -40,7 +40,9 @@ class RowProbes:
         self, sandbox: Sandbox, snapshot: Snapshot, main: Path, paddings: list[Padding], loader_axis: int | None
     ) -> None:
         self._sandbox, self._snapshot, self._main, self._paddings = sandbox, snapshot, main, paddings
-        ragged = {one.batch_axis for one in paddings if one.certain and one.path == main and len(set(one.lengths)) > 1}
+        ragged = {one.batch_axis for one in paddings if one.certain and one.path == main}
+        if not any(one.shows_batch_axis for one in paddings if one.path == main):
+            ragged.clear()
         self._known_axis = loader_axis if loader_axis is not None or len(ragged) != 1 else ragged.pop()
         self._needed = [row for one in paddings[:1] for row in (one.shortest, one.longest)]
         self.reports: list[Report] = []

@@ -29,14 +29,20 @@ _FOLLOWED_OPS_FOR_A_CHANGE = 30_000
 _BACKWARD_PASSES = 4
 
 
+def _has_storage(tensor: Any) -> bool:
+    return has_memory(tensor) and not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+
+
 class Probed:
     """A call whose reports wait."""
 
     def __init__(self, fields: Fields, reports: list[Report], outputs: list[Any]) -> None:
         self.fields, self.reports = fields, reports
         self.count = len(outputs)
-        self.storages = [weakref.ref(tensor.untyped_storage()) for tensor in outputs if has_memory(tensor)]
+        self.storages = [weakref.ref(tensor.untyped_storage()) for tensor in outputs if _has_storage(tensor)]
         self.read: set[int] = set()
+        self.losses = {index for index, tensor in enumerate(outputs) if not tensor.dim()}
+        self.first = next((index for index, tensor in enumerate(outputs) if tensor.dim()), None)
         self.trained = False
         self.ops = self.backward_passes = 0
         # The outputs that the code after the model is probed on, by id.
@@ -51,6 +57,7 @@ class Probed:
         if self.trained:
             return OutputUse.TRAINED
         read = output in self.read if output is not None and output < self.count else bool(self.read)
+        read = read or (output == self.first and bool(self.read & self.losses))  # a loss is made from the scores
         # Outputs that are gathered may be read only after the last batch.
         gathered = cut_short and not self.read and not self.backward_passes and any(one() for one in self.storages)
         return OutputUse.READ if read or gathered or not self.count else OutputUse.UNREAD
@@ -132,10 +139,10 @@ class Surroundings:
     def _marks_of(self, tensors: list[Any]) -> Marks:
         if not self._marks:
             return frozenset()
-        return frozenset().union(*(self._marks.get(one.untyped_storage(), ()) for one in tensors if has_memory(one)))
+        return frozenset().union(*(self._marks.get(one.untyped_storage(), ()) for one in tensors if _has_storage(one)))
 
     def _mark(self, tensors: list[Any], marks: Marks) -> None:
-        for tensor in filter(has_memory, tensors) if marks else ():
+        for tensor in filter(_has_storage, tensors) if marks else ():
             storage = tensor.untyped_storage()
             self._marks[storage] = marks | self._marks.get(storage, frozenset())
 
