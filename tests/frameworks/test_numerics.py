@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import textwrap
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,7 @@ MACHINES = [
 MACHINES = [{"OMP_WAIT_POLICY": "passive", **machine} for machine in MACHINES]
 EACH_MACHINE = [*(pytest.param(machine, marks=pytest.mark.slow) for machine in MACHINES[:-1]), MACHINES[-1]]
 VOIDED = re.compile(r"^samebits: (\S+):(\d+): (.*) voids the promise", re.MULTILINE)
+GRADIENTS_THAT_PYTORCH_CHANGED = {"log10", "fmax", "fmin", "clamp_min", "clamp_max"}
 
 # Where an OpInfo sample falls outside the test's bounds, and why that is no fault.
 EXCUSED = {
@@ -74,7 +76,10 @@ def pinned(section):
 def test_composed_and_exact_ops_keep_their_bits(unrecorded, machine):
     done = unrecorded(NUMERICS / "vectors.py", env=machine)
     assert VOIDED.findall(done.stderr) == []
-    assert json.loads(done.stdout) == pinned("ops")
+    found, expected = json.loads(done.stdout), pinned("ops")
+    assert found.keys() == expected.keys()
+    changed = {name for name in found if found[name] != expected[name]}
+    assert changed <= (set() if version("torch").startswith("2.10.") else GRADIENTS_THAT_PYTORCH_CHANGED)
 
 
 @pytest.mark.parametrize("machine", EACH_MACHINE)

@@ -168,7 +168,8 @@ def _compose(name: str, ours: Kernel) -> None:
             _register(name, key, functools.partial(run, decompose))
     else:
         _register(name, "AutogradCPU", functools.partial(run, _replaced_kernel(name, "AutogradCPU")))
-        _replace(name, ours)
+        if not is_exact(name.removeprefix("aten::")):
+            _replace(name, ours)
 
 
 def _watch(name: str) -> None:

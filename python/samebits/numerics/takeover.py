@@ -9,7 +9,7 @@ import torch
 from torch.backends import opt_einsum
 
 import samebits
-from samebits.numerics import dispatch, ops, promise
+from samebits.numerics import dispatch, initializers, ops, promise
 from samebits.recorder.hooks import Function, after_import, wrap
 
 
@@ -55,6 +55,7 @@ def install() -> None:
     opt_einsum.set_flags(False)  # it orders products by their sizes, and only where it is installed
     if hasattr(torch._C, "_jit_set_texpr_fuser_enabled"):
         torch._C._jit_set_texpr_fuser_enabled(False)
+    torch.nn.init._no_grad_trunc_normal_ = initializers.truncated_normal
     wrap(torch, "set_flush_denormal", _set_flush_denormal)
     wrap(torch._ops._OpNamespace, "__getattr__", _find_op)
     after_import("torch._dynamo", _watch_compiler)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from samebits.numerics import primitives
 from samebits.numerics.dispatch import original
-from samebits.numerics.table import EXACT, Kernel, kernel
+from samebits.numerics.table import EXACT, Kernel, composite, kernel
 
 
 def without_negative_zeros(x: Tensor) -> Tensor:
@@ -35,5 +35,22 @@ for _overload in (
 
 
 @kernel("sort.stable")
-def sort(x: torch.Tensor, *, stable: bool | None, dim: int = -1, descending: bool = False) -> Any:
+def sort(x: Tensor, *, stable: bool | None, dim: int = -1, descending: bool = False) -> Any:
     return EXACT if stable else original("sort.stable", x, stable=True, dim=dim, descending=descending)
+
+
+def _passing_gradient_at_bounds(name: str) -> Kernel:
+    """Of a value that equals its bound, PyTorch 2.10 passes the gradient on and 2.16 does not."""
+
+    def run(x: Tensor, *bounds: float | None) -> Any:
+        if not (x.requires_grad and torch.is_grad_enabled()):
+            return NotImplemented
+        clamped = getattr(x.detach(), name.removesuffix("_"))(*bounds)
+        result = torch.where(clamped == x, x, clamped)
+        return x.copy_(result) if name.endswith("_") else result
+
+    return run
+
+
+for _name in ("clamp", "clamp_min", "clamp_max", "clamp_", "clamp_min_", "clamp_max_"):
+    composite(_name)(_passing_gradient_at_bounds(_name))

@@ -100,6 +100,7 @@ CASES = {
     "sort": (lambda x: x.round().sort().indices, ROWS),
     "topk": (lambda x: x.round().topk(20).indices, ROWS),
     "argmax": (lambda x: x.round().argmax(), ROWS),
+    "clamp at its bounds": (lambda x: (x + (x.round() - x).detach()).clamp(-1, 2).clamp_min_(0), (67,)),
     "glu": (F.glu, ROWS),
     "prelu": (F.prelu, IMAGES, (16,)),
     **{name: (getattr(F, name), ROWS, ROWS) for name in ("mse_loss", "l1_loss", "huber_loss", "smooth_l1_loss")},
@@ -156,6 +157,7 @@ CASES = {
             "random_": (100,),
         }.items()
     },
+    "trunc_normal_": (lambda x: torch.nn.init.trunc_normal_(x.detach(), 0.1, 0.7, -1, 2), (67,)),
     "randperm": (lambda _: torch.randperm(99), (1,)),
     "dropout": (F.dropout, ROWS),
     "multinomial": (lambda x: torch.cat([x.abs().multinomial(9, again) for again in (False, True)]), ROWS),
