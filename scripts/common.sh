@@ -90,10 +90,19 @@ build_sanitized() {
 }
 
 # Debian's own Python comes first, since that is the one with python3-pytest.
+pytest_python() {
+  if /usr/bin/python3 -c 'import pytest' 2>/dev/null; then echo /usr/bin/python3; else echo python3; fi
+}
+
 run_pytest() {
-  local python=/usr/bin/python3
-  "$python" -c 'import pytest' 2>/dev/null || python=python3
-  "$python" -m pytest -q "$@"
+  "$(pytest_python)" -m pytest -q "$@"
+}
+
+# Most tests of the command keep only one core busy.
+run_pytest_side_by_side() {
+  local workers=()
+  "$(pytest_python)" -c 'import xdist' 2>/dev/null && workers=(--numprocesses "$(nproc)" --maxprocesses 4)
+  run_pytest "${workers[@]}" "$@"
 }
 
 # Usage: install_requirements VENV FILE. uv is several times faster, but only pip knows a mirror that pip.conf names.
