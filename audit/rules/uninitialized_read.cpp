@@ -184,6 +184,9 @@ const char* zeros_for(const Comparison& comparison, bool allocation) {
 bool judge_read(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
   const bool allocation = difference.kind == Difference::Kind::op && difference.op_kind == trace::OpKind::allocation;
   if (!allocation && comparison.factor != Factor::memory_fill) return false;
+  // Where workers race for a model, any op may differ in any run. Only an allocation then points to the memory.
+  const bool reruns_differ = ledger.tainted(comparison.runs[kReference]->index, trace::kSetupStep);
+  if (!allocation && reruns_differ && ledger.suspects(Cause::shared_state)) return false;
   Finding finding = start_finding(kUninitializedRead.id, comparison, difference);
   finding.message =
       allocation ? fmt::format("the memory from {} reaches the results without being written", difference.subject)

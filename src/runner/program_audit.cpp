@@ -24,6 +24,7 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t kFirstRun = 0;
 constexpr std::size_t kMostProgramReplays = 16;
+constexpr int kMostRerunsForARace = 4;
 
 Environment merged(Environment base, const Environment& changes) {
   for (const auto& [name, value] : changes) base[name] = value;
@@ -80,6 +81,7 @@ class ProgramAudit {
     vary_harmless_factors();
     vary_clock();
     vary_cell();
+    rerun_for_a_race();
     vary_instruction_set();
     if (options_.varies(Factor::resume)) audit_resume();
     answer_replay_requests(log_, workspace_, kMostProgramReplays,
@@ -133,6 +135,8 @@ class ProgramAudit {
     if (!baseline_.survey.compiled && !record.mode.empty()) record.mode = "eager";
     changes_of_row_[log_.add(factor, first ? std::nullopt : std::optional(kFirstRun), std::move(record), run.traces)] =
         run.changes;
+    const trace::Digest arrays = run.survey.shared_arrays;
+    shared_arrays_differ_ |= factor != Factor::entropy && arrays != 0 && arrays != baseline_.survey.shared_arrays;
     const bool plain = first || trace::row_of(factor).chosen_by == Factor::rerun;
     if (plain && options_.on_plain_run) options_.on_plain_run(factor, run.traces);
   }
@@ -288,6 +292,12 @@ class ProgramAudit {
     log_.leave_out(std::string(name), "the program fails without AVX: " + report::describe(run.summary.record.failure));
   }
 
+  // A race may agree in one rerun by chance, and would then be taken for the effect of the factor under which it shows.
+  void rerun_for_a_race() {
+    if (!shared_arrays_differ_ || !options_.varies(Factor::rerun)) return;
+    for (int made = 0; made < kMostRerunsForARace && !rerun_changes_.beyond_noise; ++made) vary_alone(Factor::rerun);
+  }
+
   void audit_resume() {
     if (!options_.resume_at) {
       log_.leave_out("resume", "--resume-at STEP stops the program there and starts it again");
@@ -336,6 +346,7 @@ class ProgramAudit {
   std::vector<std::uint32_t> hash_seeds_;
   audit::ResultChanges rerun_changes_;
   bool recording_matters_ = false;
+  bool shared_arrays_differ_ = false;
   bool evaluates_ = false;  // the probes of `batch` found a model in evaluation
   bool unsteady_ = false;   // a race or junk in memory reaches the results
 };

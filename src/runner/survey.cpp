@@ -1,11 +1,14 @@
 #include "src/runner/survey.h"
 
+#include <algorithm>
+
 #include "audit/trace/reader.h"
 
 namespace samebits::runner {
 
 Survey survey(std::span<const std::filesystem::path> traces) {
   Survey found;
+  std::map<std::uint64_t, std::pair<std::int64_t, trace::Digest>> latest_by_memory;
   for (const std::filesystem::path& file : traces) {
     trace::Reader reader(file);
     found.uses_pytorch |= reader.header().settings.contains("torch");
@@ -25,6 +28,9 @@ Survey survey(std::span<const std::filesystem::path> traces) {
         found.small_sets.push_back(*small_set);
       } else if (const auto* name = std::get_if<trace::Name>(event)) {
         found.names.push_back(name->text);
+      } else if (const auto* shared = std::get_if<trace::SharedWrite>(event)) {
+        auto& latest = latest_by_memory[shared->memory];
+        latest = std::max(latest, {shared->end, shared->after});
       } else if (const auto* opened = std::get_if<trace::File>(event)) {
         if (!opened->written || !written.insert(opened->path).second) continue;
         ++found.writers.try_emplace(opened->path, Survey::Writer{reader.site(opened->site)}).first->second.processes;
@@ -33,6 +39,7 @@ Survey survey(std::span<const std::filesystem::path> traces) {
       found.probed_batches |= std::holds_alternative<trace::BatchProbe>(*event);
     }
   }
+  for (const auto& [memory, latest] : latest_by_memory) found.shared_arrays += latest.second;
   return found;
 }
 

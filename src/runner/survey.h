@@ -24,6 +24,7 @@ struct Survey {
   bool takes_entropy = false;  // a generator that was never seeded drew
   bool uses_pytorch = false;
   bool probed_batches = false;
+  trace::Digest shared_arrays = 0;  // of their last values; 0 if no worker was seen to change one
   std::vector<trace::SmallSet> small_sets;
   std::vector<std::string> names;           // that are new in each run
   std::map<std::string, Writer> writers;    // by the file's absolute path

@@ -1,4 +1,4 @@
-"""shared-state-race. The order of the workers is planted: they sleep for times that follow from their ids."""
+"""shared-state-race. The order of the workers is planted: it follows from their ids, or from the run's number."""
 
 import pytest
 from tests.frameworks.test_recording import script  # noqa: F401
@@ -38,6 +38,34 @@ def test_the_manuals_examples(samebits, script):  # noqa: F811
     (finding,) = alarms(samebits.audit(*RERUN, script(manual["faulty_example"].replace("time.sleep(0.001)", SLEEP))))
     assert (finding["rule"], finding["evidence"]["memory"]) == ("shared-state-race", "weights")
     assert_clean(samebits.audit(*RERUN, script(manual["repaired_example"])))
+
+
+def test_a_race_that_the_first_rerun_misses_is_not_blamed_on_the_thread_count(samebits, script):  # noqa: F811
+    source = """
+import os, threading
+import numpy as np
+
+runs_before = os.path.isdir("run") + os.path.isdir("run/run")
+os.makedirs("run/" * (runs_before + 1), exist_ok=True)
+total, started, first_done = np.ones(1), threading.Barrier(2), threading.Event()
+
+def work(number):
+    started.wait()
+    if number != (runs_before == 2):
+        first_done.wait()
+    total[:] = total / 3 + number
+    first_done.set()
+
+workers = [threading.Thread(target=work, args=(number,)) for number in range(2)]
+for worker in workers:
+    worker.start()
+for worker in workers:
+    worker.join()
+print(total)
+"""
+    report = samebits.audit("--in-place", "--vary", "rerun,threads", script(source))
+    assert [finding["rule"] for finding in alarms(report)] == ["shared-state-race"]
+    assert [run["factor"] for run in report["runs"]] == ["baseline", "rerun", "threads", "rerun"]
 
 
 @pytest.mark.slow

@@ -185,6 +185,21 @@ Synthetic program(OpKind kind, trace::Digest made, bool used = true) {
   return run.op("make", 1, {}, made, kind).step(0).op("mm", 2, {input}, input + 100).write(3, "w", value(input + 100));
 }
 
+TEST_F(Programs, ARaceIsNotTakenForUnwrittenMemory) {
+  const auto run = [](trace::Digest first, trace::Digest second) {
+    Synthetic made = Synthetic::python();
+    made.step(0).op("mm", 1, {5}, first).write(3, "w", value(first));
+    made.op("update", 2, {6}, second).write(4, "b", value(second));
+    for (const std::uint64_t writer : {1, 2}) {
+      made.add(trace::SharedWrite{.site = made.site("step", 7), .memory = 1, .writer = writer, .end = 9});
+    }
+    return made;
+  };
+  EXPECT_THAT(
+      audit({{Factor::baseline, {run(10, 20)}}, {Factor::rerun, {run(11, 20)}}, {Factor::memory_fill, {run(10, 21)}}}),
+      ElementsAre("error shared-state-race:7"));
+}
+
 TEST_F(Programs, TheKindOfTheOriginNamesTheRule) {
   const auto found = [&](OpKind kind, const Factor factor) {
     return against(program(kind, 10), factor, program(kind, 11));
