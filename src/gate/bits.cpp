@@ -156,7 +156,8 @@ void add_value(SeriesByName& all, const trace::Reader& reader, const std::string
                trace::SiteId site, const trace::Value& value) {
   const std::string& process = reader.header().process;
   const std::string suffix = process.empty() ? "" : " of " + process;
-  Results::Series& series = all[report::printable(name + suffix)];
+  const auto known = all.find(name + suffix);  // most names are printable, and checking that each time is slow
+  Results::Series& series = known != all.end() ? known->second : all[report::printable(name + suffix)];
   series.process = process;
   if (!label.empty()) series.label = report::printable(label + suffix);
   const trace::Frame frame = user_frame(reader.site(site));
