@@ -122,7 +122,7 @@ void judge_instruction_sets(const Comparison& comparison, const Difference& diff
                         "`samebits.reproducible()` first."
                       : "Nothing is wrong. Compare results from other machines with a tolerance.";
   }
-  ledger.add(cause_at(kDeviceDivergence.id, finding.location), std::move(finding));
+  ledger.add(cause_at(kDeviceDivergence.id, finding.location), finding);
 }
 
 bool judge_devices(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
