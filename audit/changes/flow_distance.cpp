@@ -44,7 +44,11 @@ Distance distance_at(const Both<const Stretch*>& graphs, const Both<Edge>& edges
   const double unit = wide            ? kFloat64Tolerance
                       : half && rough ? kBfloat16Epsilon
                                       : kFloat32Epsilon * (rough ? kUnmeasuredErrors : 1);
-  const double bounded = std::min(size, kLargestUncompressed * std::sqrt(static_cast<double>(element_count(a.value))));
+  double bounded = std::min(size, kLargestUncompressed * std::sqrt(static_cast<double>(element_count(a.value))));
+  // Terms may cancel, and no measured error shows that here.
+  for (const trace::FlowInput& term : wide ? std::span(from_b.inputs) : std::span<const trace::FlowInput>()) {
+    bounded = std::max(bounded, term.size);
+  }
   const double tolerance = exact ? 0 : 2 * (measured + unit * bounded);
   const double noise = std::max(kFloat64Tolerance * bounded, kEqualShare * 2 * measured);
   distance.level = apart <= std::min(noise, tolerance) ? Distance::Level::equal

@@ -60,8 +60,9 @@ class Describer {
     for (const bool forward_only : {true, false}) {
       for (const int index : indices) {
         const Node& one = node(side, index);
-        if (!forward_only ||
-            (!one.inputs.empty() && !one.is_landmark() && one.by_autograd() == last(side).by_autograd()))
+        if (!forward_only || ((!one.inputs.empty() || (one.role == FlowRole::draw && one.step() == last(side).step() &&
+                                                       last(side).from_model)) &&
+                              !one.is_landmark() && one.by_autograd() == last(side).by_autograd()))
           found.push_back(&one);
       }
       if (!found.empty()) break;
@@ -185,13 +186,14 @@ class Describer {
   // Where only one side has ops, the other's line is that of the neighbour which shares a line with them.
   Location counterpart(std::size_t side_with_ops) const {
     const std::size_t other = 1 - side_with_ops;
-    const Node& first = *own_[side_with_ops].front();
-    if (own_[side_with_ops].back()->place->location != consumer(side_with_ops).place->location) {
-      for (const int producer : first.producers) {
-        const Node& neighbour = node(side_with_ops, producer);
-        if (neighbour.place->location == first.place->location && !neighbour.is_landmark())
-          return last(other).place->location;
-      }
+    const Location& line = own_[side_with_ops].front()->place->location;
+    const auto shares_line = [&](int entry) {
+      const Node& neighbour = node(side_with_ops, side_with_ops == kB ? entry : alignment_.twin_in_a[entry]);
+      return neighbour.place->location == line && !neighbour.is_landmark();
+    };
+    const auto entry = std::ranges::find_if(region_.entries, shares_line);
+    if (line != consumer(side_with_ops).place->location && entry != region_.entries.end()) {
+      return node(other, other == kB ? *entry : alignment_.twin_in_a[*entry]).place->location;
     }
     return consumer(other).place->location;
   }

@@ -32,7 +32,7 @@ class Bench:
         self._options, self._folder = options, folder
         self._python, self._samebits = options.python, str(options.build.resolve() / "samebits")
 
-    def _run(self, *command: str) -> tuple[float, str]:
+    def _run(self, *command: str, status: int = 0) -> tuple[float, str]:
         """Its processor time and its output."""
 
         def used() -> float:
@@ -41,7 +41,7 @@ class Bench:
 
         start = used()
         done = subprocess.run(command, cwd=self._folder, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-        if done.returncode:
+        if done.returncode != status:
             sys.exit(f"{' '.join(command)} ended with status {done.returncode}:\n{done.stdout}{done.stderr}")
         return used() - start, done.stdout + done.stderr
 
@@ -58,6 +58,32 @@ class Bench:
         before = self._plain("transformer.py")[0]
         audit = self._run(self._samebits, "audit", "--python", self._python, "transformer.py")[0]
         return (before + self._plain("transformer.py")[0]) / 2, audit
+
+    def diff(self) -> tuple[float, float]:
+        """With two planted changes, the second behind the first."""
+        source = (self._folder / "transformer.py").read_text()
+        changed = source.replace("is_causal=True", "is_causal=True, scale=0.1").replace("GELU()", "GELU('tanh')")
+        (self._folder / "changed.py").write_text(changed)
+        before = self._plain("transformer.py")[0]
+        seconds, report = self._run(
+            self._samebits, "diff", "--python", self._python, "transformer.py", "changed.py", status=1
+        )
+        if "different: 2 causes beyond rounding" not in report:
+            sys.exit(f"diff did not find the two changes:\n{report}")
+        return (before + self._plain("transformer.py")[0]) / 2, seconds
+
+    def diff_memory(self, steps: int) -> int:
+        """The peak of the largest process in KiB, for a scenario with two planted changes."""
+        source = (overhead.ROOT / "scenarios/examples/clean_mlp.lua").read_text()
+        (self._folder / "a.lua").write_text(source)
+        (self._folder / "b.lua").write_text(source.replace("sb.tanh", "sb.relu").replace("lr = 0.01", "lr = 0.02"))
+        command = [self._samebits, "diff", "--param", f"steps={steps}", "--param", "width=8", "a.lua", "b.lua"]
+        child = subprocess.Popen(command, cwd=self._folder, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(status)
+        if child.returncode != 1:
+            sys.exit(f"{' '.join(command)} ended with status {child.returncode}")
+        return usage.ru_maxrss
 
     def step(self, model: str) -> tuple[float, float]:
         library = self._options.build / overhead.LIBRARY
@@ -118,9 +144,13 @@ def main() -> None:
         for script, size in WHOLE_RUNS.items():
             row(f"`{script} {size}`", bench.whole(script, str(size)), 4, 0.3)
         row("A default audit of `transformer.py`", bench.audit(), 4)
+        row("A `diff` of `transformer.py` with two causes", bench.diff(), 10)
         print("\n| Recorded | Size 1 | Size 10 | Ratio | Goal | Met |\n" + "|---" * 6 + "|")
         for work, (program, size) in GROWTH.items():
             row(f"{work}: {size} and {10 * size}", bench.growth(program, size), 12)
+        print("\n| Steps | Peak memory of a `diff` |\n|---|---|")
+        for steps in (1000, 10_000):
+            print(f"| {steps} | {bench.diff_memory(steps) / 1024:.1f} MiB |", flush=True)
     print(f"\nLoad average: {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
 
 

@@ -177,11 +177,10 @@ class Diff {
     if (result_.cut_short) leave_out({"the rest of the runs", "a trace is cut short"});
   }
 
-  void list_lines(const std::vector<changes::Cause>& causes, std::string_view why) {
-    const std::vector<changes::Cause> left = changes::apart_from(causes, result_.causes);
-    for (const changes::Cause& cause : std::span(left).first(std::min(left.size(), kMostListedLines))) {
-      leave_out({report::place(cause.locations[kB]), fmt::format("{}; {}", cause.message, why)});
-    }
+  std::vector<changes::Cause> others_among(const std::vector<changes::Cause>& causes) const {
+    std::vector<changes::Cause> left = changes::apart_from(causes, result_.causes);
+    left.resize(std::min(left.size(), kMostListedLines));
+    return left;
   }
 
   void search_causes() {
@@ -196,8 +195,14 @@ class Diff {
     if (obstacle) leave_out(*obstacle);
     std::vector<changes::Cause> open = judgement.undecided;
     std::erase_if(open, [](const changes::Cause& cause) { return cause.kind == changes::Kind::rounding; });
-    list_lines(open, "this lies behind a difference that could not be spliced");
-    list_lines(judgement.without_effect, "this changes no result in the steps whose values were compared");
+    for (const changes::Cause& cause : others_among(open)) {
+      leave_out({report::place(cause.locations[kB]),
+                 cause.message + "; this lies behind a difference that could not be spliced"});
+    }
+    for (const changes::Cause& cause : others_among(judgement.without_effect)) {
+      result_.notes.push_back(fmt::format("At {}, {}. That changes no result in those steps.",
+                                          report::place(cause.locations[kB]), cause.message));
+    }
     result_.searched_all = !obstacle && open.empty() && !lapsed_ && !result_.cut_short && !judgement.causes.empty();
   }
 

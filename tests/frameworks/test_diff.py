@@ -1,7 +1,12 @@
 """`diff` on PyTorch programs. Every edit here is planted."""
 
+import shutil
+import subprocess
+import sys
+import sysconfig
+
 import pytest
-from tests.frameworks.conftest import PROGRAMS
+from tests.frameworks.conftest import PROGRAMS, TORCHRUN
 
 ATTENTION = """        scores = q @ k.transpose(1, 2) / math.sqrt(WIDTH - 1)
         future = torch.ones(scores.shape[1:], dtype=torch.bool).triu(1)
@@ -116,8 +121,19 @@ PAIRS = {
             "reduction",
         ),
     ),
+    "workers, and updates by hand": (
+        "recurrent",
+        ("* 0.3 +", "* 0.4 +", "data", "torch.sin", "worker"),
+        ("states[:, -1]", "states[:, -2]", "computation", "states[:, -2]", "index=-2"),
+        ("0.1 * parameter", "0.2 * parameter", "computation", "parameter -=", "0.2"),
+    ),
+    "under a trainer": (
+        "trainer",
+        ("nn.ReLU()", "nn.ELU()", "computation", "self.net(", "elu"),
+        ("momentum=0.9", "momentum=0.8", "computation", "SGD(", "momentum=0.8"),
+    ),
 }
-QUICK = ("three changes behind rounding", "a draw, data, and a late setting", "halves")
+QUICK = ("three changes behind rounding", "a draw, data, and a late setting")
 
 
 def write_versions(folder, program, edits):
@@ -143,10 +159,45 @@ def test_each_edit_is_one_cause(samebits, tmp_path, name):
     lines = write_versions(tmp_path, program, edits)
     expected = [edit[2:] for edit in edits if edit[2:] and edit[2] != "rounding"]
     report = samebits.json("diff", "--allow-rounding", "a.py", "b.py")
-    (tmp_path / "report.json").write_text(__import__("json").dumps(report))
     found = [(cause["kind"], lines[cause["location"]["line"] - 1], cause["message"]) for cause in real_causes(report)]
     assert report["verdict"] == "different"
     assert report["only_rounding"] == (not expected), report
     assert len(found) == len(expected), found
     for kind, in_line, in_message in (one for one in expected if one != ("any",)):
         assert any(kind == a and in_line in b and in_message in c for a, b, c in found), found
+
+
+@pytest.mark.parametrize(
+    ("weights", "lines"), [pytest.param("by-tokens", [], marks=pytest.mark.slow), ("by-ranks", [24])]
+)
+def test_one_rank_against_two(samebits, tmp_path, weights, lines):
+    shutil.copy(PROGRAMS / "versions/sharded.py", tmp_path)
+    commands = ["--command", "python sharded.py by-ranks", "--command", f"{' '.join(TORCHRUN)} sharded.py {weights}"]
+    report = samebits.json("diff", "--allow-rounding", *commands, status=len(lines))
+    assert [cause["location"]["line"] for cause in real_causes(report)] == lines
+    assert any("on each of 2 ranks" in cause["message"] for cause in report["causes"])
+
+
+@pytest.mark.slow
+def test_an_upgrade_is_named(samebits, tmp_path, tmp_path_factory):
+    """Release 4.40 of transformers writes GPT-2's attention out, and later ones call PyTorch's fused op."""
+    older = tmp_path_factory.mktemp("older")
+    subprocess.run([sys.executable, "-m", "venv", older], check=True)
+    (next(older.glob("lib/*/site-packages")) / "frameworks.pth").write_text(sysconfig.get_path("purelib"))
+    subprocess.run([older / "bin/pip", "install", "--quiet", "transformers==4.40.2"], check=True)
+    shutil.copy(PROGRAMS / "versions/gpt2.py", tmp_path)
+    pythons = ["--python", older / "bin/python", "--python", sys.executable]
+    report = samebits.json("diff", "--allow-rounding", *pythons, "gpt2.py", status=0)
+    cause = next(cause for cause in report["causes"] if "scaled_dot_product" in cause["op"])
+    assert (cause["module"], cause["location"]["line"]) == ("transformer.h.0.attn", 12)
+    assert "where A has 4.40.2" in cause["message"]
+    assert "/transformers/" in cause["related"][0]["file"]
+
+
+@pytest.mark.slow
+def test_the_lines_in_the_readme_are_real(samebits, tmp_path, root):
+    source = (PROGRAMS / "versions/decoder.py").read_text()
+    (tmp_path / "old.py").write_text(source)
+    (tmp_path / "train.py").write_text(source.replace(ATTENTION, FUSED).replace("eps=1e-5", "eps=1e-6"))
+    quoted = (root / "README.md").read_text().split("```text\n")[1].partition("```")[0]
+    assert set(quoted.splitlines()) <= set(samebits("diff", "old.py", "train.py", status=1).stdout.splitlines())

@@ -97,7 +97,7 @@ class Graph:
             node.outputs.append(tensors.value(tensor))
         else:
             memory = self.memory(tensor)
-            node.outputs.append(tensors.value(memory.whole()))
+            node.outputs.append(tensors.value(tensor if is_whole(tensor) else memory.whole()))
             if tensor.numel() == 1:
                 node.fields["label"] = repr(tensor.item())
             self.wrote(node, tensor, 0)
