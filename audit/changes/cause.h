@@ -36,6 +36,7 @@ struct Cause {
   bool same_code = false;                  // both versions do the same here, and get other values
   bool by_setting = false;                 // one argument differs, as it may on other lines for the same reason
   bool only_in_a = false;                  // so its line in B is merely the nearest one
+  bool other_shapes = false;               // the same ops on tensors of other sizes
   bool loading = false;                    // within a data loader
   std::vector<trace::Digest> draws;        // the values of the draws that it involves
   std::optional<trace::Value> host_value;  // data that came from the host language

@@ -80,6 +80,19 @@ std::vector<Cause> with_shifts(std::vector<Cause> causes, const Overview& overvi
   return causes;
 }
 
+// Once a size differs, so do all that follow from it, and the amounts that are drawn.
+void keep_first_resize(std::vector<Cause>& causes, const Overview& overview) {
+  std::ranges::stable_sort(causes, {}, &Cause::moment);
+  const auto first =
+      std::ranges::find_if(causes, [](const Cause& cause) { return cause.other_shapes && is_real(cause); });
+  if (first == causes.end()) return;
+  if (first->loading && overview.other_batches) *first = *overview.other_batches;
+  const auto follows = [](const Cause& cause) {
+    return cause.other_shapes || cause.loading || cause.kind == Kind::draws;
+  };
+  causes.erase(std::remove_if(first + 1, causes.end(), follows), causes.end());
+}
+
 void trace_data_back(std::vector<Cause>& causes, const Overview& overview) {
   for (Cause& cause : causes) {
     if (cause.host_value && cause.loading && overview.first_cause_in_workers) {
@@ -142,6 +155,7 @@ std::vector<Cause> apart_from(std::vector<Cause> candidates, const std::vector<C
 std::vector<Cause> causes_of(const Overview& overview, const Judgement& judgement,
                              const Both<trace::Environment>& environments) {
   std::vector<Cause> causes = with_shifts(judgement.causes, overview);
+  keep_first_resize(causes, overview);
   if (std::ranges::none_of(causes, is_real)) std::ranges::copy(judgement.unexplained, std::back_inserter(causes));
   if (judgement.causes.empty() && overview.first_cause) {
     const bool earlier = std::ranges::none_of(causes, [&](const Cause& cause) {

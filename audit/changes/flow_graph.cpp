@@ -66,6 +66,18 @@ std::int64_t element_count(const trace::Value& value) {
   return std::accumulate(value.shape.begin(), value.shape.end(), std::int64_t{1}, std::multiplies());
 }
 
+std::unordered_set<trace::Digest> unused_draws(const Stretch& stretch) {
+  std::unordered_set<trace::Digest> unused;
+  std::vector<bool> used(stretch.nodes.size());
+  for (std::size_t index = used.size(); index-- > 0;) {
+    const Node& node = stretch.nodes[index];
+    used[index] = (node.role > FlowRole::batch && node.role != FlowRole::parameter) ||
+                  std::ranges::any_of(node.consumers, [&](Edge reader) { return used[reader.node]; });
+    if (node.role == FlowRole::draw && !used[index] && !node.outputs.empty()) unused.insert(node.outputs[0].digest);
+  }
+  return unused;
+}
+
 ProcessFlow read_flow(const std::filesystem::path& trace, audit::Catalog& catalog) {
   ProcessFlow flow;
   audit::Cursor cursor(trace, catalog);

@@ -12,6 +12,7 @@
 
 #include <map>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "audit/changes/steps.h"
 
@@ -66,6 +67,9 @@ struct ProcessFlow {
 };
 
 ProcessFlow read_flow(const std::filesystem::path& trace, audit::Catalog& catalog);
+
+// The values of the draws that feed nothing, or only parameters that nothing reads.
+std::unordered_set<trace::Digest> unused_draws(const Stretch& stretch);
 
 // False where the op only writes a part of that tensor.
 inline bool has_values(const trace::FlowInput& input) { return !input.value.dtype.empty(); }

@@ -5,6 +5,14 @@
 namespace samebits::changes {
 namespace {
 
+// Equal constants pair wherever they are made, so this one may still be the difference.
+bool is_other_constant(const Alignment& alignment, const Region& region, const Node& node) {
+  const int twin = alignment.twin_in_a[alignment.graphs[kB]->producer(region.end[kB])];
+  return node.inputs.empty() && !node.from_data && node.role != FlowRole::carried &&
+         (twin == kNoNode ||
+          alignment.numbers[twin] != alignment.numbers[alignment.graphs[kA]->producer(region.end[kA])]);
+}
+
 void collect(const Alignment& alignment, std::size_t side, Region& region) {
   const Stretch& graph = *alignment.graphs[side];
   const int last = graph.producer(region.end[side]);
@@ -14,7 +22,7 @@ void collect(const Alignment& alignment, std::size_t side, Region& region) {
     const int index = stack.back();
     stack.pop_back();
     const Node& node = graph.nodes[index];
-    if (alignment.is_paired(side, index)) {
+    if (alignment.is_paired(side, index) && !(index == last && is_other_constant(alignment, region, node))) {
       const int in_b = alignment.in_b(side, index);
       region.entries.push_back(in_b);
       // Its result is spliced only where a paired node reads it, so here it still differs.

@@ -25,6 +25,8 @@ class Describer {
       describe_twins(node(kA, region_.nodes[kA][0]), node(kB, region_.nodes[kB][0]));
     } else if (region_.same_code()) {
       describe_same_code();
+    } else if (differs_in_shapes()) {
+      describe_shapes(*own_[kA].front(), *own_[kB].front());
     } else if (own_[kA].size() == 1 && own_[kB].size() == 1 &&
                plain_op_name(*own_[kA][0]->place) == plain_op_name(*own_[kB][0]->place)) {
       describe_twins(*own_[kA][0], *own_[kB][0]);
@@ -101,15 +103,6 @@ class Describer {
         cause_.related.push_back({b.place->location, "it takes effect here"});
     } else if (b.inputs.empty()) {
       describe_sources(a, b);
-    } else if (a.form != b.form) {
-      const auto shapes = [](const Node& one) {
-        std::vector<std::string> found;
-        for (const trace::FlowInput& input : one.inputs) {
-          if (has_values(input)) found.push_back(audit::shape_text(input.value.shape));
-        }
-        return audit::listed(found);
-      };
-      cause_.message = fmt::format("{} takes {}, where A's takes {}", name, shapes(b), shapes(a));
     } else if (value(kA).value.dtype != value(kB).value.dtype) {
       cause_.message = fmt::format("this runs in {}, where A runs in {}", value(kB).value.dtype, value(kA).value.dtype);
       cause_.by_setting = true;
@@ -118,6 +111,49 @@ class Describer {
       cause_.kind = b.role == FlowRole::draw ? Kind::draws : Kind::computation;
       cause_.message = fmt::format("{} gives another result from the same inputs and arguments", name);
     }
+  }
+
+  bool differs_in_shapes() const {
+    if (own_[kA].empty() || own_[kB].empty() || own_[kA][0]->place->op != own_[kB][0]->place->op ||
+        own_[kA][0]->form == own_[kB][0]->form)
+      return false;
+    return !own_[kB][0]->inputs.empty() && !compare_arguments(own_[kA][0]->arguments, own_[kB][0]->arguments);
+  }
+
+  void describe_shapes(const Node& a, const Node& b) {
+    place_at(a, b);
+    cause_.other_shapes = true;
+    cause_.loading = b.phase == FlowPhase::loading;
+    const auto shapes = [](const auto& one, const auto& other) { return one.value.shape == other.value.shape; };
+    const auto [in_a, in_b] = std::ranges::mismatch(a.inputs, b.inputs, shapes);
+    if (in_a == a.inputs.end() || in_b == b.inputs.end()) {
+      cause_.message =
+          fmt::format("{} gives {}, where A's gives {}", plain_op_name(*b.place), result_shape(b), result_shape(a));
+      return;
+    }
+    if (!node(kB, b.producers[in_b - b.inputs.begin()]).from_model) cause_.kind = Kind::data;
+    place_at_views({&*in_a, &*in_b});
+    cause_.message = fmt::format("{} takes {}, where A's takes {}", plain_op_name(*b.place),
+                                 audit::shape_text(in_b->value.shape), audit::shape_text(in_a->value.shape));
+  }
+
+  static std::string result_shape(const Node& one) {
+    return audit::shape_text(one.outputs.empty() ? trace::Shape() : one.outputs[0].shape);
+  }
+
+  // Moves the cause to the first view in which two inputs differ, and gives those views' calls.
+  Both<std::string> place_at_views(const Both<const trace::FlowInput*>& inputs) {
+    const auto same_view = [](const trace::Argument& a, const trace::Argument& b) {
+      return a.name == b.name && a.text == b.text;
+    };
+    const auto [in_a, in_b] = std::ranges::mismatch(inputs[kA]->views, inputs[kB]->views, same_view);
+    Both<std::string> views{"it otherwise", "another part of it"};
+    for (const auto& [side, view] : {std::pair(kA, in_a), std::pair(kB, in_b)}) {
+      if (view == inputs[side]->views.end()) continue;
+      views[side] = fmt::format("{}({})", view->name, view->text);
+      cause_.locations[side] = alignment_.graphs[side]->location(view->site);
+    }
+    return views;
   }
 
   void describe_sources(const Node& a, const Node& b) {
@@ -129,6 +165,7 @@ class Describer {
         same_type ? audit::type_text(values[kB])
                   : fmt::format("{}, where A has {}", audit::type_text(values[kB]), audit::type_text(values[kA]));
     cause_.same_code = b.role != FlowRole::op;
+    cause_.other_shapes = values[kA].shape != values[kB].shape;
     if (b.role == FlowRole::draw) {
       cause_.kind = Kind::draws;
       cause_.message = fmt::format("{} draws other values ({})", plain_op_name(*b.place), types);
@@ -168,16 +205,8 @@ class Describer {
                       plain_op_name(*last(kA).place), audit::line_of(last(kA).place->location, cause_.locations[kA]));
       return;
     }
-    const auto same_view = [](const trace::Argument& a, const trace::Argument& b) {
-      return a.name == b.name && a.text == b.text;
-    };
-    const auto [in_a, in_b] = std::ranges::mismatch(value(kA).views, value(kB).views, same_view);
-    Both<std::string> views{"it otherwise", "another part of it"};
-    for (const auto& [side, view] : {std::pair(kA, in_a), std::pair(kB, in_b)}) {
-      if (view == value(side).views.end()) continue;
-      views[side] = fmt::format("{}({})", view->name, view->text);
-      cause_.locations[side] = alignment_.graphs[side]->location(view->site);
-    }
+    const Both<std::string> views = place_at_views({&value(kA), &value(kB)});
+    cause_.other_shapes = value(kA).value.shape != value(kB).value.shape;
     cause_.same_code = !last(kB).from_model;  // an index may come from a shuffle on the host
     cause_.message =
         fmt::format("{} reads another view of a tensor: {}, where A takes {}", reader, views[kB], views[kA]);

@@ -1,5 +1,7 @@
 #include "audit/changes/overview.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -134,6 +136,7 @@ class Surveyor {
       parted |= parts_here;
       if (!first) continue;
       found_.host_data.see(events);
+      note_batches(events, {&a.cursor(), &b.cursor()});
       note_step(step, events, parts_here);
     }
     std::ranges::move(shifts.causes(), std::back_inserter(found_.shifts));
@@ -141,6 +144,19 @@ class Surveyor {
     found_.first_host_shift = shifts.first_host_shift();
     found_.steps = {a.cursor().step(), b.cursor().step()};
     found_.settings = {a.cursor().header().settings, b.cursor().header().settings};
+  }
+
+  void note_batches(const Both<const StepEvents*>& events, const Both<audit::Cursor*>& cursors) {
+    const auto rows = [](const Seen<trace::Batch>& batch) { return batch.event.rows.size(); };
+    const auto [a, b] = std::ranges::mismatch(events[kA]->batches, events[kB]->batches, {}, rows, rows);
+    if (found_.other_batches || a == events[kA]->batches.end() || b == events[kB]->batches.end()) return;
+    found_.other_batches =
+        Cause{.kind = Kind::data,
+              .op = b->place->op,
+              .moment = b->moment,
+              .message = fmt::format("a batch has {} rows, where A's has {}", rows(*b), rows(*a)),
+              .locations = {cursors[kA]->place(a->event.source).location, cursors[kB]->place(b->event.source).location},
+              .other_shapes = true};
   }
 
   void note_step(std::int64_t step, const Both<const StepEvents*>& events, bool parts_here) {

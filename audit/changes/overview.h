@@ -35,6 +35,7 @@ struct Overview {
   std::optional<Moment> first_host_shift;
   std::optional<Cause> first_cause;
   std::optional<Cause> first_cause_in_workers;
+  std::optional<Cause> other_batches;  // the first loader whose batches have another size
   HostData host_data;
   std::set<std::int64_t> later_steps;  // at which the versions differ in a new way
   Course course;

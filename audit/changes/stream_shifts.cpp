@@ -124,9 +124,17 @@ void StreamShifts::see_unpaired(std::size_t side, const Draw& draw, const Both<c
       batches.size() != step[1 - side]->batches.size())
     return;
   const auto next = std::ranges::find_if(batches, [&](const auto& batch) { return batch.moment >= draw.moment; });
-  if (next != batches.end()) {
-    edits.loader = cursor_of_b_.place(step[kB]->batches[next - batches.begin()].event.source).location;
-  }
+  if (next == batches.end() || reshuffled_) return;
+  const Seen<trace::Batch>& batch = step[kB]->batches[next - batches.begin()];
+  if (batch.event.shuffled == step[kA]->batches[next - batches.begin()].event.shuffled) return;
+  reshuffled_ =
+      Cause{.kind = Kind::draws,
+            .op = draw.place->op,
+            .moment = {batch.moment.first, 0},
+            .message = side == kB ? "B's loader shuffles, and A's does not" : "A's loader shuffles, and B's does not",
+            .locations = {step[kA]->batches[next - batches.begin()].place->location,
+                          cursor_of_b_.place(batch.event.source).location}};
+  first_host_shift_ = std::min(first_host_shift_.value_or(reshuffled_->moment), reshuffled_->moment);
 }
 
 void StreamShifts::see_pair(const Pair& pair) {
@@ -182,9 +190,9 @@ std::optional<StreamShifts::Shift> StreamShifts::explain(const Pair& pair, const
   if (!missing.empty()) cause.locations[kA] = missing.front().place->location;
 
   const bool other_seed = !shifted_before && generators[kA]->seed != generators[kB]->seed;
-  const bool drawn_seed =
-      generators[kB]->source == trace::SeedSource::derived || generators[kB]->seed.size() > kLongestChosenSeed;
-  if (other_seed && drawn_seed && !shifts_.empty()) return std::nullopt;
+  const bool drawn_seed = generators[kB]->source == trace::SeedSource::derived ||
+                          (generators[kB]->seed.size() > kLongestChosenSeed && !shifts_.empty());
+  if (other_seed && drawn_seed) return std::nullopt;
   if (other_seed || (added.empty() && missing.empty() && !edits[kB].other_values)) {
     if (shifted_before) return std::nullopt;
     for (const std::size_t side : {kA, kB}) {
@@ -202,6 +210,8 @@ std::optional<StreamShifts::Shift> StreamShifts::explain(const Pair& pair, const
     if (other_seed) cause.related.front().note = "the first draw from it";
     return shift;
   }
+  const auto seeds = [](const Draw& draw) { return draw.event.purpose == trace::Purpose::seeding; };
+  if (reshuffled_ && std::ranges::all_of(added, seeds) && std::ranges::all_of(missing, seeds)) return std::nullopt;
   if (!added.empty()) {
     place_at(added.front());
     for (const Draw& draw : added) shift.added.push_back(draw.place);
@@ -210,6 +220,7 @@ std::optional<StreamShifts::Shift> StreamShifts::explain(const Pair& pair, const
                                                            draw_text(added.front()), effect)
                                              : fmt::format("B draws {} where A draws {}, {}", draw_text(added.front()),
                                                            draw_text(missing.front()), effect);
+    cause.other_shapes = !missing.empty() && !moved && missing.front().place->op == cause.op;
     if (!missing.empty()) shift.added.clear();
   } else if (!missing.empty()) {
     cause.op = missing.front().place->op;
@@ -220,12 +231,6 @@ std::optional<StreamShifts::Shift> StreamShifts::explain(const Pair& pair, const
     cause.locations[kA] = (*both)[kA].place->location;
     cause.draws.push_back((*both)[kB].event.value.digest);
     cause.message = fmt::format("{} has other arguments and takes another amount of the stream, {}", cause.op, effect);
-  }
-  for (const Edits& side : edits) {
-    if (side.loader.file.empty()) continue;
-    cause.locations[kB] = side.loader;
-    cause.only_in_a = false;
-    shift.added.clear();
   }
   return shift;
 }
@@ -243,6 +248,7 @@ Location StreamShifts::new_line_of(const audit::Place* place) const {
 
 std::vector<Cause> StreamShifts::causes() const {
   std::vector<Cause> found;
+  if (reshuffled_) found.push_back(*reshuffled_);
   for (const Shift& shift : shifts_) {
     const auto fresh =
         std::ranges::find_if(shift.added, [&](const audit::Place* place) { return !paired_places_.contains(place); });

@@ -31,7 +31,6 @@ class StreamShifts {
   struct Edits {
     std::vector<Draw> unpaired;
     std::optional<Both<Draw>> other_values;
-    Location loader;  // that made the unpaired draws to shuffle, if both versions have it
   };
   struct Shift {
     Cause cause;
@@ -52,6 +51,7 @@ class StreamShifts {
   std::set<std::uint64_t> shifted_;              // B's generators
   std::set<const audit::Place*> paired_places_;  // in B
   std::vector<Shift> shifts_;
+  std::optional<Cause> reshuffled_;  // only one version's loader shuffles
   std::optional<Moment> first_host_shift_;
 };
 

@@ -28,12 +28,7 @@ Both<changes::Digests> Rounds::unused_draws() const {
   Both<changes::Digests> unused;
   for (const std::size_t side : {kA, kB}) {
     for (const changes::ProcessFlow& flow : flows_[side]) {
-      for (const auto& [since, stretch] : flow.stretches) {
-        for (const changes::Node& node : stretch.nodes) {
-          if (node.role == trace::FlowRole::draw && !node.live && !node.outputs.empty())
-            unused[side].insert(node.outputs[0].digest);
-        }
-      }
+      for (const auto& [since, stretch] : flow.stretches) unused[side].merge(changes::unused_draws(stretch));
     }
   }
   return unused;

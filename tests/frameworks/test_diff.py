@@ -83,9 +83,24 @@ PAIRS = {
     "no dropout": ("classifier", ("F.dropout(x, 0.1, self.training)", "x", "computation", "self.mixer", "leaves out")),
     "detach": ("classifier", ("self.mixer(x)", "self.mixer(x.detach())", "computation", "detach", "gradient stops")),
     "gradients kept": ("classifier", ("optimizer.zero_grad()", "pass", "computation", "backward", "step before")),
-    "no evaluation mode": ("classifier", ("model.eval()", "pass", "any")),
-    "no shuffle": ("classifier", ("shuffle=True", "shuffle=False", "draws", "DataLoader(", "leaves out")),
-    "batch size": ("classifier", ("batch_size=8", "batch_size=16", "any")),
+    "no evaluation mode": (
+        "classifier",
+        ("model.eval()", "pass", "computation", "self.norm(", "training=True"),
+        ("x, 0.1, self.training", "x, 0.1, training=self.training", "computation", "dropout", "adds"),
+    ),
+    "no shuffle": ("classifier", ("shuffle=True", "shuffle=False", "draws", "DataLoader(", "B's does not")),
+    "batch size": ("classifier", ("batch_size=8", "batch_size=16", "data", "DataLoader(", "16 rows")),
+    "batch size by hand": ("decoder", ("split(8)", "split(10)", "data", "split(10)", "[10, 8]")),
+    "width": (
+        "decoder",
+        (
+            "2 * WIDTH)\n        self.down = nn.Linear(2",
+            "3 * WIDTH)\n        self.down = nn.Linear(3",
+            "draws",
+            "self.up =",
+            "[48, 16]",
+        ),
+    ),
     "statistics and initial weights": (
         "classifier",
         ("BatchNorm2d(4)", "BatchNorm2d(4, momentum=0.01)", "computation", "self.norm(", "momentum=0.01"),
@@ -163,7 +178,7 @@ def test_each_edit_is_one_cause(samebits, tmp_path, name):
     assert report["verdict"] == "different"
     assert report["only_rounding"] == (not expected), report
     assert len(found) == len(expected), found
-    for kind, in_line, in_message in (one for one in expected if one != ("any",)):
+    for kind, in_line, in_message in expected:
         assert any(kind == a and in_line in b and in_message in c for a, b, c in found), found
 
 
