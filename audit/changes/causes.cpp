@@ -87,6 +87,7 @@ void keep_first_resize(std::vector<Cause>& causes, const Overview& overview) {
       std::ranges::find_if(causes, [](const Cause& cause) { return cause.other_shapes && is_real(cause); });
   if (first == causes.end()) return;
   if (first->loading && overview.other_batches) *first = *overview.other_batches;
+  first->size.reset();
   const auto follows = [](const Cause& cause) {
     return cause.other_shapes || cause.loading || cause.kind == Kind::draws;
   };

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "audit/changes/first_cause.h"
 #include "audit/findings/wording.h"
@@ -58,16 +59,20 @@ class Describer {
 
   // A constant or a mask may be made far from the op that is the change. They count only where there is no such op.
   Nodes computing(std::size_t side, const std::vector<int>& indices) const {
+    const Node& result = last(side);
+    const auto is_op = [&](const Node* one) {
+      return !one->inputs.empty() && !one->is_landmark() && one->by_autograd() == result.by_autograd();
+    };
+    const auto is_in_model = [&](const Node* one) {
+      return (is_op(one) && one->from_model) ||
+             (one->role == FlowRole::draw && one->moment.first == result.moment.first && result.from_model);
+    };
     Nodes found;
-    for (const bool forward_only : {true, false}) {
-      for (const int index : indices) {
-        const Node& one = node(side, index);
-        if (!forward_only || ((!one.inputs.empty() || (one.role == FlowRole::draw && one.step() == last(side).step() &&
-                                                       last(side).from_model)) &&
-                              !one.is_landmark() && one.by_autograd() == last(side).by_autograd()))
-          found.push_back(&one);
-      }
-      if (!found.empty()) break;
+    for (const int index : indices) found.push_back(&node(side, index));
+    if (std::ranges::any_of(found, is_in_model)) {
+      std::erase_if(found, std::not_fn(is_in_model));
+    } else if (std::ranges::any_of(found, is_op)) {
+      std::erase_if(found, std::not_fn(is_op));
     }
     return found;
   }

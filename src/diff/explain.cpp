@@ -150,6 +150,7 @@ class Diff {
         settings[side].insert(more->begin(), more->end());
     }
     for (const auto& [name, phrase] : changes::differing(settings[kA], settings[kB])) names.insert(name);
+    names.erase("role");
     if (names.contains("threads")) names.erase("torch.get_num_threads()");
     for (const std::string& name : names) {
       const auto shown = [&](std::size_t side) {
@@ -194,7 +195,9 @@ class Diff {
                     steps_text(steps_, overview_.steps[kB])));
     if (obstacle) leave_out(*obstacle);
     std::vector<changes::Cause> open = judgement.undecided;
-    std::erase_if(open, [](const changes::Cause& cause) { return cause.kind == changes::Kind::rounding; });
+    std::erase_if(open, [](const changes::Cause& cause) {
+      return cause.kind == changes::Kind::rounding || cause.locations[kB].file.empty();
+    });
     for (const changes::Cause& cause : others_among(open)) {
       leave_out({report::place(cause.locations[kB]),
                  cause.message + "; this lies behind a difference that could not be spliced"});

@@ -203,7 +203,7 @@ def test_an_upgrade_is_named(samebits, tmp_path, tmp_path_factory):
     shutil.copy(PROGRAMS / "versions/gpt2.py", tmp_path)
     pythons = ["--python", older / "bin/python", "--python", sys.executable]
     report = samebits.json("diff", "--allow-rounding", *pythons, "gpt2.py", status=0)
-    cause = next(cause for cause in report["causes"] if "scaled_dot_product" in cause["op"])
+    cause = next(cause for cause in report["causes"] if "scaled_dot_product" in cause["message"])
     assert (cause["module"], cause["location"]["line"]) == ("transformer.h.0.attn", 12)
     assert "where A has 4.40.2" in cause["message"]
     assert "/transformers/" in cause["related"][0]["file"]

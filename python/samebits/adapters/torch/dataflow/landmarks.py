@@ -1,8 +1,10 @@
 """The points of training at which two programs can be compared, however they differ in between."""
 
+import contextlib
 import functools
 import itertools
 import sys
+import warnings
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -41,12 +43,14 @@ def _switches() -> dict[str, str]:
 
 
 def _versions() -> dict[str, str]:
-    packages = {name: getattr(module, "__dict__", {}) for name, module in list(sys.modules.items()) if "." not in name}
-    return {
-        name: str(members["__version__"])
-        for name, members in packages.items()
-        if isinstance(members.get("__version__"), str) and name not in sys.stdlib_module_names
-    }
+    versions = {}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # some packages have deprecated the attribute
+        for name, module in list(sys.modules.items()):
+            if "." not in name and name not in sys.stdlib_module_names:
+                with contextlib.suppress(Exception):  # a lazy module may run any code for it
+                    versions[name] = module.__version__
+    return {name: str(version) for name, version in versions.items() if isinstance(version, str)}
 
 
 class Landmarks:
