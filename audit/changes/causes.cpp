@@ -89,7 +89,8 @@ void keep_first_resize(std::vector<Cause>& causes, const Overview& overview) {
   if (first->loading && overview.other_batches) *first = *overview.other_batches;
   first->size.reset();
   const auto follows = [](const Cause& cause) {
-    return cause.other_shapes || cause.loading || cause.kind == Kind::draws;
+    const bool initialises = cause.moment.first < 0 && !cause.draws.empty();  // with a range that depends on the size
+    return cause.other_shapes || cause.loading || cause.kind == Kind::draws || initialises;
   };
   causes.erase(std::remove_if(first + 1, causes.end(), follows), causes.end());
 }

@@ -373,12 +373,12 @@ bool Alignment::is_paired(std::size_t side, int node) const {
   return side == kB ? twin_in_a[node] != kNoNode : twin_in_b.contains(numbers[node]);
 }
 
-bool Alignment::reads_twins(const Both<Edge>& edges) const {
+bool Alignment::reads_twins(const Both<Edge>& edges, bool in_any_view) const {
   const int twin = twin_in_a[graphs[kB]->producer(edges[kB])];
   const trace::FlowInput& a = graphs[kA]->input(edges[kA]);
   const trace::FlowInput& b = graphs[kB]->input(edges[kB]);
   return twin != kNoNode && numbers[twin] == numbers[graphs[kA]->producer(edges[kA])] && a.output == b.output &&
-         a.view == b.view;
+         (in_any_view || a.view == b.view);
 }
 
 // By name if one side's names are all the other's, then by first value, and then in order.

@@ -31,7 +31,7 @@ struct Alignment {
   int in_b(std::size_t side, int node) const { return side == kB ? node : twin_in_b.at(numbers[node]); }
   Both<Edge> edges(Edge in_b) const { return {Edge{twin_in_a[in_b.node], in_b.input}, in_b}; }
   // Whether both read the same part of the same result of paired nodes.
-  bool reads_twins(const Both<Edge>& edges) const;
+  bool reads_twins(const Both<Edge>& edges, bool in_any_view = false) const;
 };
 
 Alignment align_flows(const Both<const Stretch*>& graphs, const AlignmentHints& hints);

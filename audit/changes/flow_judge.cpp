@@ -82,6 +82,7 @@ class Judge {
       if (!apart.identical()) judge(edge, apart);
       note_stopped_gradient(edge);
       const bool spliced = node.inputs[input].spliced;
+      host_differs_ |= node.role == FlowRole::read && !spliced && !apart.same_bits;
       const bool same_type = node.inputs[input].value.dtype == a_.input(alignment_.edges(edge)[kA]).value.dtype;
       // A parameter's precise values start again from its own.
       state.dirty |= !spliced && (node.role == FlowRole::parameter ? !apart.same_bits : apart.level != Level::equal);
@@ -105,7 +106,8 @@ class Judge {
   void judge(Edge edge, const Distance& apart) {
     const Node& consumer = b_.nodes[edge.node];
     const Node& producer = b_.nodes[b_.producer(edge)];
-    const bool twins = alignment_.reads_twins(alignment_.edges(edge));
+    // Twins may lay the same values out otherwise in memory.
+    const bool twins = alignment_.reads_twins(alignment_.edges(edge), apart.comparable && apart.level != Level::far);
     const bool variant = twins && is_variant(alignment_, b_.producer(edge));
     const bool gradient = consumer.role == FlowRole::gradient ||
                           (consumer.role == FlowRole::update && edge.input > 0 && splits_otherwise(edge));
@@ -119,7 +121,6 @@ class Judge {
         ((consumer.is_landmark() || consumer.imprecise) && apart.level != Level::far && !apart.same_bits)) {
       want(edge);
     }
-    if (consumer.role == FlowRole::read && !b_.input(edge).spliced && !apart.same_bits) host_differs_ = true;
     if (apart.level != Level::far && !apart.same_bits && apart.comparable &&
         sampled_.emplace(consumer.place->id, edge.input).second)
       samples_.push_back(splice_at(edge));
@@ -139,7 +140,7 @@ class Judge {
         (behind.dirty || (apart.level == Level::equal && behind.other_bits && same_dtypes(edge)))) {
       return note_unexplained(edge, apart);
     }
-    judge_region(edge, apart, region_behind(alignment_, edge));
+    judge_region(edge, apart, twins ? pair_behind(alignment_, edge) : region_behind(alignment_, edge));
   }
 
   bool same_dtypes(Edge edge) const {
@@ -167,11 +168,11 @@ class Judge {
         holds(alignment_, region, FlowRole::carried) ||
         (region.same_code() && holds(alignment_, region, FlowRole::collective) && apart.level == Level::far);
     if (inherited && apart.level == Level::far) {  // from an earlier step, or from another rank
-      if (!region.same_code() && consumer.role != FlowRole::parameter)
+      if (has_own_ops(region) && consumer.role != FlowRole::parameter)
         out_.undecided.push_back(describe(alignment_, region));
       return settle(edge);
     }
-    if (inherited && region.same_code()) return want(edge);
+    if (inherited && !has_own_ops(region)) return want(edge);
     Cause cause = describe(alignment_, region);
     cause.size = apart.relative;
     const bool known = std::ranges::any_of(
@@ -239,11 +240,15 @@ class Judge {
   Cause as_rounding(Cause cause, Edge edge) const {
     const trace::FlowInput& value = b_.input(edge);
     cause.kind = Kind::rounding;
-    cause.size = value.size > 0 ? std::max({value.error, a_.input(alignment_.edges(edge)[kA]).error,
-                                            distance(edge).relative * value.size}) /
-                                      value.size
-                                : 0;
+    const double error =
+        std::max({value.error, a_.input(alignment_.edges(edge)[kA]).error, distance(edge).relative * value.size});
+    cause.size = error < value.size ? std::optional(error / value.size) : std::nullopt;  // or the values are all noise
     return cause;
+  }
+
+  bool has_own_ops(const Region& region) const {
+    return std::ranges::any_of(region.own[kA], [&](int node) { return !a_.nodes[node].inputs.empty(); }) ||
+           std::ranges::any_of(region.own[kB], [&](int node) { return !b_.nodes[node].inputs.empty(); });
   }
 
   bool last_is_autograd(const Region& region) const { return b_.nodes[b_.producer(region.end[kB])].by_autograd(); }

@@ -34,6 +34,16 @@ void collect(const Alignment& alignment, std::size_t side, Region& region) {
   region.nodes[side].assign(members.begin(), members.end());
 }
 
+void find_own_nodes(const Alignment& alignment, Region& region) {
+  for (const std::size_t side : {kA, kB}) {
+    std::unordered_map<std::uint64_t, int> theirs;
+    for (const int node : region.nodes[1 - side]) ++theirs[alignment.graphs[1 - side]->nodes[node].signature];
+    for (const int node : region.nodes[side]) {
+      if (theirs[alignment.graphs[side]->nodes[node].signature]-- <= 0) region.own[side].push_back(node);
+    }
+  }
+}
+
 }  // namespace
 
 bool is_variant(const Alignment& alignment, int in_b) {
@@ -43,23 +53,17 @@ bool is_variant(const Alignment& alignment, int in_b) {
                                                 alignment.graphs[kB]->nodes[in_b].arguments, {}, text, text);
 }
 
+Region pair_behind(const Alignment& alignment, Edge in_b) {
+  const int producer = alignment.graphs[kB]->producer(in_b);
+  Region region{alignment.edges(in_b), {{{alignment.twin_in_a[producer]}, {producer}}}, {producer}, true};
+  find_own_nodes(alignment, region);
+  return region;
+}
+
 Region region_behind(const Alignment& alignment, Edge in_b) {
   Region region{.end = alignment.edges(in_b)};
-  if (alignment.reads_twins(region.end)) {
-    const int producer = alignment.graphs[kB]->producer(in_b);
-    region.nodes = {{{alignment.twin_in_a[producer]}, {producer}}};
-    region.entries = {producer};
-    region.is_pair = true;
-  } else {
-    for (const std::size_t side : {kA, kB}) collect(alignment, side, region);
-  }
-  for (const std::size_t side : {kA, kB}) {
-    std::unordered_map<std::uint64_t, int> theirs;
-    for (const int node : region.nodes[1 - side]) ++theirs[alignment.graphs[1 - side]->nodes[node].signature];
-    for (const int node : region.nodes[side]) {
-      if (theirs[alignment.graphs[side]->nodes[node].signature]-- <= 0) region.own[side].push_back(node);
-    }
-  }
+  for (const std::size_t side : {kA, kB}) collect(alignment, side, region);
+  find_own_nodes(alignment, region);
   return region;
 }
 

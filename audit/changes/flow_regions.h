@@ -17,6 +17,8 @@ struct Region {
 };
 
 Region region_behind(const Alignment& alignment, Edge in_b);
+// For an input that twins gave.
+Region pair_behind(const Alignment& alignment, Edge in_b);
 
 // Whether the node is paired with one that has other arguments.
 bool is_variant(const Alignment& alignment, int in_b);

@@ -111,6 +111,8 @@ class Describer {
     } else if (value(kA).value.dtype != value(kB).value.dtype) {
       cause_.message = fmt::format("this runs in {}, where A runs in {}", value(kB).value.dtype, value(kA).value.dtype);
       cause_.by_setting = true;
+    } else if (value(kA).view != value(kB).view) {
+      cause_.message = "the tensors have another layout in memory";
     } else {
       cause_.same_code = true;
       cause_.kind = b.role == FlowRole::draw ? Kind::draws : Kind::computation;

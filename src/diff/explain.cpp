@@ -196,7 +196,7 @@ class Diff {
     if (obstacle) leave_out(*obstacle);
     std::vector<changes::Cause> open = judgement.undecided;
     std::erase_if(open, [](const changes::Cause& cause) {
-      return cause.kind == changes::Kind::rounding || cause.locations[kB].file.empty();
+      return cause.kind == changes::Kind::rounding || cause.other_shapes || cause.locations[kB].file.empty();
     });
     for (const changes::Cause& cause : others_among(open)) {
       leave_out({report::place(cause.locations[kB]),
