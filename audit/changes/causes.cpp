@@ -170,7 +170,8 @@ std::vector<Cause> causes_of(const Overview& overview, const Judgement& judgemen
   if (overview.steps[kA] != overview.steps[kB] && !overview.cut_short && std::ranges::none_of(causes, is_real)) {
     Cause& last = causes.emplace_back(from_results(overview));
     last.moment = {std::min(overview.steps[kA], overview.steps[kB]), UINT64_MAX};
-    last.message = fmt::format("B ends at step {}, and A at step {}", overview.steps[kB], overview.steps[kA]);
+    last.message =
+        fmt::format("B takes {}, and A {}", audit::counted(overview.steps[kB] + 1, "step"), overview.steps[kA] + 1);
   }
   if (causes.empty()) causes.push_back(from_results(overview));
   trace_data_back(causes, overview);

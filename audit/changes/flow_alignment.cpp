@@ -214,7 +214,7 @@ class Aligner {
     }
   }
 
-  // The first open nodes of one side, each with those of them that lie behind it.
+  // The first unpaired nodes of one side. `behind` says which of them each one depends on.
   struct Front {
     std::span<const int> nodes;
     std::vector<boost::dynamic_bitset<>> behind;
@@ -242,7 +242,7 @@ class Aligner {
     return front;
   }
 
-  // How many of the first readers, and of theirs, agree.
+  // For how many ops the two graphs stay alike after these nodes.
   std::size_t agreement_ahead(int a, int b) const {
     std::size_t depth = 0;
     for (; depth < kLookahead; ++depth) {
@@ -271,7 +271,7 @@ class Aligner {
     const std::size_t ahead = agreement_ahead(a, b);
     const bool all_matched = matched == b_[b].inputs.size();
     if (a_[a].signature != b_[b].signature) total += all_matched ? kOnlyOtherArguments : kAlsoOtherArguments;
-    // Two different computations may well both hold an addition.
+    // A shared op alone is no reason to join: unrelated computations both have additions.
     if (matched == 0 && (ahead == 0 || (b_[b].is_landmark() && total >= kUnrelatedInput))) return std::nullopt;
     return total - static_cast<double>(ahead);
   }
@@ -335,7 +335,7 @@ class Aligner {
     propagate();
   }
 
-  // What such a write keeps has no values to compare or to splice, so its region must end further on.
+  // A write to a part of a tensor keeps the rest, which has no recorded values. A region cannot end at that input.
   void unpair_partial_writes() {
     for (int b = 0; b < std::ssize(b_); ++b) {
       for (std::size_t input = 0;

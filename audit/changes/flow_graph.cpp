@@ -96,6 +96,7 @@ ProcessFlow read_flow(const std::filesystem::path& trace, audit::Catalog& catalo
     Stretch& stretch = entry->second;
     Node node{*record, &cursor.place(record->site), {cursor.step(), position}, module};
     const auto note = [&](trace::SiteId site) { stretch.locations.try_emplace(site, cursor.place(site).location); };
+    for (const trace::SiteId site : {node.layer.made_at, node.layer.mode_set_at}) note(site);
     for (const trace::Argument& argument : node.arguments) note(argument.site);
     for (const trace::FlowInput& input : node.inputs) {
       note(input.detached_at);

@@ -55,11 +55,12 @@ class Judge {
   bool is_compared(Edge edge) const { return edge.input < shared_inputs(edge.node) && has_values(b_.input(edge)); }
   Distance distance(Edge edge) const { return distance_at(alignment_.graphs, alignment_.edges(edge)); }
 
-  Splice splice_at(Edge edge) const {
-    const Edge in_a = alignment_.edges(edge)[kA];
+  Splice splice_at(Edge edge) const { return splice_at(alignment_.edges(edge)); }
+  Splice splice_at(const Both<Edge>& edges) const {
+    const auto [in_a, edge] = edges;
     const trace::FlowInput& value = a_.input(in_a);
     return {{a_.nodes[in_a.node].identity, b_.nodes[edge.node].identity},
-            edge.input,
+            {in_a.input, edge.input},
             audit::hash_of(value.producer, value.output, value.view, value.value.digest,
                            b_.nodes[edge.node].role == FlowRole::parameter),
             static_cast<std::uint64_t>(element_count(value.value)) * kBytesPerElement};
@@ -74,6 +75,7 @@ class Judge {
     for (std::size_t input = 0; input < node.inputs.size(); ++input) {
       const Edge edge{index, input};
       if (!is_compared(edge)) {
+        if (node.inputs[input].spliced) report_spliced_variant(edge);
         state.dirty |= states_[node.producers[input]].dirty;
         state.other_bits |= states_[node.producers[input]].other_bits;
         continue;
@@ -140,7 +142,8 @@ class Judge {
         (behind.dirty || (apart.level == Level::equal && behind.other_bits && same_dtypes(edge)))) {
       return note_unexplained(edge, apart);
     }
-    judge_region(edge, apart, twins ? pair_behind(alignment_, edge) : region_behind(alignment_, edge));
+    judge_region(edge, apart,
+                 twins ? pair_behind(alignment_, alignment_.edges(edge)) : region_behind(alignment_, edge));
   }
 
   bool same_dtypes(Edge edge) const {
@@ -173,7 +176,10 @@ class Judge {
       return settle(edge);
     }
     if (inherited && !has_own_ops(region)) return want(edge);
-    Cause cause = describe(alignment_, region);
+    if (apart.level == Level::far && !entry.dirty && !consumer.by_autograd() && splits_at_variant(edge, region)) return;
+    const std::optional<Both<Edge>> inner = variant_entering(alignment_, region);
+    const bool split = inner && (*inner)[kB] != edge && b_.input((*inner)[kB]).spliced;
+    Cause cause = describe(alignment_, split ? behind_variant(alignment_, region, b_.producer((*inner)[kB])) : region);
     cause.size = apart.relative;
     const bool known = std::ranges::any_of(
         real_, [&](const Cause& other) { return other.locations == cause.locations && other.op == cause.op; });
@@ -202,6 +208,44 @@ class Judge {
     }
     cause.size = apart.relative;
     confirm(edge, apart, std::move(cause), known || b_.input(edge).spliced, entry);
+  }
+
+  // Two edits may follow one another with no paired op between them. A splice behind the first tells them apart.
+  bool splits_at_variant(Edge end, const Region& region) {
+    const std::optional<Both<Edge>> inner = variant_entering(alignment_, region);
+    std::vector<Edge> ignored;
+    if (!inner || distance_at(alignment_.graphs, *inner).level != Level::far) return false;
+    const bool ends_there = (*inner)[kB] == end;  // B has left out what follows, so nothing needs a splice
+    if ((!ends_there && b_.input((*inner)[kB]).spliced) ||
+        !(b_.input(end).spliced || reaches_result(end, distance(end).relative, ignored, ignored))) {
+      return false;
+    }
+    report_variant(*inner);
+    Cause rest = describe(alignment_, behind_variant(alignment_, region, b_.producer((*inner)[kB])));
+    if (ends_there) {
+      out_.causes.push_back(std::move(rest));
+      settle(end);
+      return true;
+    }
+    out_.undecided.push_back(std::move(rest));
+    out_.wanted.push_back(splice_at(*inner));
+    awaits_splice_ = true;
+    return true;
+  }
+
+  void report_variant(const Both<Edge>& edges) {
+    Cause cause = describe(alignment_, pair_behind(alignment_, edges));
+    cause.size = distance_at(alignment_.graphs, edges).relative;
+    real_.push_back(cause);
+    out_.causes.push_back(std::move(cause));
+    disturbed_.insert(b_.nodes[edges[kB].node].step());
+  }
+
+  void report_spliced_variant(Edge edge) {
+    if (!is_variant(alignment_, b_.producer(edge))) return;
+    for (const Edge in_a : a_.nodes[alignment_.twin_in_a[b_.producer(edge)]].consumers) {
+      if (alignment_.reads_twins({in_a, edge})) return report_variant({in_a, edge});
+    }
   }
 
   // A difference beyond rounding is a cause if it reaches a result.

@@ -8,7 +8,7 @@ namespace samebits::changes {
 // One input of B that can be given A's value.
 struct Splice {
   Both<trace::Identity> nodes{};
-  std::uint64_t input = 0;
+  Both<std::uint64_t> inputs{};
   std::uint64_t value = 0;  // names A's value, which several inputs may read
   std::uint64_t bytes = 0;
 };

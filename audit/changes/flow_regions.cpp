@@ -5,7 +5,7 @@
 namespace samebits::changes {
 namespace {
 
-// Equal constants pair wherever they are made, so this one may still be the difference.
+// A constant pairs with any equal one. It belongs to the region if A reads another value at the region's end.
 bool is_other_constant(const Alignment& alignment, const Region& region, const Node& node) {
   const int twin = alignment.twin_in_a[alignment.graphs[kB]->producer(region.end[kB])];
   return node.inputs.empty() && !node.from_data && node.role != FlowRole::carried &&
@@ -25,7 +25,7 @@ void collect(const Alignment& alignment, std::size_t side, Region& region) {
     if (alignment.is_paired(side, index) && !(index == last && is_other_constant(alignment, region, node))) {
       const int in_b = alignment.in_b(side, index);
       region.entries.push_back(in_b);
-      // Its result is spliced only where a paired node reads it, so here it still differs.
+      // Twins with other arguments give other results, so they are a part of the difference.
       if (is_variant(alignment, in_b) && !node.is_landmark()) members.insert(index);
     } else if (members.insert(index).second) {
       stack.insert(stack.end(), node.producers.begin(), node.producers.end());
@@ -53,9 +53,9 @@ bool is_variant(const Alignment& alignment, int in_b) {
                                                 alignment.graphs[kB]->nodes[in_b].arguments, {}, text, text);
 }
 
-Region pair_behind(const Alignment& alignment, Edge in_b) {
-  const int producer = alignment.graphs[kB]->producer(in_b);
-  Region region{alignment.edges(in_b), {{{alignment.twin_in_a[producer]}, {producer}}}, {producer}, true};
+Region pair_behind(const Alignment& alignment, const Both<Edge>& edges) {
+  const int producer = alignment.graphs[kB]->producer(edges[kB]);
+  Region region{edges, {{{alignment.twin_in_a[producer]}, {producer}}}, {producer}, true};
   find_own_nodes(alignment, region);
   return region;
 }
@@ -64,6 +64,38 @@ Region region_behind(const Alignment& alignment, Edge in_b) {
   Region region{.end = alignment.edges(in_b)};
   for (const std::size_t side : {kA, kB}) collect(alignment, side, region);
   find_own_nodes(alignment, region);
+  return region;
+}
+
+std::optional<Both<Edge>> variant_entering(const Alignment& alignment, const Region& region) {
+  for (const int variant : region.is_pair ? std::vector<int>() : region.entries) {
+    if (!is_variant(alignment, variant) || alignment.graphs[kB]->nodes[variant].is_landmark()) continue;
+    const Both<int> twins{alignment.twin_in_a[variant], variant};
+    Both<Edge> edges;
+    bool other_lines = false;
+    for (const std::size_t side : {kA, kB}) {
+      const Stretch& graph = *alignment.graphs[side];
+      const Node& twin = graph.nodes[twins[side]];
+      const auto reader = std::ranges::find_if(twin.consumers, [&](Edge edge) {
+        return edge == region.end[side] || std::ranges::count(region.nodes[side], edge.node) > 0;
+      });
+      if (reader != twin.consumers.end()) edges[side] = *reader;
+      other_lines |= std::ranges::any_of(region.own[side], [&](int node) {
+        const Node& op = graph.nodes[node];
+        return !op.inputs.empty() && (op.place->location != twin.place->location || op.module != twin.module);
+      });
+    }
+    if (other_lines && edges[kA].node != kNoNode && edges[kB].node != kNoNode && alignment.reads_twins(edges))
+      return edges;
+  }
+  return std::nullopt;
+}
+
+Region behind_variant(const Alignment& alignment, Region region, int variant) {
+  for (auto* nodes : {&region.nodes, &region.own}) {
+    std::erase((*nodes)[kA], alignment.twin_in_a[variant]);
+    std::erase((*nodes)[kB], variant);
+  }
   return region;
 }
 

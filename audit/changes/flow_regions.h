@@ -18,7 +18,13 @@ struct Region {
 
 Region region_behind(const Alignment& alignment, Edge in_b);
 // For an input that twins gave.
-Region pair_behind(const Alignment& alignment, Edge in_b);
+Region pair_behind(const Alignment& alignment, const Both<Edge>& edges);
+
+// Where each side first reads the result of twins with other arguments, if the region has further ops on other lines.
+// Those ops are then a change of their own.
+std::optional<Both<Edge>> variant_entering(const Alignment& alignment, const Region& region);
+// The region without those twins.
+Region behind_variant(const Alignment& alignment, Region region, int variant);
 
 // Whether the node is paired with one that has other arguments.
 bool is_variant(const Alignment& alignment, int in_b);

@@ -34,6 +34,7 @@ class Describer {
     } else {
       describe_other_ops();
     }
+    place_at_layers();
     for (const std::size_t side : {kA, kB}) {
       cause_.loading |= last(side).phase == FlowPhase::loading || consumer(side).role == FlowRole::batch ||
                         consumer(side).phase == FlowPhase::loading;
@@ -118,6 +119,53 @@ class Describer {
       cause_.kind = b.role == FlowRole::draw ? Kind::draws : Kind::computation;
       cause_.message = fmt::format("{} gives another result from the same inputs and arguments", name);
     }
+  }
+
+  // The first op of each side that the other lacks. Where one side has none, an op of the same layer stands for it.
+  Both<const Node*> first_ops() const {
+    Both<const Node*> ops{};
+    for (const std::size_t side : {kA, kB}) ops[side] = own_[side].empty() ? nullptr : own_[side].front();
+    for (const int entry : region_.entries) {
+      const Both<const Node*> twins{&node(kA, alignment_.twin_in_a[entry]), &node(kB, entry)};
+      for (const std::size_t side : {kA, kB}) {
+        const Node* other = ops[1 - side];
+        if (ops[side] == nullptr && other != nullptr && other->layer.made_at != 0 &&
+            twins[1 - side]->layer.made_at == other->layer.made_at) {
+          ops[side] = twins[side];
+        }
+      }
+    }
+    return ops;
+  }
+
+  // A layer of the framework is edited where it is made, or where its mode is set.
+  void place_at_layers() {
+    const Both<const Node*> ops = first_ops();
+    Both<trace::Layer> layers;
+    for (const std::size_t side : {kA, kB}) layers[side] = ops[side] != nullptr ? ops[side]->layer : trace::Layer();
+    const bool both = layers[kA].made_at != 0 && layers[kB].made_at != 0;
+    if (both && layers[kA].settings == layers[kB].settings) {
+      if (layers[kA].training != layers[kB].training) name_modes(layers);
+      return;
+    }
+    for (const std::size_t side : {kA, kB}) {
+      if (layers[side].made_at == 0) continue;
+      const Location made = alignment_.graphs[side]->location(layers[side].made_at);
+      const bool moves = both || layers[side].nested;
+      if (side == kB && made != cause_.locations[kB]) {
+        cause_.related.push_back(moves ? audit::Related{cause_.locations[kB], "it takes effect here"}
+                                       : audit::Related{made, "the layer is made here"});
+      }
+      if (moves) cause_.locations[side] = made;
+    }
+  }
+
+  void name_modes(const Both<trace::Layer>& layers) {
+    cause_.message += layers[kB].training ? "; the layer is in training mode only in B"
+                                          : "; the layer is in evaluation mode only in B";
+    if (layers[kB].mode_set_at != 0)
+      cause_.related.push_back({alignment_.graphs[kB]->location(layers[kB].mode_set_at), "its mode is last set here"});
+    if (layers[kA].mode_set_at != 0) cause_.locations[kA] = alignment_.graphs[kA]->location(layers[kA].mode_set_at);
   }
 
   bool differs_in_shapes() const {

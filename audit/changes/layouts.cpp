@@ -75,7 +75,7 @@ Passes passes_of(const Stretch& own, std::vector<const Stretch*> ranks, std::int
   return passes;
 }
 
-// Those of one side's ops that lead to its first loss, and whose sums the other side lacks, as do those of a reader.
+// The ops whose sums match no op of the other side, and from which an unbroken chain of such ops leads to the loss.
 std::vector<int> differing_ops(const Stretch& graph, const Passes& own, const Passes& other) {
   std::map<int, bool> differs{{own.losses.front(), true}};
   std::vector<int> found;
@@ -98,7 +98,7 @@ std::string layout_text(std::size_t passes, std::size_t ranks) {
   return ranks == 1 ? text : fmt::format("{} on each of {} ranks", text, ranks);
 }
 
-// B's gradient over A's, if that is all that sets them apart.
+// The factor, if B's gradient is a multiple of A's.
 std::optional<double> common_factor(const trace::FlowInput& a, const trace::FlowInput& b) {
   if (a.size == 0 || a.sketch.size() != b.sketch.size()) return std::nullopt;
   const double factor = b.size / a.size;

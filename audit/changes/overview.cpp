@@ -14,13 +14,18 @@ namespace samebits::changes {
 namespace {
 
 constexpr std::size_t kMostLaterSteps = 6;
+constexpr std::size_t kMostStepsForShapes = 3;
 constexpr std::size_t kMostPoints = 512;
 // Rounding errors grow by degrees. A leap of the distance to above their level shows a new cause.
 constexpr double kLeap = 30;
 constexpr double kRoundingLevel = 1e-6;
+// A reported number strays if it is this far apart, and this many times as far as the weights.
+constexpr double kStrayDistance = 0.02;
+constexpr double kStrayRatio = 100;
 
 // The places at which one side does what the other does not do in this step, whatever the values.
-std::set<std::uint64_t> differing_places(const Both<const StepEvents*>& step) {
+// With `by_rows`, a place counts anew for each size of its batch.
+std::set<std::uint64_t> differing_places(const Both<const StepEvents*>& step, bool by_rows) {
   std::unordered_map<std::uint64_t, std::pair<std::int64_t, Both<std::vector<std::uint64_t>>>> counts;
   const auto count = [&](std::size_t side, std::uint64_t token, std::uint64_t place) {
     auto& [surplus, places] = counts[token];
@@ -35,9 +40,8 @@ std::set<std::uint64_t> differing_places(const Both<const StepEvents*>& step) {
                                            trace::digest_text(op.event.options), data ? op.event.output.digest : 0);
       std::uint64_t shape = 0;
       for (const std::int64_t length : op.event.output.shape) shape = audit::mix(shape, length);
-      // A batch of another size may expose a wrong weight, so a new shape makes a place new.
       count(side, audit::mix(token, shape),
-            audit::mix(op.place->id, op.event.output.shape.empty() ? 0 : op.event.output.shape.front()));
+            audit::mix(op.place->id, op.event.output.shape.empty() || !by_rows ? 0 : op.event.output.shape.front()));
     }
     for (const Seen<trace::Batch>& batch : step[side]->batches) count(side, batch.event.digest, batch.place->id);
     for (const Seen<trace::OptimizerSettings>& optimizer : step[side]->settings) {
@@ -58,7 +62,7 @@ std::set<std::uint64_t> differing_places(const Both<const StepEvents*>& step) {
 class Surveyor {
  public:
   Surveyor(const OverviewRequest& request, audit::Catalog& catalog)
-      : request_(request), catalog_(catalog), tally_(request.noise, request.same_version) {}
+      : request_(request), catalog_(catalog), tally_(request.noise, request.pairing) {}
 
   Overview run() {
     const Both<Processes> processes{Processes(request_.traces[kA]), Processes(request_.traces[kB])};
@@ -74,25 +78,36 @@ class Surveyor {
     }
     for (const auto& [name, file] : processes[kB].workers) {
       const auto twin = processes[kA].workers.find(name);
-      if (twin != processes[kA].workers.end() && !request_.same_version) compare_workers({twin->second, file});
+      if (twin != processes[kA].workers.end() && !of_one_version()) compare_workers({twin->second, file});
     }
     const ResultDifferences& results = found_.results = tally_.finish();
-    // Other words are a reworded message, unless they are all there is or something was computed otherwise.
-    const bool words_count = !results.any_but_words || found_.first_cause || !found_.shifts.empty();
+    found_.strays = tally_.strays(std::max(kStrayDistance, kStrayRatio * largest_distance_));
+    // Other words are a reworded message only if the weights agree, and nothing was computed otherwise.
+    const bool words_count = !results.trains || found_.first_cause || !found_.shifts.empty();
     found_.same = (found_.cut_short || found_.steps[kA] == found_.steps[kB]) && !results.state && !results.numbers &&
                   !(results.words && words_count);
     return std::move(found_);
   }
 
  private:
+  bool of_one_version() const { return request_.pairing == Pairing::one_version; }
+
   StepReader reader_for(std::size_t side, const std::filesystem::path& file, bool in_step) {
     return {file, catalog_, [this, side, in_step](audit::Cursor& cursor, const trace::Event& event) {
               tally_.see(side, cursor, event, in_step);
               const auto* draw = std::get_if<trace::Draw>(&event);
               found_.took_entropy[side] |= draw != nullptr && draw->purpose != trace::Purpose::seeding &&
                                            cursor.generator(draw->generator).unseeded();
+              if (const auto* site = std::get_if<trace::Site>(&event); site != nullptr && side == kA)
+                note_sources(*site);
               found_.read_clock |= std::holds_alternative<trace::ClockRead>(event);
             }};
+  }
+
+  void note_sources(const trace::Site& site) {
+    for (const trace::Frame& frame : site.frames) {
+      if (!frame.library && site.role != trace::SiteRole::unseen_writer) found_.sources_of_a.insert(frame.file);
+    }
   }
 
   void read_alone(std::size_t side, const std::filesystem::path& file) {
@@ -124,7 +139,7 @@ class Surveyor {
         break;
       }
       tally_.end_step();
-      if (request_.same_version || !both_run) continue;
+      if (of_one_version() || !both_run) continue;
       shifts.see(events);
       const bool parts_here = !parted && (tally_.variables_differ() || tally_.others_differ());
       // An earlier difference may have been harmless, so that of the step at which the results part comes first.
@@ -177,10 +192,25 @@ class Surveyor {
       std::erase_if(course.points, [&](const Course::Point& old) { return old.step % stride_ != 0; });
     }
 
-    if (found_.later_steps.size() >= kMostLaterSteps) return;
-    const std::size_t known = differing_.size();
-    differing_.merge(differing_places(events));
-    if (step >= kFirstSteps && (parts_here || leaps || differing_.size() > known)) found_.later_steps.insert(step);
+    choose_step(step, events, parts_here || leaps);
+  }
+
+  void choose_step(std::int64_t step, const Both<const StepEvents*>& events, bool shows_a_cause) {
+    const auto grows = [&](std::set<std::uint64_t>& known, bool by_rows) {
+      const std::size_t before = known.size();
+      known.merge(differing_places(events, by_rows));
+      return known.size() > before;
+    };
+    const bool is_new = grows(differing_, false) || shows_a_cause;
+    // A batch of another size may expose a wrong weight.
+    const bool new_shape = steps_for_shapes_ < kMostStepsForShapes && grows(differing_by_rows_, true);
+    if (step < kFirstSteps || (!is_new && !new_shape)) return;
+    steps_for_shapes_ += is_new ? 0 : 1;
+    if (is_new && found_.later_steps.size() >= kMostLaterSteps + steps_for_shapes_) {
+      found_.more_steps = true;
+    } else {
+      found_.later_steps.insert(step);
+    }
   }
 
   const OverviewRequest& request_;
@@ -188,6 +218,8 @@ class Surveyor {
   ResultTally tally_;
   Overview found_;
   std::set<std::uint64_t> differing_;
+  std::set<std::uint64_t> differing_by_rows_;
+  std::size_t steps_for_shapes_ = 0;
   double largest_distance_ = 0;
   std::int64_t stride_ = 1;
 };

@@ -38,12 +38,15 @@ struct Overview {
   std::optional<Cause> other_batches;  // the first loader whose batches have another size
   HostData host_data;
   std::set<std::int64_t> later_steps;  // at which the versions differ in a new way
+  bool more_steps = false;             // there are more of those than can be recorded
+  std::vector<Stray> strays;           // reported numbers that are much further apart than the weights
+  std::set<std::string> sources_of_a;  // the user's files that were seen to run
   Course course;
 };
 
 struct OverviewRequest {
   Both<Traces> traces;
-  bool same_version = false;  // then only the results are compared
+  Pairing pairing = Pairing::versions;  // of one version, only the results are compared
   Both<Noise> noise;
   Both<Digests> unused_draws;
 };

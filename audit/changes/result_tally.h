@@ -1,26 +1,25 @@
-// Compares the results of two versions by their values alone, since names and lines may have changed.
+// Compares the results of two versions by their values, since names and lines may have changed.
 //
 // Each value cancels an equal one of the other side. Trained variables must all cancel within their step. Other results
-// differ only if both sides have some left: what one side alone reports is logging that was added or removed.
+// differ if both sides have some left, or if a series that both report differs. What one side alone reports is logging
+// that was added or removed.
 #pragma once
 
-#include <array>
-#include <optional>
 #include <unordered_map>
 #include <unordered_set>
 
-#include "audit/changes/cause.h"
+#include "audit/changes/result_series.h"
 #include "audit/read/cursor.h"
 
 namespace samebits::changes {
 
-// The numbers that change when one version merely runs again, such as timings. Each is named by its place.
+// The sources of the values that change when one version merely runs again, such as timings.
 using Noise = std::unordered_set<std::uint64_t>;
 
-struct Sighting {
-  std::int64_t step = 0;
-  Both<Location> locations;
-  std::string subject;
+enum class Pairing : std::uint8_t {
+  versions,
+  traces,       // as versions, but every metric must have its twin
+  one_version,  // values pair only if they come from the same place
 };
 
 struct ResultDifferences {
@@ -29,13 +28,13 @@ struct ResultDifferences {
   std::optional<Sighting> words;    // printed lines without a number
   Both<std::uint64_t> extra{};      // values that only this side reports
   bool any_but_words = false;       // there are results to compare
-  Noise unsteady;                   // the places of the numbers that differ
+  bool trains = false;              // and variables are among them
+  Noise unsteady;                   // the sources of the values that differ
 };
 
 class ResultTally {
  public:
-  // With `same_version`, values pair only if they come from the same place.
-  ResultTally(Both<Noise> noise, bool same_version) : noise_(std::move(noise)), same_version_(same_version) {}
+  ResultTally(Both<Noise> noise, Pairing pairing) : noise_(std::move(noise)), pairing_(pairing) {}
 
   // `in_step` says that the other side's twin process is being read in step with this one.
   void see(std::size_t side, audit::Cursor& cursor, const trace::Event& event, bool in_step);
@@ -43,35 +42,45 @@ class ResultTally {
   bool variables_differ() const { return variables_.has_value(); }
   bool others_differ() const;
   ResultDifferences finish() const;
+  std::vector<Stray> strays(double least_distance) const { return series_.strays(least_distance); }
 
  private:
   struct Entry {
     std::int64_t surplus = 0;  // of B over A
     std::uint64_t order = 0;
-    std::uint64_t series = 0;
+    std::uint64_t source = 0;
     Sighting sighting;
   };
   struct Pool {
     std::unordered_map<std::uint64_t, Entry> entries;
     Both<std::uint64_t> left{};
-    Both<std::uint64_t> overflow{};  // the sum of the values that found no room
+    // Once a value has found no room among the entries, the sums of each source's values decide.
+    bool overflowed = false;
+    Both<std::unordered_map<std::uint64_t, std::uint64_t>> sums;
 
-    bool differs() const { return (left[kA] > 0 && left[kB] > 0) || overflow[kA] != overflow[kB]; }
+    bool both_have_left() const { return !overflowed && left[kA] > 0 && left[kB] > 0; }
+    bool differs() const;
     std::optional<Sighting> first() const;
   };
-  struct Source {
+  // One metric, line or array.
+  struct Report {
     std::size_t side;
     const audit::Place& place;
-    std::int64_t step;
-    std::string subject;
+    Sighting sighting;
+    bool ordered;  // false where a process gets its tasks by chance
+    std::uint64_t form = 0;
+    trace::Digest values = 0;
+    std::vector<Reading> readings;
   };
 
-  void add(Pool& pool, const Source& source, std::uint64_t part, trace::Digest value);
-  void see_line(const Source& source, const trace::Write& write, const audit::Cursor& cursor);
+  void add(Pool& pool, Report& report, std::uint64_t part, trace::Digest value, std::optional<double> number = {});
+  void add_to_series(const Report& report);
+  void see_line(Report& report, const trace::Write& write, const audit::Cursor& cursor);
 
   Both<Noise> noise_;
-  bool same_version_;
-  Pool of_step_, state_, numbers_, losses_, words_;
+  Pairing pairing_;
+  Pool of_step_, state_, numbers_, metrics_, losses_, words_;
+  ResultSeries series_;
   std::optional<Sighting> variables_;
   std::uint64_t count_ = 0;
   bool trains_ = false;

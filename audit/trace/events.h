@@ -574,6 +574,17 @@ struct Argument {
   SAMEBITS_RECORD("argument", SAMEBITS_FIELD(name), SAMEBITS_FIELD(text), SAMEBITS_FIELD(site))
 };
 
+// One of the framework's own layers, which the user's code has made and now calls.
+struct Layer {
+  SiteId made_at = 0;    // 0 if the op runs in no such layer
+  std::string settings;  // its class, and the numbers and strings that it holds
+  bool nested = false;   // the user's line calls a container of it
+  bool training = false;
+  SiteId mode_set_at = 0;
+  SAMEBITS_RECORD("layer", SAMEBITS_FIELD(made_at), SAMEBITS_FIELD(settings), SAMEBITS_FIELD(nested),
+                  SAMEBITS_FIELD(training), SAMEBITS_FIELD(mode_set_at))
+};
+
 // Comes before an optimizer's first update, and again whenever a setting has changed.
 struct OptimizerSettings {
   SiteId site = 0;  // where the optimizer was made
@@ -638,10 +649,11 @@ struct Flow {
   std::string label;    // the parameter's name, or the value of a constant
   std::string library;  // the package that called it for the user's line, if that is not the framework
   Frame library_line;
+  Layer layer;
   SAMEBITS_RECORD("flow", SAMEBITS_FIELD(site), SAMEBITS_FIELD(identity), SAMEBITS_FIELD(since), SAMEBITS_FIELD(role),
                   SAMEBITS_FIELD(phase), SAMEBITS_FIELD(arguments), SAMEBITS_FIELD(inputs), SAMEBITS_FIELD(outputs),
                   SAMEBITS_FIELD(imprecise), SAMEBITS_FIELD(parameter), SAMEBITS_FIELD(label), SAMEBITS_FIELD(library),
-                  SAMEBITS_FIELD(library_line))
+                  SAMEBITS_FIELD(library_line), SAMEBITS_FIELD(layer))
 };
 
 // After an update: the sums over all parameters of their first element, their second, and so on.

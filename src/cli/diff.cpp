@@ -1,8 +1,6 @@
 // `samebits diff`
 #include <fmt/core.h>
 
-#include <ranges>
-
 #include "audit/report/changes/formats.h"
 #include "base/files.h"
 #include "src/cli/options.h"
@@ -36,6 +34,8 @@ struct DiffRequest {
 };
 
 runner::Target target_at(const std::string& path) {
+  if (base::has_extension(path, ".ipynb"))
+    throw runner::InputError(path + ": diff takes no notebooks. Export it with `jupyter nbconvert --to script`");
   if (!base::has_extension(path, ".py") && !base::has_extension(path, ".lua")) {
     return {.kind = runner::Target::Kind::recorded, .name = path, .runs = {runner::traces_at(path)}};
   }
@@ -103,9 +103,8 @@ void move_to_revision(diff::Version& version, const runner::Revision& revision) 
                                            version.name, revision.commit));
     }
   }
-  for (std::string& argument : version.target.command | std::views::drop(1)) {
-    if (argument.starts_with('/') && std::filesystem::is_regular_file(argument)) move_path(argument);
-  }
+  for (std::string& argument : version.target.command) argument = revision.redirected(argument);
+  if (version.shell_line) version.shell_line = revision.redirected(*version.shell_line);
   version.name += " at " + revision.commit;
   version.revision = revision;
 }

@@ -47,6 +47,7 @@ class Diff {
 
   changes::Explanation run() {
     const bool can_splice = std::ranges::none_of(versions_, is_recorded);
+    if (!can_splice) request_.pairing = changes::Pairing::traces;
     if (!run_first(can_splice)) return std::move(result_);
     survey();
     if (!overview_.same && can_splice && !run_again()) return std::move(result_);
@@ -107,6 +108,10 @@ class Diff {
     result_.course = overview_.course;
   }
 
+  changes::ResultDifferences compare_with_first(std::size_t side, const FinishedRun& run) {
+    return changes::overview_of({{request_.traces[side], run.traces}, changes::Pairing::one_version}, catalog_).results;
+  }
+
   bool run_again() {
     const bool only_text_differs = !overview_.results.state;
     const bool records_more = rounds_.has_flow() && !overview_.later_steps.empty();
@@ -120,8 +125,7 @@ class Diff {
       if (side == kA) rounds_.add_saves(request);
       const FinishedRun run = runners_[side].run(request);
       if (!check_ending(side, run)) return false;
-      changes::ResultDifferences own =
-          changes::overview_of({{request_.traces[side], run.traces}, true}, catalog_).results;
+      changes::ResultDifferences own = compare_with_first(side, run);
       if (own.state || (own.numbers && only_text_differs && request.clock != Clock::vary)) {
         const changes::Sighting first = own.state.value_or(own.numbers.value_or(changes::Sighting()));
         return give_up({"the causes", fmt::format("{} does not agree with itself: {} differs between two of its runs "
@@ -172,10 +176,43 @@ class Diff {
     if (overview_.same && overview_.results.words) result_.notes.emplace_back("Some printed lines have other words.");
     if (overview_.same && !overview_.results.any_but_words) {
       leave_out({"the results", "neither side trains, saves or prints a number"});
-      lapsed_ = true;
+      lapsed_ |= request_.pairing != changes::Pairing::traces;
     }
+    if (const auto& revision = versions_[kA].revision) check_sources(*revision);
     for (const audit::NotChecked& gap : rounds_.gaps()) leave_out(gap);
     if (result_.cut_short) leave_out({"the rest of the runs", "a trace is cut short"});
+  }
+
+  // A path into the user's checkout makes both sides run the same code.
+  void check_sources(const runner::Revision& revision) {
+    bool ran_the_commit = false;
+    for (const std::string& file : overview_.sources_of_a) {
+      const runner::Origin origin = revision.origin_of(file);
+      ran_the_commit |= origin == runner::Origin::commit;
+      if (origin != runner::Origin::working_tree) continue;
+      leave_out({file, fmt::format("A ran this file as it is now, and not as commit {} has it", revision.commit)});
+      lapsed_ = true;
+    }
+    if (ran_the_commit || lapsed_ || !overview_.same) return;
+    leave_out({"commit " + revision.commit, "none of the code that A was seen to run is in it"});
+    lapsed_ = true;
+  }
+
+  // Rounding explains no number that is much further apart than the weights, such as a score computed on the host.
+  void check_strays() {
+    std::vector<changes::Stray>& strays = overview_.strays;
+    if (!strays.empty() && overview_.read_clock) {
+      const FinishedRun run = runners_[kB].run({.purpose = "with another clock", .clock = Clock::vary});
+      const changes::Noise timings = compare_with_first(kB, run).unsteady;
+      std::erase_if(strays, [&](const changes::Stray& stray) { return timings.contains(stray.source_in_b); });
+    }
+    strays.resize(std::min(strays.size(), kMostListedLines));
+    for (const changes::Stray& stray : strays) {
+      leave_out({report::place(stray.sighting.locations[kB]),
+                 fmt::format("{} differs by {:.0f}%, which is far more than the weights do, and no op explains it",
+                             stray.sighting.subject, 100 * stray.distance)});
+      result_.searched_all = false;
+    }
   }
 
   std::vector<changes::Cause> others_among(const std::vector<changes::Cause>& causes) const {
@@ -206,7 +243,13 @@ class Diff {
       result_.notes.push_back(fmt::format("At {}, {}. That changes no result in those steps.",
                                           report::place(cause.locations[kB]), cause.message));
     }
-    result_.searched_all = !obstacle && open.empty() && !lapsed_ && !result_.cut_short && !judgement.causes.empty();
+    if (overview_.more_steps) {
+      leave_out({fmt::format("the steps after {}", *steps_.rbegin()),
+                 "the versions differ in new ways at more steps than are recorded"});
+    }
+    result_.searched_all = !obstacle && open.empty() && !lapsed_ && !result_.cut_short && !overview_.more_steps &&
+                           !judgement.causes.empty();
+    if (result_.only_rounding()) check_strays();
   }
 
   void give_first_cause(bool ran) {

@@ -96,7 +96,7 @@ void Rounds::add_saves(RunRequest& request) {
       }
       saved_bytes_ += splice.bytes;
       saved_.insert(splice.value);
-      plan.emplace(Key(splice.nodes[kA], splice.input), splice.value);
+      plan.emplace(Key(splice.nodes[kA], splice.inputs[kA]), splice.value);
     }
   }
   request.values = values_;
@@ -111,7 +111,7 @@ std::optional<audit::NotChecked> Rounds::splice_on(Both<VersionRunner>& runners,
     bool lacks_values = false;
     for (const changes::Splice& splice : judgement_.wanted) {
       if (too_large_.contains(splice.value)) continue;
-      spliced_.emplace(Key(splice.nodes[kB], splice.input), splice.value);
+      spliced_.emplace(Key(splice.nodes[kB], splice.inputs[kB]), splice.value);
       lacks_values |= !saved_.contains(splice.value);
     }
     if (spliced_.size() == before) break;

@@ -83,6 +83,29 @@ void copy_commit(Git& git, const fs::path& checkout, const std::string& commit, 
 
 }  // namespace
 
+Origin Revision::origin_of(const fs::path& file) const {
+  std::error_code error;
+  const fs::path real = fs::canonical(working_folder / file, error);
+  const auto is_in = [&](const fs::path& folder) { return (real / "").string().starts_with((folder / "").string()); };
+  if (is_in(fs::canonical(copy, error))) return Origin::commit;
+  const fs::path twin = copy / real.lexically_relative(checkout);
+  return is_in(checkout) && fs::exists(twin, error) && !fs::equivalent(twin, real, error) ? Origin::working_tree
+                                                                                          : Origin::elsewhere;
+}
+
+std::string Revision::redirected(std::string text) const {
+  constexpr std::string_view kAroundAPath = " \t\n'\"=:;,&|<>()";
+  const std::string& top = checkout.native();
+  for (std::size_t at = text.rfind(top); at != std::string::npos;
+       at = at == 0 ? std::string::npos : text.rfind(top, at - 1)) {
+    const std::size_t end = std::min(text.find_first_of(kAroundAPath, at + top.size()), text.size());
+    const bool begins_a_path = at == 0 || kAroundAPath.find(text[at - 1]) != std::string_view::npos;
+    if (begins_a_path && origin_of(text.substr(at, end - at)) == Origin::working_tree)
+      text.replace(at, top.size(), copy);
+  }
+  return text;
+}
+
 Revision check_out(const std::string& revision, const fs::path& folder) {
   Git git(folder);
   const fs::path checkout = git.in(".", {"rev-parse", "--show-toplevel"});

@@ -108,7 +108,7 @@ def test_a_cause_has_both_lines_and_its_size(diff):
 
 def test_a_longer_run_is_never_rounding(diff):
     report = diff(ROUNDING, ("sb.steps(12)", "sb.steps(13)"), options=["--allow-rounding"])
-    assert report["causes"][-1]["message"] == "B ends at step 12, and A at step 11"
+    assert report["causes"][-1]["message"] == "B takes 13 steps, and A 12"
 
 
 @pytest.mark.parametrize("form", ["text", "markdown", "html"])
@@ -180,6 +180,58 @@ def test_a_commit_imports_its_own_modules_and_harms_no_data(samebits, scenario, 
     assert state_of(tmp_path) == before
 
 
+@pytest.mark.parametrize("line", ["python3 {top}/train.py", "cd '{top}' && python3 train.py", "python3 $TOP/train.py"])
+def test_a_path_into_the_checkout_never_hides_a_change(samebits, scenario, git, tmp_path, line):
+    scenario("print(0.5)\n", "train.py")
+    git("add", ".")
+    git("commit", "--quiet", "-m", "Start")
+    scenario("print(0.25)\n", "train.py")
+    arguments = ["diff", "--rev", "HEAD", "--command", line.format(top=tmp_path)]
+    samebits(*arguments, status=3 if "$" in line else 1, env={"TOP": str(tmp_path)})
+    scenario("print(0.25)\n", "new.py")
+    report = samebits.json("diff", "--rev", "HEAD", "--command", "python3 new.py", status=3)
+    assert "none of the code" in report["not_checked"][0]["why"]
+
+
+LOOP = "for i in range(5):\n    print('loss', 1 / (i + 2))\n"
+MANY = "for i in range(25000):\n    print('loss', 1 / (i + 2))\n"
+LABELS = "open('labels.csv', 'w').write('1,cat\\n2,dog\\n')\n"
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "verdict"),
+    [
+        (LOOP, LOOP.replace("5", "4"), "different"),
+        (LOOP, LOOP.replace("range(5)", "reversed(range(5))"), "different"),
+        ("print('train', 0.5, 'test', 0.7)", "print('train', 0.7, 'test', 0.5)", "different"),
+        ("print(0.5)\nprint('auc', 0.7)", "print(0.5)\nprint('auc', None)", "different"),
+        ("print(0.5)\nprint('best ridge')", "print(0.5)\nprint('best lasso')", "different"),
+        (LABELS, LABELS.replace("cat", "cow").replace("dog", "cat").replace("cow", "dog"), "different"),
+        (MANY, MANY.replace("(i + 2)", "(i + 2 + (i == 24000))"), "different"),
+        (MANY, MANY + "    print('rate', i / 7)\n", "same"),
+        (LOOP, LOOP.replace("loss", "error") + "print('rows', 9)\n", "same"),
+        ("print(0.5)\nprint(0.7)", "print(0.7)\nprint(3)\nprint(0.5)", "same"),
+    ],
+)
+def test_what_both_sides_report_is_compared_in_order(samebits, scenario, a, b, verdict):
+    report = samebits.json("diff", scenario(a, "a.py"), scenario(b, "b.py"), status=int(verdict == "different"))
+    assert report["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "status"),
+    [
+        ('sb.metric("x", 1) sb.metric("y", 2)', 'sb.metric("x", 2) sb.metric("y", 1)', 1),
+        ('sb.metric("x", 1) sb.metric("y", 2)', 'sb.metric("x", 1)', 1),
+        ("local x = 1", "local x = 1", 0),
+    ],
+)
+def test_two_traces_need_all_their_metrics_to_agree(samebits, scenario, a, b, status):
+    for name, source in (("a", a), ("b", b)):
+        samebits.run("--trace", name, scenario(source, "train.lua"))
+    samebits("diff", "a", "b", status=status)
+
+
 def test_entropy_is_pinned_and_timings_are_left_out(samebits, scenario):
     source = "import random, time\nstart = time.time()\nx = random.random() * 2\nprint(x, time.time() - start)\n"
     scenario(source, "a.py")
@@ -204,6 +256,7 @@ def test_a_side_that_disagrees_with_itself_or_fails_is_incomplete(samebits, scen
     [
         (["a.lua"], "diff takes two"),
         (["a.lua", "missing.lua"], "missing.lua"),
+        (["a.ipynb", "a.ipynb"], "takes no notebooks"),
         (["--command", "true", "a.lua"], "either --command or targets"),
         (["--python", "a", "--python", "b", "a.lua"], "need a Python script"),
         (["--rev", "nowhere", "a.lua"], "'nowhere' names no commit"),

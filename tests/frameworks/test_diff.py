@@ -103,7 +103,7 @@ PAIRS = {
     ),
     "statistics and initial weights": (
         "classifier",
-        ("BatchNorm2d(4)", "BatchNorm2d(4, momentum=0.01)", "computation", "self.norm(", "momentum=0.01"),
+        ("BatchNorm2d(4)", "BatchNorm2d(4, momentum=0.01)", "computation", "BatchNorm2d(", "momentum=0.01"),
         ("model = Net()\n", "model = Net()\nnn.init.zeros_(model.head.bias)\n", "computation", "zeros_", "zero"),
     ),
     "an unused layer": (
@@ -142,9 +142,21 @@ PAIRS = {
         ("states[:, -1]", "states[:, -2]", "computation", "states[:, -2]", "index=-2"),
         ("0.1 * parameter", "0.2 * parameter", "computation", "parameter -=", "0.2"),
     ),
+    "layers that are edited where they are made": (
+        "layered",
+        ("LayerNorm(12)", "LayerNorm(12, eps=1e-2)", "computation", "LayerNorm(", "eps=0.01"),
+        ("nn.ReLU()", "nn.SiLU()", "computation", "SiLU(", "silu"),
+        ("CrossEntropyLoss()", "CrossEntropyLoss(label_smoothing=0.1)", "computation", "label_smoothing", "adds"),
+    ),
+    "a layer left out behind a changed one": (
+        "layered",
+        ("LayerNorm(12)", "LayerNorm(12, eps=1e-2)", "computation", "LayerNorm(", "eps=0.01"),
+        ("    nn.ReLU(),\n", "", "computation", "", "leaves out relu"),
+    ),
+    "a group that the program keeps": ("layered", ('["lr"] = 0.05', '["lr"] = 0.01', "computation", "SGD(", "lr=0.01")),
     "under a trainer": (
         "trainer",
-        ("nn.ReLU()", "nn.ELU()", "computation", "self.net(", "elu"),
+        ("nn.ReLU()", "nn.ELU()", "computation", "nn.ELU(", "elu"),
         ("momentum=0.9", "momentum=0.8", "computation", "SGD(", "momentum=0.8"),
     ),
 }
@@ -180,6 +192,16 @@ def test_each_edit_is_one_cause(samebits, tmp_path, name):
     assert len(found) == len(expected), found
     for kind, in_line, in_message in expected:
         assert any(kind == a and in_line in b and in_message in c for a, b, c in found), found
+
+
+@pytest.mark.slow
+def test_rounding_does_not_cover_a_score_that_the_host_computes(samebits, tmp_path):
+    rounding = ("inputs / 3 * 2", "inputs * (2 / 3)")
+    write_versions(tmp_path, "layered", [rounding])
+    samebits("diff", "--allow-rounding", "a.py", "b.py", status=0)
+    write_versions(tmp_path, "layered", [rounding, ("max(scores)", "min(scores)")])
+    (gap,) = samebits.json("diff", "--allow-rounding", "a.py", "b.py", status=1)["not_checked"]
+    assert "far more than the weights" in gap["why"]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import itertools
 import weakref
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from torch.optim import lr_scheduler
@@ -87,8 +88,11 @@ class OptimizerSettings:
 
     def _made(self, _: None, optimizer: Any, /, *args: Any, **kwargs: Any) -> None:
         self._know(optimizer)
-        for index, group in enumerate(optimizer.param_groups if self._recorder.settings.flow_steps else ()):
-            watched = optimizer.param_groups[index] = _WatchedGroup(group)
+        given, groups = args[0] if args else kwargs.get("params"), optimizer.param_groups
+        # The program may keep a group that it made itself, and change the settings through that.
+        made_by_user = len(groups) != 1 or (isinstance(given, Collection) and any(one is groups[0] for one in given))
+        if self._recorder.settings.flow_steps and not made_by_user:
+            watched = groups[0] = _WatchedGroup(groups[0])
             watched.recorder, watched.set_at = self._recorder, {}
 
     def _scheduled(self, _: None, scheduler: Any, /, *args: Any, **kwargs: Any) -> None:

@@ -109,17 +109,18 @@ class Landmarks:
             for optimizer in self._optimizers:
                 self._mark_parameters(optimizer, self._recorder.sites.here("optimizer"), with_state=True)
 
-    def _backward(self, original: Function, losses: Any, *args: Any, **kwargs: Any) -> Any:
+    def _backward(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         graph = self._graph
         if not graph.follows() or torch._C._current_graph_task_id() != -1:
-            return original(losses, *args, **kwargs)
+            return original(*args, **kwargs)
         site = self._recorder.sites.here("backward")
         graph.backward_line = site.line
         earlier: dict[int, int] = {}
         with graph.working():
+            losses = args[0] if args else kwargs.get("tensors", kwargs.get("outputs"))
             graph.mark(site, FlowRole.LOSS, [*values.arrays_in(losses)])
             earlier = self._gradient_producers()
-        result = original(losses, *args, **kwargs)
+        result = original(*args, **kwargs)
         with graph.working():
             for key, producer in self._gradient_producers().items():
                 if earlier.get(key) != producer:

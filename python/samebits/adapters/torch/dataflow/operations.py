@@ -8,6 +8,7 @@ import torch
 
 from samebits.adapters.torch import tensors
 from samebits.adapters.torch.dataflow.graph import Graph, Node
+from samebits.adapters.torch.dataflow.layers import Layers
 from samebits.adapters.torch.dataflow.memory import geometry, is_inexact, is_plain, is_whole, widened
 from samebits.adapters.torch.schemas import Schema
 from samebits.recorder import sites
@@ -95,6 +96,7 @@ class _Call:
 class Operations:
     def __init__(self, recorder: Recorder, graph: Graph) -> None:
         self._recorder, self._graph = recorder, graph
+        self._layers = Layers(recorder)
         self._schema = functools.cache(Schema)
         self._forward_sites: dict[int, Site] = {}  # by the number of the autograd node
         self._callers: dict[Site, dict[str, Any]] = {}
@@ -209,6 +211,7 @@ class Operations:
         copies = schema.name == "broadcast_"
         imprecise = follows_own and bool(node.inputs and targets) and not copies
         node.fields = {"arguments": call.arguments(), "imprecise": imprecise, **self._caller(node.site)}
+        node.fields["layer"] = self._layers.running()
         graph.emit(node)
 
     @staticmethod
