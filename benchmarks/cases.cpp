@@ -3,7 +3,7 @@
 #include "benchmarks/cases.h"
 
 #include <benchmark/benchmark.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

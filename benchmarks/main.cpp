@@ -1,7 +1,7 @@
 // Chooses the SIMD target, OpenBLAS's kernel and the OpenCL device, records them, and hands over to Google Benchmark.
 #include <benchmark/benchmark.h>
 #include <cblas.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <hwy/targets.h>
 #include <strings.h>
 #include <unistd.h>

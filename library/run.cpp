@@ -1,6 +1,6 @@
 #include "samebits/run.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cerrno>
 #include <cfenv>

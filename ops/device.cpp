@@ -1,6 +1,6 @@
 #include "ops/device.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "ops/cpu/kernels.h"
 #include "ops/opencl/device.h"

@@ -1,6 +1,6 @@
 #include "ops/memory_limits.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "audit/changes/causes.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "audit/changes/first_cause.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>

@@ -1,6 +1,6 @@
 #include "audit/changes/flow_wording.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <functional>

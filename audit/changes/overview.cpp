@@ -1,6 +1,6 @@
 #include "audit/changes/overview.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "audit/changes/result_tally.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

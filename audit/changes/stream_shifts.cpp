@@ -1,6 +1,6 @@
 #include "audit/changes/stream_shifts.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "audit/compare/causes.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "audit/compare/origins.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <deque>

@@ -1,6 +1,6 @@
 #include "audit/draws/batch_repeats.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "audit/draws/lineage.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <unordered_map>
 

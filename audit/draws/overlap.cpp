@@ -1,6 +1,6 @@
 #include "audit/draws/overlap.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

@@ -1,6 +1,6 @@
 #include "audit/draws/racing_draws.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "audit/findings/wording.h"
 

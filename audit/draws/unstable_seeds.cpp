@@ -1,6 +1,6 @@
 #include "audit/draws/unstable_seeds.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "audit/findings/reading.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "audit/draws/draw_index.h"
 #include "audit/findings/wording.h"

@@ -1,6 +1,6 @@
 #include "audit/findings/resume_advice.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

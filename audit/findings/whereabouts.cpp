@@ -1,6 +1,6 @@
 #include "audit/findings/whereabouts.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

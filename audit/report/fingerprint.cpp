@@ -1,6 +1,6 @@
 #include "audit/report/fingerprint.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

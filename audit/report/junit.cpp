@@ -1,5 +1,5 @@
 // JUnit XML: a suite for each target, with a case for its runs, for each finding and for each thing not checked.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <pugixml.hpp>
 #include <sstream>

@@ -1,5 +1,5 @@
 // SARIF 2.1.0. Section numbers are those of the OASIS standard.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 #include <nlohmann/json.hpp>

@@ -1,6 +1,6 @@
 #include "audit/report/text.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "audit/report/source.h"
 #include "audit/report/wording.h"

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "audit/compare/difference.h"
 #include "audit/findings/op_evidence.h"

@@ -1,6 +1,6 @@
 #include "audit/trace/digest.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <xxhash.h>
 #ifdef SAMEBITS_XXH_DISPATCH
 #include <immintrin.h>

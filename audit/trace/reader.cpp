@@ -1,6 +1,6 @@
 #include "audit/trace/reader.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <strings.h>
 
 #include <array>

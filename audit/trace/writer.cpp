@@ -1,7 +1,7 @@
 #include "audit/trace/writer.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <array>

@@ -1,6 +1,6 @@
 #include "ops/opencl/builtins.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "ops/backend.h"
 

@@ -1,7 +1,7 @@
 #include "ops/opencl/device.h"
 
 #include <clblast.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

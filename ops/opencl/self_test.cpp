@@ -1,6 +1,6 @@
 #include "ops/opencl/self_test.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "ops/opencl/signature.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

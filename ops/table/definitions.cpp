@@ -1,6 +1,6 @@
 #include "ops/table/definitions.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace samebits::ops::table {
 

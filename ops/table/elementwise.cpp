@@ -1,5 +1,5 @@
 // Elementwise ops. Each also has a row of the same name in ops/portable/formulas.h.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "ops/shapes.h"
 #include "ops/table/definitions.h"

@@ -1,5 +1,5 @@
 // Ops that move elements and compute nothing.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
 // Each table has its chart as a last column, so that a bar stands beside its figures at any width.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

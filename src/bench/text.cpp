@@ -1,5 +1,5 @@
 // Plain text and Markdown.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

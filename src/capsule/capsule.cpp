@@ -1,6 +1,6 @@
 #include "src/capsule/capsule.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "audit/trace/codec.h"
 #include "base/error.h"

@@ -1,6 +1,6 @@
 #include "src/capsule/trial.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/utsname.h>
 
 #include <chrono>

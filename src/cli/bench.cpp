@@ -1,5 +1,5 @@
 // `samebits bench`
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 #include <cmath>

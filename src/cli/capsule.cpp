@@ -1,7 +1,7 @@
 // `samebits capsule`
 #include "src/capsule/capsule.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

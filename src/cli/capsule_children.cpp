@@ -1,5 +1,5 @@
 // The child processes that run a capsule's op: one replays it, and one shrinks it.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/files.h"
 #include "src/capsule/shrink.h"

@@ -1,5 +1,5 @@
 // `samebits devices`
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

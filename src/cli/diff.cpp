@@ -1,5 +1,5 @@
 // `samebits diff`
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "audit/report/changes/formats.h"
 #include "base/files.h"

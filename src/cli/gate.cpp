@@ -1,7 +1,7 @@
 // `samebits gate`
 #include "src/gate/gate.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <fstream>
 

@@ -1,6 +1,6 @@
 #include "src/cli/limit_options.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 #include <cmath>

@@ -1,5 +1,5 @@
 // Finds the command, and turns whatever stops it into a message and an exit status.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <csignal>

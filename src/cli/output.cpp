@@ -1,6 +1,6 @@
 #include "src/cli/output.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <cstring>

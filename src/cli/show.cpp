@@ -1,5 +1,5 @@
 // `samebits show`
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

@@ -1,6 +1,6 @@
 #include "src/data/checkpoint.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <xxhash.h>
 
 #include <bit>

@@ -1,6 +1,6 @@
 #include "src/data/npy.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -3,7 +3,7 @@
 // splices.
 #include "src/diff/explain.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "audit/changes/causes.h"
 #include "audit/findings/analysis.h"

@@ -1,6 +1,6 @@
 #include "src/diff/rounds.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/files.h"
 

@@ -1,6 +1,6 @@
 #include "src/diff/version.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "audit/trace/reader.h"
 #include "src/runner/console.h"

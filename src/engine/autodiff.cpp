@@ -1,6 +1,6 @@
 #include "src/engine/autodiff.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "src/engine/batch_axes.h"
 #include "src/engine/error.h"

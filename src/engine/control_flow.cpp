@@ -1,6 +1,6 @@
 #include "src/engine/control_flow.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <list>
 

@@ -1,6 +1,6 @@
 #include "src/engine/dataflow.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <cstring>

@@ -1,6 +1,6 @@
 #include "src/engine/draws.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

@@ -1,6 +1,6 @@
 #include "src/engine/placer.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

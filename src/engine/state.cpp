@@ -1,6 +1,6 @@
 #include "src/engine/state.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "audit/trace/digest.h"
 #include "src/engine/error.h"

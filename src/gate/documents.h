@@ -1,7 +1,7 @@
 // What reading a lock and reading a report share. Only for the files that parse JSON.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

@@ -1,6 +1,6 @@
 #include "src/gate/gate.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "audit/report/source.h"
 #include "audit/report/terminal.h"

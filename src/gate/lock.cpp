@@ -1,6 +1,6 @@
 #include "src/gate/lock.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/file.h>
 
 #include "audit/report/terminal.h"

@@ -1,7 +1,7 @@
 #include "src/isolation/translator.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>

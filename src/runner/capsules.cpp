@@ -1,6 +1,6 @@
 #include "src/runner/capsules.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "audit/findings/op_evidence.h"
 #include "audit/trace/digest.h"

@@ -1,6 +1,6 @@
 #include "src/runner/process.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <poll.h>
 #include <sched.h>
 #include <sys/signalfd.h>

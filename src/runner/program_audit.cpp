@@ -3,7 +3,7 @@
 // Every run is pinned: it gets the baseline's entropy and clock readings, unless those are what it varies. So one cause
 // does not hide another. The factors that a correct program does not notice are varied together in one run, and get
 // runs of their own only if its results differ. Then come the other factors, and the replays that the rules ask for.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <random>

@@ -1,6 +1,6 @@
 #include "src/runner/program_run.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 #include <cstdlib>

@@ -1,6 +1,6 @@
 #include "src/runner/run_log.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 

@@ -1,5 +1,5 @@
 // The plan for a scenario: every mode and device twice, one thread, and a stop with a restore.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <set>
 

@@ -1,6 +1,6 @@
 #include "src/runner/scenario_run.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <fstream>
 

@@ -1,6 +1,6 @@
 #include "src/runner/side_effects.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

@@ -1,6 +1,6 @@
 #include "src/runner/single_run.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "src/runner/program_run.h"
 #include "src/runner/scenario_run.h"

@@ -1,6 +1,6 @@
 #include "src/runner/summary.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>

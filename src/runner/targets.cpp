@@ -1,6 +1,6 @@
 #include "src/runner/targets.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

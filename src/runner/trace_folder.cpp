@@ -1,6 +1,6 @@
 #include "src/runner/trace_folder.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/file.h>
 
 #include <cstring>

@@ -1,7 +1,7 @@
 // Functions that run Lua code on the engine's terms: graphs, tapes, conditionals, loops and scopes.
 //
 // Bodies take one list of tensors and return one; the library maps the user's own structures onto these.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "src/engine/autodiff.h"
 #include "src/engine/control_flow.h"

@@ -1,5 +1,5 @@
 // Every op of the table, with operands promoted to one dtype.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

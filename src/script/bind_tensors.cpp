@@ -1,5 +1,5 @@
 // Tensors to and from Lua values.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

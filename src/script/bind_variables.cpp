@@ -1,5 +1,5 @@
 // Variables, and the checkpoints that store them.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/error.h"
 #include "src/script/binding.h"

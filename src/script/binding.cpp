@@ -1,6 +1,6 @@
 #include "src/script/binding.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "ops/memory_limits.h"
 #include "src/engine/error.h"

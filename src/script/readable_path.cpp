@@ -1,6 +1,6 @@
 #include "src/script/readable_path.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "src/script/sources.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>

@@ -1,7 +1,7 @@
 #include "src/script/watchdog.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

@@ -1,5 +1,5 @@
 // The report of `diff` as text, JSON and Markdown.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

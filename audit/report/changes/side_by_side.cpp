@@ -1,5 +1,5 @@
 // The report of `diff` as a page: each cause with the two programs side by side, and how the runs' distance grows.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "audit/report/changes/formats.h"
 #include "audit/report/html/frame.h"
