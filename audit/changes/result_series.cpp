@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ranges>
 
 #include "audit/trace/digest.h"
 
@@ -32,9 +31,9 @@ void ResultSeries::add(std::size_t side, std::uint64_t form, std::uint64_t line,
 // Lines may have been merged, moved or added, so each side must have a line whose values no line of the other has.
 bool ResultSeries::Form::differs() const {
   const auto has_own_line = [&](std::size_t side) {
-    const auto theirs = sides[1 - side].by_line | std::views::values;
-    return std::ranges::any_of(sides[side].by_line,
-                               [&](const auto& line) { return std::ranges::count(theirs, line.second) == 0; });
+    return std::ranges::any_of(sides[side].by_line, [&](const auto& own) {
+      return std::ranges::none_of(sides[1 - side].by_line, [&](const auto& line) { return line.second == own.second; });
+    });
   };
   return sides[kA].values != sides[kB].values && has_own_line(kA) && has_own_line(kB);
 }
@@ -62,7 +61,8 @@ std::optional<Sighting> ResultSeries::first_difference(bool lengths_count) const
 std::vector<std::uint64_t> ResultSeries::differing_lines() const {
   std::vector<std::uint64_t> lines;
   for (const auto& [key, form] : forms_) {
-    if (form.differs()) std::ranges::copy(form.sides[kB].by_line | std::views::keys, std::back_inserter(lines));
+    if (!form.differs()) continue;
+    for (const auto& [line, values] : form.sides[kB].by_line) lines.push_back(line);
   }
   return lines;
 }
