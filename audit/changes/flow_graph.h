@@ -27,6 +27,7 @@ constexpr int kNoNode = -1;
 struct Edge {
   int node = kNoNode;
   std::size_t input = 0;
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the generated comparison with 0
   auto operator<=>(const Edge&) const = default;
 };
 
