@@ -66,9 +66,9 @@
   X(to_float16, float, r = round_to_float16(odd_float_of_integer(a))) \
   X(to_bfloat16, float, r = round_to_bfloat16(odd_float_of_integer(a)))
 
-// For floats and integers alike.
+// For floats and integers alike. Mesa folds a * 0 to 0, so isfinite halves instead.
 #define SB_COMMON_FORMULAS(X) \
-  X(isfinite, i32, r = a * 0 == 0) \
+  X(isfinite, i32, r = (a == a) & ((a == 0) | (a / 2 != a))) \
   X(isnan, i32, r = a != a) \
   X(logical_not, i32, r = a == 0) \
   X(logical_and, i32, r = (a != 0) & (b != 0)) \

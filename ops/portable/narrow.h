@@ -41,8 +41,8 @@ SB_FUNCTION float odd_float_of_integer(i64 x) {
   const u64 magnitude = abs(x);
   const float nearest = (float)magnitude;
   const u64 back = (u64)nearest;
-  const float odd = as_float((as_uint(nearest) - (back > magnitude ? 1 : 0)) | (back != magnitude ? 1 : 0));
-  return x < 0 ? -odd : odd;
+  const u32 odd = (as_uint(nearest) - (back > magnitude ? 1 : 0)) | (back != magnitude ? 1 : 0);
+  return as_float(odd | ((u32)((u64)x >> 32) & 0x80000000));  // Mesa 22 loses the sign of `x < 0 ? -y : y` here
 }
 
 #if !defined(__OPENCL_VERSION__) || defined(SB_FLOAT64)

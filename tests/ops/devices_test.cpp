@@ -1,6 +1,8 @@
 // Reproducible numerics give the same bits everywhere, and native ones stay within the oracle's bounds.
 #include <hwy/targets.h>
 
+#include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <set>
 
@@ -59,15 +61,27 @@ void expect_fusion_is_exact(Device& device, DType dtype, std::int64_t rows) {
 }
 
 // The reference runs on the best SIMD target, and `device` on `targets`, where 0 means the best too.
-void expect_reference_bits(Device& device, bool small, std::int64_t targets = 0) {
+// It has no float64, and its fma and fmod flush subnormal results to zero.
+bool is_beyond_rusticl(const Example& example) {
+  const Tensor result = evaluate(cpu(), example.call, example.inputs);
+  const std::set<std::string_view> flushing = {"log1p", "mod", "sin", "tanh"};
+  const auto subnormal = [](double value) { return std::fpclassify(static_cast<float>(value)) == FP_SUBNORMAL; };
+  return result.dtype() == DType::float64 ||
+         (flushing.contains(example.call.op->name) && std::ranges::any_of(values(result), subnormal));
+}
+
+void expect_reference_bits(Device& device, bool small, std::int64_t targets = 0, bool whole = true) {
   const auto expect_same = [&](const std::function<Tensor(Device&)>& compute, const std::string& label) {
     const Tensor expected = compute(cpu());
     hwy::SetSupportedTargetsForTest(targets);
     EXPECT_TRUE(same_bits(compute(device), expected)) << label;
     hwy::SetSupportedTargetsForTest(0);
   };
+  const auto offered = [&](DType dtype) { return whole || dtype != DType::float64; };
   for (const DType dtype : kAllDtypes) {
+    if (!offered(dtype)) continue;
     for (const Example& example : examples(dtype, small)) {
+      if (!whole && is_beyond_rusticl(example)) continue;
       expect_same([&](Device& on) { return evaluate(on, example.call, example.inputs); }, example.label());
     }
     if (!is_float(dtype)) continue;
@@ -76,6 +90,7 @@ void expect_reference_bits(Device& device, bool small, std::int64_t targets = 0)
     hwy::SetSupportedTargetsForTest(0);
   }
   for (const rng::Draw& draw : draws(small ? 23 : 70001)) {
+    if (draw.wide && !whole) continue;
     expect_same([&](Device& on) { return on.draw(draw, {draw.count}); }, std::string(name(draw.distribution)));
   }
 }
@@ -117,6 +132,7 @@ TEST(SameBits, OnEverySimdTarget) {
 }
 
 TEST(SameBits, OnPocl) { expect_reference_bits(*open_device(pocl(), Numerics::reproducible, 1), false); }
+TEST(SameBits, OnRusticl) { expect_reference_bits(*open_device(rusticl(), Numerics::reproducible, 1), true, 0, false); }
 TEST(SameBits, OnOclgrind) { expect_reference_bits(*open_device(oclgrind(), Numerics::reproducible, 1), true); }
 
 TEST(SameBits, ForARowInAnyBatch) {

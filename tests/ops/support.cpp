@@ -124,6 +124,7 @@ Device& cpu() {
 
 std::string pocl() { return device_of("Portable Computing Language"); }
 std::string oclgrind() { return device_of("Oclgrind"); }
+std::string rusticl() { return device_of("rusticl"); }
 
 Tensor run(Device& device, std::string_view name, const std::vector<Tensor>& inputs, const Attributes& attributes) {
   return evaluate(device, {&op(name), attributes}, inputs);

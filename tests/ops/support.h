@@ -17,9 +17,10 @@ constexpr DType kAllDtypes[] = {DType::boolean,  DType::int32,   DType::int64,  
 // One thread, reproducible numerics.
 Device& cpu();
 
-// The id of the first OpenCL device whose platform has that name. The tests need both platforms installed.
+// The id of the first OpenCL device whose platform has that name. The tests need these platforms installed.
 std::string pocl();
 std::string oclgrind();
+std::string rusticl();
 
 Tensor run(Device& device, std::string_view name, const std::vector<Tensor>& inputs, const Attributes& attributes = {});
 Tensor tensor(const std::vector<double>& values, DType dtype = DType::float32);
