@@ -92,7 +92,7 @@ class Side {
   bool broke_off() const {
     if (head_ != nullptr) return false;
     const std::optional<trace::End>& end = cursor_.end();
-    return !end ||
+    return !end || end->out_of_time ||
            (end->outcome != trace::Outcome::completed && (end->outcome != trace::Outcome::stopped || resumed_at_));
   }
 

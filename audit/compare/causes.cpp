@@ -150,6 +150,9 @@ void assign_causes(Comparison& comparison, Ledger& ledger) {
       ledger.not_checked(reported_factor(comparison.factor),
                          "another finding makes any two runs differ, which would hide a difference that it makes");
     }
+    // That a draw repeats does not explain why two runs give it to different elements.
+    const bool in_data = difference->kind == Kind::draw || difference->kind == Kind::batch;
+    if (known && in_data && comparison.factor == Factor::rerun) ledger.attribute(Cause::racing_draws);
     if (known || hidden) {
       has_cause = true;
     } else if (comparison.factor == Factor::recording) {

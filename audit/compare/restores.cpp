@@ -101,9 +101,8 @@ std::optional<ResumePoint> find_resume_point(const Both<const RecordedRun*>& run
         return true;
       });
   if (!restored) {
-    const bool unobserved = resumed.settings.contains("tensorflow") || resumed.settings.contains("jax");
-    ledger.not_checked("resume", unobserved ? "the checkpoints of TensorFlow and JAX are not recorded"
-                                            : "the resumed run restored no checkpoint");
+    ledger.not_checked("resume", resumed.settings.contains("jax") ? "the resumed run restored no checkpoint with Orbax"
+                                                                  : "the resumed run restored no checkpoint");
     return std::nullopt;
   }
 
@@ -142,6 +141,7 @@ std::optional<ResumePoint> find_resume_point(const Both<const RecordedRun*>& run
     point.lost = lost_state(*saved, *restored);
     point.holder = restored->holder;
     point.uptake = restored->uptake;
+    point.saver = restored->saver;
     if (traces[kReference] != nullptr) {
       point.stray_draw =
           find_stray_draw({draws_until_update(*traces[kReference], point.first_step[kReference], false, catalog),

@@ -34,6 +34,7 @@ struct ResumePoint {
   const Place* optimizer_made_at = nullptr;
   std::string holder;
   trace::Uptake uptake = trace::Uptake::unknown;
+  trace::Saver saver = trace::Saver::pytorch;
 };
 
 }  // namespace samebits::audit

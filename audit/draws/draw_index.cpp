@@ -56,11 +56,14 @@ void DrawIndex::begin_trace(const Process& process) {
   processes_.push_back(process);
   written_at_.clear();
   latest_state_ = record_count_;
+  seeder_ = nullptr;
 }
 
 void DrawIndex::see(Cursor& cursor, const trace::Event& event) {
   if (const auto* draw = std::get_if<trace::Draw>(&event)) {
     add(cursor, *draw);
+  } else if (std::holds_alternative<trace::Seed>(event)) {
+    seeded_since_ = true;
   } else if (const auto* influence = std::get_if<trace::Influence>(&event)) {
     reaches_loss_[&cursor.place(influence->site)] |= influence->loss;
   } else if (const auto* step = std::get_if<trace::Step>(&event)) {
@@ -125,6 +128,7 @@ void DrawIndex::add(Cursor& cursor, const trace::Draw& draw) {
                                                     : static_cast<float>(draw.preview.front())};
   Activity& activity = activity_[source.place];
   activity.draws += draw.redraw == trace::Redraw::none ? 1 : 0;
+  follow_seeding(draw, activity);
   activity.in_set_up |= cursor.step() < 0;
   activity.between_results |= activity.latest_process == source.process && activity.results_before_latest != results_;
   activity.latest_process = source.process;
@@ -132,6 +136,15 @@ void DrawIndex::add(Cursor& cursor, const trace::Draw& draw) {
   if (draw.address.begin >= draw.address.end && !address_by_value(draw, source, record)) return;
   record.source = intern(source);
   parts_[mix(record.stream, record.stream_high) % parts_.size()].push_back(record);
+}
+
+void DrawIndex::follow_seeding(const trace::Draw& draw, Activity& activity) {
+  constexpr double kSmallestSeed = 1 << 16;
+  if (seeder_ != nullptr && seeded_since_ && seeder_ != &activity) seeder_->streams_begun.insert(draw.address.stream);
+  const bool large_integer = draw.preview.size() == 1 && draw.value.dtype.find("int") != std::string::npos &&
+                             draw.preview.front() >= kSmallestSeed;
+  seeder_ = large_integer ? &activity : nullptr;
+  seeded_since_ = false;
 }
 
 // Makes the value stand in for the address. False when it says too little.
@@ -327,6 +340,7 @@ class DrawIndex::Sweep {
         .other_trial = index_.restarts_.may_repeat(first.step, second.step) || own_models(first, second),
         .prepares_job = set_up_again(first, second) || (second.step < 0 && comes_before_restore(later)),
         .reimported = imported_again,
+        .begins_new_streams = std::cmp_equal(activity(second).streams_begun.size(), activity(second).draws),
         .replayable = index_.replayable_};
     const Excuse* excuse = find_excuse(first, second, circumstances);
     const Reach reach = reach_between(*first.source->process, *second.source->process);

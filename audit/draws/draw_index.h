@@ -54,6 +54,8 @@ class DrawIndex {
     bool between_results = false;
     const Process* latest_process = nullptr;
     std::int64_t results_before_latest = 0;
+    // Where each generator began that was seeded right after one of its draws, if those look like seeds.
+    std::unordered_set<std::uint64_t> streams_begun;
   };
   // The draws that a process made before it read a file, since it last wrote that file or had a result.
   struct Preparation {
@@ -63,6 +65,7 @@ class DrawIndex {
   };
   class Sweep;
 
+  void follow_seeding(const trace::Draw& draw, Activity& activity);
   void see_result(const trace::Event& event);
   void see_file(const trace::File& file);
   void complete_sources();
@@ -93,6 +96,8 @@ class DrawIndex {
   std::uint32_t most_optimizers_ = 0;
   std::int64_t steps_ = 0;
   Restarts restarts_;
+  Activity* seeder_ = nullptr;  // that of the latest draw, if that gave one large integer
+  bool seeded_since_ = false;
 };
 
 }  // namespace samebits::audit

@@ -133,6 +133,18 @@ bool one_seed_for_all(Range first, Range second, Facts facts) {
   return (!a.place->direct || !b.place->direct) && !same_numbers;
 }
 
+// TensorFlow numbers the ops of each graph from 0, so a dataset's first op and a model's first op share a seed.
+bool numbered_alike(Range first, Range second, Facts /*facts*/) {
+  const DrawSource& a = *first.source;
+  const DrawSource& b = *second.source;
+  return b.process->python && a.generator->is_kernel() && b.generator->is_kernel() && a.place != b.place &&
+         a.caller->maps_a_dataset() != b.caller->maps_a_dataset() && (!a.place->direct || !b.place->direct) &&
+         first.short_digest != second.short_digest;
+}
+
+// A generator that the same seed started again would not be new, and its own draws would repeat.
+bool base_of_seeds(Range /*first*/, Range /*second*/, Facts facts) { return facts.begins_new_streams; }
+
 bool made_again_from_its_seed(Range first, Range second, Facts facts) {
   const DrawSource& a = *first.source;
   const DrawSource& b = *second.source;
@@ -171,6 +183,11 @@ constexpr std::array kExcuses{
     Excuse{"paired", "An image and its mask, the frames of a clip, or inputs and labels get the same choice.", paired},
     Excuse{"one seed for all", "One number seeds several shuffles or libraries, which use it for unrelated things.",
            one_seed_for_all},
+    Excuse{"numbered alike",
+           "TensorFlow gives an op of a dataset and one of a model the same seed, for unrelated things.",
+           numbered_alike},
+    Excuse{"base of seeds", "One number is drawn again, and something such as the epoch makes a new seed of it.",
+           base_of_seeds},
     Excuse{"made again", "Noise is made again from its seed to take it back or to apply it, as in a zeroth-order step.",
            made_again_from_its_seed},
     Excuse{"shown loss", "A loss is computed once for its gradient and once to show it.", shows_the_loss},

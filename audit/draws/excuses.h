@@ -10,14 +10,15 @@ namespace samebits::audit {
 
 // What else the run says about two draws from one stream.
 struct Circumstances {
-  std::int64_t readers = 0;        // all the draws from that stream
-  std::int64_t draws_between = 0;  // from any stream
-  std::int64_t draws = 0;          // at the second's place
-  std::int64_t steps = 0;          // of the run
-  bool between_results = false;    // one of the places draws again after a result or a collective
-  bool other_trial = false;        // they train two models, or training went back past the first
-  bool prepares_job = false;       // the second comes before a restore, and before any training
-  bool reimported = false;         // a worker runs the main module's own lines again
+  std::int64_t readers = 0;         // all the draws from that stream
+  std::int64_t draws_between = 0;   // from any stream
+  std::int64_t draws = 0;           // at the second's place
+  std::int64_t steps = 0;           // of the run
+  bool between_results = false;     // one of the places draws again after a result or a collective
+  bool other_trial = false;         // they train two models, or training went back past the first
+  bool prepares_job = false;        // the second comes before a restore, and before any training
+  bool reimported = false;          // a worker runs the main module's own lines again
+  bool begins_new_streams = false;  // after each draw at the second's place, a generator starts from a new state
   bool replayable = false;
   // Set when the table is asked again, about all the overlaps of two places together.
   const Overlap* whole = nullptr;

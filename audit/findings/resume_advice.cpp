@@ -1,6 +1,7 @@
 #include "audit/findings/resume_advice.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -68,7 +69,7 @@ void advise_on_weights(const ResumePoint& point, const LostState& weights, Findi
   finding.location = point.restored_at->location;
   finding.message += point.uptake == trace::Uptake::taken ? ": some of the weights are not restored"
                                                           : ": the restore brings back none of the weights";
-  advise_to_restore({weights}, point.holder, finding);
+  advise_to_restore({weights}, point.holder, point.saver, finding);
   finding.why = point.uptake == trace::Uptake::ignored
                     ? "The model was given the checkpoint and took nothing from it, as when strict=False skips keys "
                       "with another prefix."
@@ -76,9 +77,46 @@ void advise_on_weights(const ResumePoint& point, const LostState& weights, Findi
   if (point.uptake == trace::Uptake::ignored) finding.fix += " Keep strict=True, which names the keys that do not fit.";
 }
 
+// These libraries restore whole objects, so the repair is to name what is missing.
+std::string repair_by_listing(const std::vector<LostState>& lost, trace::Saver saver) {
+  std::vector<std::string> objects;
+  for (const LostState& one : lost) {
+    if (one.saved.kind == StateKind::generator) continue;
+    objects.push_back(one.saved.getter.empty() ? "'" + one.saved.name + "'" : "`" + one.saved.getter + "`");
+  }
+  const bool stored = !lost.empty() && std::ranges::all_of(lost, [](const LostState& one) { return one.saved.stored; });
+  if (saver == trace::Saver::orbax) {
+    if (objects.empty()) return "Save the key in the checkpoint, or fold the restored step count into it.";
+    return stored ? fmt::format("Go on from the restored value of {}.", listed(objects))
+                  : fmt::format(
+                        "Add {} to the tree that is saved and go on from its restored value, or derive it from the "
+                        "restored step count.",
+                        listed(objects));
+  }
+  std::vector<std::string> sentences;
+  if (saver == trace::Saver::keras && find_lost(lost, StateKind::optimizer) != nullptr) {
+    sentences.emplace_back(
+        "Save with `model.save(path)`, and resume from `keras.models.load_model(path)` without compiling again.");
+  } else if (!objects.empty()) {
+    sentences.push_back(fmt::format(
+        "Pass {} to a `tf.train.Checkpoint` that is saved, and restored after everything is made.", listed(objects)));
+  }
+  if (lost.empty() || find_lost(lost, StateKind::generator) != nullptr) {
+    sentences.emplace_back(
+        "Draw from a `tf.random.Generator`, and pass that to `tf.train.Checkpoint`: the state of ops such as "
+        "tf.random.normal cannot be saved.");
+  }
+  return fmt::format("{}", fmt::join(sentences, " "));
+}
+
 }  // namespace
 
-void advise_to_restore(const std::vector<LostState>& lost, const std::string& holder, Finding& finding) {
+void advise_to_restore(const std::vector<LostState>& lost, const std::string& holder, trace::Saver saver,
+                       Finding& finding) {
+  if (saver != trace::Saver::pytorch) {
+    finding.fix = repair_by_listing(lost, saver);
+    return;
+  }
   std::vector<std::string> saves;
   std::vector<std::string> restores;
   for (const LostState& one : lost) {
@@ -127,7 +165,7 @@ void advise_on_resume(const ResumePoint& point, Finding& finding) {
   } else if (lost.size() == 1 && lost.front().saved.kind == StateKind::rate && lost.front().saved.stored) {
     finding.message += ": the learning rate is not what it would have been";
     finding.why = "The program sets the rate from a count that starts over, or does not restore the optimizer.";
-    advise_to_restore(lost, point.holder, finding);
+    advise_to_restore(lost, point.holder, point.saver, finding);
     finding.fix = "Compute the rate from the restored step count, if the program sets it. Otherwise: " + finding.fix;
   } else {
     const bool stored = std::ranges::all_of(lost, is_stored);
@@ -136,7 +174,7 @@ void advise_on_resume(const ResumePoint& point, Finding& finding) {
                               : fmt::format(": the checkpoint leaves out {}", names);
     finding.why = stored ? "That state is not restored, or something sets it anew after the restore."
                          : "What is not stored and restored starts from its initial value again.";
-    advise_to_restore(lost, point.holder, finding);
+    advise_to_restore(lost, point.holder, point.saver, finding);
   }
   relate(finding, point.restored_at->location, "the checkpoint is restored here");
   relate(finding, point.saved_at->location, "the checkpoint is saved here");

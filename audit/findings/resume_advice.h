@@ -11,6 +11,7 @@ namespace samebits::audit {
 void advise_on_resume(const ResumePoint& point, Finding& finding);
 
 // Sets the repair for these parts, which `holder` is to bring back.
-void advise_to_restore(const std::vector<LostState>& lost, const std::string& holder, Finding& finding);
+void advise_to_restore(const std::vector<LostState>& lost, const std::string& holder, trace::Saver saver,
+                       Finding& finding);
 
 }  // namespace samebits::audit

@@ -43,7 +43,7 @@ std::string process_name(const Process& process) {
 
 std::string shape_text(const trace::Shape& shape) {
   std::string text;
-  for (const std::int64_t size : shape) text += (text.empty() ? "" : ", ") + std::to_string(size);
+  for (const std::int64_t size : shape) text += (text.empty() ? "" : ", ") + (size < 0 ? "N" : std::to_string(size));
   return "[" + text + "]";
 }
 

@@ -19,8 +19,10 @@ std::string comparison(const RunRecord& run, const std::vector<RunRecord>& runs)
   if (!run.succeeded()) return std::string(name(run.ending));
   if (!run.reference || !runs.at(*run.reference).succeeded()) return "";
   if (run.factor == "resume") return "covers only the steps after the restore";
-  return fmt::format("{} run {}", run.digest == runs.at(*run.reference).digest ? "same as" : "differs from",
-                     *run.reference);
+  const RunRecord& reference = runs.at(*run.reference);
+  const bool shorter = reference.ending != Ending::stopped || run.coverage.steps < reference.coverage.steps;
+  if (run.ending == Ending::stopped && run.factor == "mode" && shorter) return "stopped early, and compared that far";
+  return fmt::format("{} run {}", run.digest == reference.digest ? "same as" : "differs from", *run.reference);
 }
 
 }  // namespace

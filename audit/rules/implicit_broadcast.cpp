@@ -14,7 +14,7 @@ using trace::BroadcastOperand;
 constexpr RuleManual kImplicitBroadcast = {
     .id = "implicit-broadcast",
     .summary = "Broadcasting crosses or erases the batch axis on the way to a loss",
-    .severity = "warning",
+    .severity = "warning; error if the run stops there",
     .explanation =
         "Shapes are aligned from the right, so `[N]` against `[N, 1]` makes an N by N matrix that pairs every example "
         "with every other. The loss is still a number, and the model learns the mean. Likewise `[N]` weights against "
@@ -48,7 +48,8 @@ end
 std::int64_t rank(const BroadcastOperand& operand) { return static_cast<std::int64_t>(operand.shape.size()); }
 
 bool has_batch(const BroadcastOperand& operand) {
-  return operand.batch_axis >= 0 && operand.batch_axis < rank(operand) && operand.shape[operand.batch_axis] > 1;
+  if (operand.batch_axis < 0 || operand.batch_axis >= rank(operand)) return false;
+  return operand.shape[operand.batch_axis] > 1 || operand.shape[operand.batch_axis] < 0;
 }
 
 // Whether the batch axis of `low` lands beside that of `high`, which has the higher rank.
@@ -100,7 +101,8 @@ Finding describe(const Place& place, const trace::Broadcast& broadcast, const Br
     finding.why =
         "Every example meets the same reduced value, so weights only scale the loss, and an example of "
         "weight 0 still gets a gradient.";
-    finding.fix = python ? "Keep one loss per example, as a loss function does with `reduction=\"none\"`. Apply the "
+    finding.fix = python ? "Keep one loss per example, by averaging over every axis but the first or with "
+                           "`reduction=\"none\"`. Apply the "
                            "weights to that, and reduce last."
                          : "Keep one loss per example, apply the weights to that, and reduce last.";
   }
@@ -114,9 +116,10 @@ class BroadcastCheck : public Check {
  public:
   using Check::Check;
 
-  void see(const RunInfo& /*run*/, Cursor& cursor, const trace::Event& event) override {
+  void see(const RunInfo& run, Cursor& cursor, const trace::Event& event) override {
     if (const auto* broadcast = std::get_if<trace::Broadcast>(&event)) {
       check(cursor, *broadcast);
+      if (broadcast->refused) explain_crash(run, cursor.place(broadcast->site));
     } else if (const auto* op = std::get_if<trace::Op>(&event)) {
       // A digest covers the bytes alone, so a tensor and its reshaped twin have the same one.
       if (op->inputs.size() != 2 || !op->replaces.empty() || op->output.shape.size() < 2) return;
@@ -128,7 +131,7 @@ class BroadcastCheck : public Check {
     std::vector<const Suspect*> reported;
     for (Suspect& suspect : suspects_) {
       const auto same = same_operands_.find(suspect.place);
-      if (same != same_operands_.end() && same->second) continue;
+      if (suspect.crossing && same != same_operands_.end() && same->second) continue;
       // A matrix that should not exist crosses the batch again with whatever it meets.
       const auto cause = std::find_if(reported.begin(), reported.end(), [&](const Suspect* earlier) {
         return earlier->loss == suspect.loss && earlier->result == suspect.operand &&
@@ -148,7 +151,18 @@ class BroadcastCheck : public Check {
     trace::Shape operand;
     trace::Shape result;
     Finding finding;
+    bool crossing;
   };
+
+  void explain_crash(const RunInfo& run, const Place& place) {
+    const auto suspect = std::ranges::find(suspects_, &place, &Suspect::place);
+    if (suspect == suspects_.end()) return;
+    suspect->finding.severity = Severity::error;
+    suspect->finding.evidence_lines = {
+        "the framework rejects these shapes, and the run stops; with one more axis it "
+        "would run, and ignore the weights"};
+    ledger_.explain_failure(run.index);
+  }
 
   void check(Cursor& cursor, const trace::Broadcast& broadcast) {
     if (broadcast.same_source) return;
@@ -162,7 +176,7 @@ class BroadcastCheck : public Check {
         Finding finding = describe(place, broadcast, first, second, crossing, cursor.process().python);
         finding.step = reported_step(cursor.step());
         relate(finding, loss.location, "it reaches the loss that is differentiated here");
-        suspects_.push_back({&place, &loss, first.shape, broadcast.result, std::move(finding)});
+        suspects_.push_back({&place, &loss, first.shape, broadcast.result, std::move(finding), crossing});
         return;
       }
     }

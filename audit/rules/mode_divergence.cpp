@@ -78,7 +78,7 @@ const Difference& reseeded_draw_behind(const Comparison& comparison, const Diffe
   if (!comparison.python() || closeness(difference) != Closeness::beyond_rounding) return difference;
   for (const Difference& other : comparison.differences) {
     if (other.kind == Difference::Kind::draw && other.step <= difference.step && !other.arithmetic() &&
-        other.sides[kReference].generator->is_kernel()) {
+        (other.sides[kReference].generator->is_kernel() || other.sides[kReference].generator->family == "jax")) {
       return other;
     }
   }
@@ -90,6 +90,21 @@ std::string repair_compiled(const Comparison& comparison) {
     return "Make random numbers outside the compiled function.";
   return "Give torch.compile `options={\"fallback_random\": True}`, or make random numbers outside the compiled "
          "function.";
+}
+
+std::string repair_seeding(const Comparison& comparison, const Difference& difference) {
+  if (!comparison.python()) return "Draw with a key, as in { key = sb.key(0):fold(step) }, or use stateless seeding.";
+  const std::string family =
+      difference.kind == Difference::Kind::draw ? difference.sides[kReference].generator->family : "";
+  if (family == "tensorflow") {
+    return "Draw from a tf.random.Generator or a stateless op, which give the same numbers in both modes.";
+  }
+  if (family == "jax") {
+    return "Pass the keys in as arrays, for instance by scanning over `jax.random.split(key, n)`. A key that comes "
+           "from "
+           "a count in Python, as in Flax's `make_rng`, depends on how often the code is traced.";
+  }
+  return repair_compiled(comparison);
 }
 
 bool judge_modes(const Comparison& comparison, const Difference& found, Ledger& ledger) {
@@ -124,12 +139,7 @@ bool judge_modes(const Comparison& comparison, const Difference& found, Ledger& 
     if (!comparison.reproducible()) finding.severity = Severity::warning;
     finding.why =
         "The framework gives traced and eager draws different streams, so the two modes train on other noise.";
-    finding.fix = comparison.python() && difference.kind == Difference::Kind::draw &&
-                          difference.sides[kReference].generator->family == "tensorflow"
-                      ? "Draw from a tf.random.Generator or a stateless op, which give the same numbers in both modes."
-                  : comparison.python()
-                      ? repair_compiled(comparison)
-                      : "Draw with a key, as in { key = sb.key(0):fold(step) }, or use stateless seeding.";
+    finding.fix = repair_seeding(comparison, difference);
     cause = "mode seeding";
     if (!comparison.python()) {
       ledger.not_checked("Lua values frozen into graphs",

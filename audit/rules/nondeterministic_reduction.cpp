@@ -5,6 +5,7 @@
 #include "audit/compare/difference.h"
 #include "audit/findings/op_evidence.h"
 #include "audit/findings/wording.h"
+#include "audit/trace/settings.h"
 
 namespace samebits::audit {
 namespace {
@@ -152,6 +153,15 @@ const char* pin_threads(const Comparison& comparison, const Difference& differen
   return "Put `threadpoolctl.threadpool_limits(1)` at the start of the program, after its imports.";
 }
 
+std::string ask_for_determinism(const RunInfo& run) {
+  if (run.settings.contains("torch") && trace::setting(run.settings, "device").starts_with("cuda")) {
+    return "Turn on deterministic kernels: `torch.use_deterministic_algorithms(True)` and "
+           "`torch.backends.cudnn.benchmark = False`, with CUBLAS_WORKSPACE_CONFIG=:4096:8 in the environment.";
+  }
+  return "Turn on deterministic kernels: `torch.use_deterministic_algorithms(True)`, or "
+         "tf.config.experimental.enable_op_determinism().";
+}
+
 bool judge_reduction(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
   const bool threads = comparison.factor == Factor::threads;
   // Under `threads`, unobserved arithmetic such as NumPy's first shows in the data that it made.
@@ -174,8 +184,7 @@ bool judge_reduction(const Comparison& comparison, const Difference& difference,
     finding.fix = !comparison.python() ? kUseReproducible
                   : difference.op_kind == trace::OpKind::estimator
                       ? serial_call(*difference.place, "Run this call with `n_jobs=1`.")
-                      : "Turn on deterministic kernels: `torch.use_deterministic_algorithms(True)`, or "
-                        "tf.config.experimental.enable_op_determinism().";
+                      : ask_for_determinism(*comparison.runs[kReference]);
   }
   if (comparison.reproducible()) {
     finding.fix = "Reproducible numerics promise the same bits here: report it, with this scenario or program.";

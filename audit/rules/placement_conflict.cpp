@@ -81,18 +81,22 @@ class PlacementCheck : public Check {
     const Place& place = cursor.place(placement.site);
     Finding finding = start(cursor, placement);
     const bool pinned = !placement.variable.empty();
-    finding.message =
-        fmt::format("{} has no {} kernel on {}, where {}", op_name(place), placement.dtype, placement.device,
-                    pinned ? fmt::format("the variable '{}' that it reads is pinned", placement.variable)
-                           : "its device scope puts it");
+    finding.message = fmt::format("{} has no {}{}kernel on {}, where {}", op_name(place), placement.dtype,
+                                  placement.dtype.empty() ? "" : " ", placement.device,
+                                  pinned ? fmt::format("the variable '{}' that it reads is pinned", placement.variable)
+                                         : "its device scope puts it");
     finding.why = fmt::format("{}, and strict placement allows no other device, so the run stops here.",
                               pinned ? "An op runs on the device of a pinned variable that it reads"
                                      : "Every op inside a device scope runs on that device");
-    finding.fix =
-        fmt::format("{}, or allow a fallback with {}.",
-                    pinned ? fmt::format("Create '{}' outside the device scope or on the CPU", placement.variable)
-                           : "Move this op out of the device scope",
-                    run.python ? "the framework's soft device placement" : R"(sb.scenario { placement = "soft" })");
+    if (run.python && pinned) {
+      finding.fix = fmt::format("Create '{}' under `with tf.device(\"CPU\"):`.", placement.variable);
+    } else {
+      finding.fix = fmt::format(
+          "{}, or allow a fallback with {}.",
+          pinned ? fmt::format("Create '{}' outside the device scope or on the CPU", placement.variable)
+                 : "Move this op out of the device scope",
+          run.python ? "`tf.config.set_soft_device_placement(True)`" : R"(sb.scenario { placement = "soft" })");
+    }
     ledger_.add(cause_at(kPlacementConflict.id, place.location), std::move(finding));
     ledger_.taint(run.index, cursor.step());
     ledger_.explain_failure(run.index);

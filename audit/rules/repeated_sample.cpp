@@ -168,6 +168,10 @@ void explain_one_process(const Overlap& overlap, Finding& finding) {
     finding.message = fmt::format("{} draws the same random values in every lane of a vmap", source.place->op);
     finding.why = "The key is not among the mapped arguments, so all the examples share one draw.";
     finding.fix = "Split the key into one for each lane, and map over those too.";
+  } else if (source.caller->role == trace::SiteRole::shards && overlap.first.step == overlap.second.step) {
+    finding.message = fmt::format("{} draws the same random values in several shards", source.place->op);
+    finding.why = "The key enters the shard_map replicated, so different data gets the same noise.";
+    finding.fix = "Give each shard a key of its own: `jax.random.fold_in(key, jax.lax.axis_index(AXIS))`.";
   } else if (source.caller->maps_a_dataset() && source.generator->is_kernel()) {
     finding.why =
         fmt::format("Each pass over a dataset makes its random ops anew, and they start from {} again.", seed);
@@ -286,6 +290,7 @@ struct HostDraws {
   std::optional<std::int64_t> repeat_step;
   std::vector<double> preview;
   bool python = false;
+  bool host = true;  // false for the framework's own draw
 };
 
 Finding describe_repeat(const HostDraws& draws) {
@@ -299,6 +304,12 @@ Finding describe_repeat(const HostDraws& draws) {
                             draws.python ? "A compiled function's Python" : "A graph function's Lua");
   finding.fix = fmt::format("Draw with {}, or draw outside the function and pass the value in as a tensor.",
                             draws.python ? "the framework's own random ops" : "sb.random inside the graph");
+  if (!draws.host) {
+    finding.message = fmt::format("{} ran only while the model was built, and its value is frozen: {} reuse {}",
+                                  draws.place->op, counted(draws.count, "call"), counted(draws.frozen.size(), "draw"));
+    finding.why = "A functional model keeps a tensor that it is wired up with as a constant.";
+    finding.fix = "Draw inside a layer's `call`, or use a layer such as `keras.layers.GaussianNoise`.";
+  }
   relate(finding, draws.caller->location, "each call here gets the same value");
   if (!draws.preview.empty()) {
     finding.evidence_lines = {fmt::format("drawn {}: {}", at_step(draws.first_step), draws.preview.front()),
@@ -385,6 +396,7 @@ class RepeatCheck : public Check {
     if (!draws.frozen.insert(key).second && !draws.repeat_step) {
       draws.repeat_step = cursor.step();
       draws.caller = &cursor.place(draw.caller);
+      draws.host = draw.host || !draws.python;
     }
   }
 

@@ -111,7 +111,7 @@ class ReplayCheck : public Check {
           !lost.empty() && lost.front().saved.stored
               ? "The checkpoint holds the generator's state, but the resumed job starts from the seed again."
               : "The checkpoint leaves out the generator's state, so the resumed job starts from the seed again.";
-      advise_to_restore(lost, holder_, finding);
+      advise_to_restore(lost, holder_, saver_, finding);
       relate(finding, overlap.restored_at->location, "the checkpoint is restored here");
       relate(finding, overlap.seeded_at().location, "the generator is seeded here");
       finding.evidence.push_back({"left_out", std::vector<std::string>{"generator state"}});
@@ -131,6 +131,7 @@ class ReplayCheck : public Check {
     }
     if (!checkpoint.restored) return;
     holder_ = checkpoint.holder;
+    saver_ = checkpoint.saver;
     restart_.reset();
     if (saved_) compare(run, *saved_, checkpoint, cursor);
   }
@@ -156,7 +157,8 @@ class ReplayCheck : public Check {
                       .restored_at = &cursor.place(restored.site),
                       .lost = lost_state(saved, restored),
                       .holder = restored.holder,
-                      .uptake = restored.uptake};
+                      .uptake = restored.uptake,
+                      .saver = restored.saver};
     restart_ = point;
     std::erase_if(point.lost, [](const LostState& lost) { return !is_lost_for_sure(lost); });
     for (const trace::StatePart& part : saved.parts) {
@@ -218,6 +220,7 @@ class ReplayCheck : public Check {
   std::map<std::uint64_t, StrayDraw> initializations_;  // of this step from restored generators, by their state
   std::map<std::uint64_t, LostState> generators_;       // by key
   std::string holder_;
+  trace::Saver saver_ = trace::Saver::pytorch;
 };
 
 bool judge_resume(const Comparison& comparison, const Difference& difference, Ledger& ledger) {

@@ -141,7 +141,7 @@ class AssignmentCheck : public Check {
             .first->second;
     const std::string failure = fmt::format("this run reads it {}, and stops", at_step(cursor.step()));
     if (Finding* known = ledger_.find(cause)) {
-      if (happened && known->evidence_lines.empty()) known->evidence_lines.push_back(failure);
+      if (happened && std::ranges::count(known->evidence_lines, failure) == 0) known->evidence_lines.push_back(failure);
       relate(*known, finding.location, fmt::format("'{}' is read here too", read.variable));
       return;
     }
@@ -151,10 +151,10 @@ class AssignmentCheck : public Check {
           "It is created inside the {} arm of the conditional at {}, so its initialiser runs only when that arm does. "
           "The graph fails if its first call goes the other way, whether or not this run's did.",
           first.when, line_of(first.conditional->location, finding.location));
-      finding.fix = fmt::format(
-          "Create '{}' before the conditional, for instance by building the optimizer's state "
-          "ahead of the first step.",
-          read.variable);
+      finding.fix =
+          fmt::format("Create '{}' before the conditional, for instance by {} ahead of the first step.", read.variable,
+                      cursor.process().python ? "reading `optimizer.iterations` or calling `optimizer.build(variables)`"
+                                              : "building the optimizer's state");
     } else {
       finding.message = fmt::format("'{}' is read before it has a value", read.variable);
       finding.why = "Its initialiser lives in a graph or a branch that has not run yet.";
@@ -163,6 +163,11 @@ class AssignmentCheck : public Check {
     if (first.place != nullptr) relate(finding, first.place->location, "it gets its first value here");
     if (first.conditional != nullptr)
       relate(finding, first.conditional->location, "only in one arm of this conditional");
+    if (cursor.process().python && first.conditional != nullptr) {  // the user's line is often just `fit`
+      relate(finding, first.conditional->innermost, "the library's conditional");
+      relate(finding, first.place->innermost, "the library makes the variable here, in one arm");
+      relate(finding, cursor.place(read.site).innermost, "and reads it here");
+    }
     if (happened) finding.evidence_lines.push_back(failure);
     finding.evidence = {{"variable", read.variable}};
     ledger_.add(cause, std::move(finding));

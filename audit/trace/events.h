@@ -81,6 +81,7 @@ enum class SiteRole : std::uint8_t {
   exit,           // stands for the program's end
   append,         // opens a file to add to it
   unseen_writer,  // stands for native code or another language, which wrote a file
+  shards,         // runs a function on each shard of an array
 };
 
 constexpr bool lists_folder(SiteRole role) {
@@ -377,7 +378,7 @@ struct Placement {
 };
 
 struct BroadcastOperand {
-  Shape shape;
+  Shape shape;                   // -1 is a size that a graph leaves open
   std::int64_t batch_axis = -1;  // in its own shape; -1 when it has none
   bool trainable = false;        // depends on the variables being trained
   bool batch_reduced = false;    // had a batch axis, which a reduction removed
@@ -395,8 +396,10 @@ struct Broadcast {
   bool rejoins_batch = false;  // the result later meets a trainable value that still has its batch axis
   SiteId loss = 0;
   bool same_source = false;  // the operands are views of one tensor
+  bool refused = false;      // the framework rejected these shapes, and that ended the run
   SAMEBITS_RECORD("broadcast", SAMEBITS_FIELD(site), SAMEBITS_FIELD(operands), SAMEBITS_FIELD(result),
-                  SAMEBITS_FIELD(rejoins_batch), SAMEBITS_FIELD(loss), SAMEBITS_FIELD(same_source))
+                  SAMEBITS_FIELD(rejoins_batch), SAMEBITS_FIELD(loss), SAMEBITS_FIELD(same_source),
+                  SAMEBITS_FIELD(refused))
 };
 
 enum class StateKind : std::uint8_t {
@@ -438,6 +441,9 @@ enum class Uptake : std::uint8_t {
   unused,   // no model was given them
 };
 
+// Whose format a program's checkpoint has.
+enum class Saver : std::uint8_t { pytorch, tensorflow, keras, orbax };
+
 // A checkpoint was written or restored. `state` has a digest of everything that the producer knows to be state,
 // stored or not: after a save, at the end of that step; after a restore, at the start of the next step.
 struct Checkpoint {
@@ -450,9 +456,10 @@ struct Checkpoint {
   std::vector<StatePart> parts;  // a program's `state`, described
   std::string holder;            // the variable that holds what was loaded
   Uptake uptake = Uptake::unknown;
+  Saver saver = Saver::pytorch;
   SAMEBITS_RECORD("checkpoint", SAMEBITS_FIELD(site), SAMEBITS_FIELD(restored), SAMEBITS_FIELD(step),
                   SAMEBITS_FIELD(stored), SAMEBITS_FIELD(state), SAMEBITS_FIELD(weights), SAMEBITS_FIELD(parts),
-                  SAMEBITS_FIELD(holder), SAMEBITS_FIELD(uptake))
+                  SAMEBITS_FIELD(holder), SAMEBITS_FIELD(uptake), SAMEBITS_FIELD(saver))
 };
 
 enum class GapKind : std::uint8_t {
@@ -479,8 +486,9 @@ struct End {
   std::string message;
   std::string file;
   std::uint32_t line = 0;
+  bool out_of_time = false;  // it was stopped wherever it was, and not between two steps
   SAMEBITS_RECORD("end", SAMEBITS_FIELD(outcome), SAMEBITS_FIELD(digest), SAMEBITS_FIELD(message), SAMEBITS_FIELD(file),
-                  SAMEBITS_FIELD(line))
+                  SAMEBITS_FIELD(line), SAMEBITS_FIELD(out_of_time))
 };
 
 // Where the values drawn at `site` went: into a loss that was differentiated, or into a model run without gradients.

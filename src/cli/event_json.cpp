@@ -12,6 +12,7 @@ using report::Json;
 constexpr auto names_of(trace::SeedSource) { return std::array{"given", "entropy", "time", "derived"}; }
 constexpr auto names_of(trace::Accuracy) { return std::array{"rounding", "wrong", "unclassified"}; }
 constexpr auto names_of(trace::Outcome) { return std::array{"completed", "stopped", "script-error", "device-error"}; }
+constexpr auto names_of(trace::Saver) { return std::array{"pytorch", "tensorflow", "keras", "orbax"}; }
 constexpr auto names_of(trace::EpochChange) {
   return std::array{"unknown", "sampler-not-told", "dataset-not-told", "told", "missed-by-workers"};
 }
@@ -24,7 +25,7 @@ constexpr auto names_of(trace::OpKind) {
 constexpr auto names_of(trace::SiteRole) {
   return std::array{"general",       "split",   "lanes",         "dataset-map",  "parallel-map",
                     "parallel-loop", "listing", "entry-listing", "tree-listing", "completion",
-                    "exit",          "append",  "unseen-writer"};
+                    "exit",          "append",  "unseen-writer", "shards"};
 }
 constexpr auto names_of(trace::GeneratorKind) { return std::array{"object", "global", "key", "kernel"}; }
 constexpr auto names_of(trace::Redraw) { return std::array{"none", "backward", "rewound", "same-call", "untrained"}; }

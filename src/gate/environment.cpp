@@ -104,6 +104,9 @@ void add_machine(const Results& results, trace::Settings& environment) {
   if (results.header.producer == "python") {
     environment["kernel-variables"] = kernel_variables();
     if (may_have_used_gpu(results)) environment["gpu"] = nvidia_gpus();
+    // It has a name of its own, since a lock that lacks a name is not compared by it.
+    const char* workspace = std::getenv("CUBLAS_WORKSPACE_CONFIG");
+    if (results.used_cuda) environment["cublas-workspace"] = workspace != nullptr ? workspace : "default";
   }
   if (results.used_opencl) environment["opencl"] = opencl_drivers();
 }

@@ -6,6 +6,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <chrono>
+#include <cmath>
 #include <random>
 
 #include "audit/trace/reader.h"
@@ -25,6 +27,8 @@ namespace fs = std::filesystem;
 constexpr std::size_t kFirstRun = 0;
 constexpr std::size_t kMostProgramReplays = 16;
 constexpr int kMostRerunsForARace = 4;
+// TensorFlow and JAX can be a hundred times slower without graphs. Such a run gets the baseline's time, or this.
+constexpr double kLeastEagerSeconds = 20;
 
 Environment merged(Environment base, const Environment& changes) {
   for (const auto& [name, value] : changes) base[name] = value;
@@ -70,7 +74,11 @@ class ProgramAudit {
 
     ProgramRun first = new_run({{"SAMEBITS_CLOCK", "record"}});
     first.echo = Echo::to_stderr;
+    // Each device has a digest of its own, and only the host's can be compared between two.
+    if (options_.names(Factor::device)) pins_["SAMEBITS_DIGESTS"] = "host";
+    const auto began = std::chrono::steady_clock::now();
     baseline_ = execute("baseline", first);
+    baseline_time_ = std::chrono::steady_clock::now() - began;
     baseline_.changes.clear();
     for (const audit::NotChecked& remark : baseline_.summary.remarks) log_.leave_out(remark.what, remark.why);
     enter(Factor::baseline, baseline_);
@@ -81,6 +89,7 @@ class ProgramAudit {
     vary_harmless_factors();
     vary_clock();
     vary_cell();
+    vary_device();
     rerun_for_a_race();
     vary_instruction_set();
     if (options_.varies(Factor::resume)) audit_resume();
@@ -269,15 +278,27 @@ class ProgramAudit {
     if (options_.varies(Factor::threads))
       vary(Factor::threads, cell_environment({.threads = baseline.threads == 1 ? 2 : 1}));
     if (baseline_.survey.compiled && options_.varies(Factor::mode)) {
-      vary(Factor::mode, cell_environment({.mode = "eager"}));
+      const double budget = std::ceil(std::max(kLeastEagerSeconds, baseline_time_.count()));
+      vary(Factor::mode,
+           merged(cell_environment({.mode = "eager"}), {{"SAMEBITS_TIME_BUDGET", fmt::format("{}", budget)}}));
     } else if (options_.names(Factor::mode)) {
       log_.leave_out("mode", "the program compiles and traces nothing");
     }
-    // Only TensorFlow names devices so. A PyTorch program that asks for a GPU would fail without one.
-    if (baseline.device.starts_with("/device:") && options_.varies(Factor::device)) {
+  }
+
+  void vary_device() {
+    const std::string& device = baseline_.summary.record.device;
+    const bool on_cuda = device.starts_with("cuda");
+    if (device.starts_with("/device:") && options_.varies(Factor::device)) {  // only TensorFlow names devices so
       vary(Factor::device, cell_environment({.device = "cpu"}));
+    } else if (on_cuda && options_.names(Factor::device)) {
+      const Finished run = execute("device", new_run(cell_environment({.device = "cpu"})));
+      if (run.succeeded()) return enter(Factor::device, run);
+      log_.leave_out("device", "the program fails without a GPU: " + report::describe(run.summary.record.failure));
+    } else if (on_cuda && !options_.vary) {
+      log_.leave_out("device", "--vary device runs the program on the CPU too, which may take long");
     } else if (options_.names(Factor::device)) {
-      log_.leave_out("device", "the program has no TensorFlow device beside the CPU");
+      log_.leave_out("device", "the program uses no device beside the CPU");
     }
   }
 
@@ -340,6 +361,7 @@ class ProgramAudit {
   RunLog log_;
   Environment pins_;
   Finished baseline_;
+  std::chrono::duration<double> baseline_time_{};
   std::optional<std::vector<fs::path>> delayed_;  // the traces of the run whose clock gave long delays
   std::size_t runs_made_ = 0;
   std::map<std::size_t, Environment> changes_of_row_;
