@@ -138,6 +138,16 @@ trace::SiteId EventWriter::site_id(PyObject* site) {
 
 void EventWriter::write(trace::Event&& event) {
   if (!std::exchange(begun_, true)) call_method(owner_, "begin"_s);
+  if (!late_.in_use()) return store(std::move(event));
+  late_.hold(std::move(event));
+  store_settled();
+}
+
+void EventWriter::store_settled() {
+  for (trace::Event event; late_.release(event); event = {}) store(std::move(event));
+}
+
+void EventWriter::store(trace::Event&& event) {
   if (stopped_) return;
   if (file_) return file_->write(event);
   waiting_.push_back(std::move(event));
@@ -170,6 +180,19 @@ Ref EventWriter::open(Arguments arguments) {
   return none();
 }
 
+Ref EventWriter::expect(Arguments arguments) {
+  late_.expect(low_bits(arguments[0]));
+  return none();
+}
+
+Ref EventWriter::settle(Arguments arguments) {
+  std::unordered_map<trace::Digest, trace::Digest> batch;
+  for_each_entry(arguments[0], [&](PyObject* token, PyObject* digest) { batch[low_bits(token)] = low_bits(digest); });
+  late_.settle(std::move(batch));
+  store_settled();
+  return none();
+}
+
 Ref EventWriter::flush(Arguments /*arguments*/) {
   if (file_) file_->flush();
   return none();
@@ -185,6 +208,7 @@ void add_event_writer(PyObject* module) {
   Writer::add(module, "samebits.Writer",
               {Writer::method<&EventWriter::emit>("emit"), Writer::method<&EventWriter::op>("op"),
                Writer::method<&EventWriter::open>("open"), Writer::method<&EventWriter::flush>("flush"),
+               Writer::method<&EventWriter::expect>("expect"), Writer::method<&EventWriter::settle>("settle"),
                Writer::method<&EventWriter::stop>("stop")});
   checked(PyModule_AddObjectRef(module, "TraceError", trace_error_class()));
 }

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "python/native/binding.h"
+#include "python/native/late_digests.h"
 
 namespace samebits::python {
 
@@ -22,11 +23,17 @@ class EventWriter {
   Ref emit(Arguments arguments);
   Ref op(Arguments arguments);
   Ref open(Arguments arguments);
+  Ref expect(Arguments arguments);
+  Ref settle(Arguments arguments);
   Ref flush(Arguments arguments);
   Ref stop(Arguments arguments);
 
  private:
+  void store(trace::Event&& event);
+  void store_settled();
+
   Ref owner_;
+  LateDigests late_;
   std::optional<trace::Writer> file_;
   std::deque<trace::Event> waiting_;
   std::vector<bool> declared_;  // by site id

@@ -6,8 +6,10 @@ python_headers_dep = dependency('python3', version: '>=3.10', include_type: 'sys
 self_contained = cpp.get_supported_link_arguments('-static-libstdc++', '-static-libgcc', '-Wl,--exclude-libs,ALL')
 
 native_recorder = shared_module('samebits_recorder',
+  'attempts.cpp',
   'digests.cpp',
   'event_writer.cpp',
+  'late_digests.cpp',
   'lines.cpp',
   'module.cpp',
   'stacks.cpp',

@@ -1,5 +1,6 @@
 // The recorder's hot path, as the extension module that samebits/recorder/_native.pyi describes.
 
+#include "python/native/attempts.h"
 #include "python/native/binding.h"
 #include "python/native/digests.h"
 #include "python/native/event_writer.h"
@@ -16,6 +17,7 @@ Ref make_module() {
   prepare_unwinder();
   Ref module = Ref::own(PyModule_Create(&definition));
   checked(PyModule_AddStringConstant(module, "VERSION", SAMEBITS_VERSION));
+  add_attempt(module);
   add_digests(module);
   add_event_writer(module);
   add_line_splitter(module);

@@ -30,6 +30,7 @@ struct Schema {
         outs(attribute(source, "outs"_s)),
         kind(static_cast<trace::OpKind>(low_bits(attribute(source, "kind"_s)))),
         first_read(as_signed(attribute(source, "first_read"_s))),
+        unread(low_bits(attribute(source, "unread"_s))),
         writes(truth(attribute(source, "written"_s))),
         first_result_only(truth(attribute(source, "first_result_only"_s))),
         elementwise(truth(attribute(source, "elementwise"_s))),
@@ -39,6 +40,7 @@ struct Schema {
   Ref object, name, function, outs;
   trace::OpKind kind;
   Py_ssize_t first_read;
+  std::uint64_t unread;
   bool writes, first_result_only, elementwise, ignored, noted;
   std::unordered_map<PyObject*, Ref> backward_sites;  // by the forward op's site
 };
@@ -87,14 +89,15 @@ class OpDispatcher {
     PyObject* kwargs = arguments.optional(4, "kwargs"_s);
     if (kwargs != nullptr && checked(PyDict_Size(kwargs)) == 0) kwargs = nullptr;
 
-    Schema* schema = schema_of(op);
+    Schema* schema = nullptr;
+    if (!reader_.is_capturing()) guarded(op, [&] { schema = schema_of(op); });
     if (schema == nullptr) return Ref::own(PyObject_Call(op, args, kwargs));
     const bool recorded = !schema->ignored && !truth(attribute(context_, "muted"_s));
     std::optional<Call> begun;
-    if (recorded) guarded(*schema, [&] { begun = before(*schema, args, kwargs); });
+    if (recorded) guarded(op, [&] { begun = before(*schema, args, kwargs); });
     Ref result = Ref::own(PyObject_Call(schema->function, args, kwargs));
-    if (begun) guarded(*schema, [&] { after(*schema, args, kwargs, result, *begun); });
-    if (!recorded && schema->noted) call_method(owner_, "note"_s, schema->object, result);
+    if (begun) guarded(op, [&] { after(*schema, args, kwargs, result, *begun); });
+    if (!recorded && schema->noted) guarded(op, [&] { call_method(owner_, "note"_s, schema->object, result); });
     return result;
   }
 
@@ -114,11 +117,11 @@ class OpDispatcher {
  private:
   // A failure of the recorder's own becomes a gap, and the program goes on.
   template <class Action>
-  void guarded(const Schema& schema, Action action) {
+  void guarded(PyObject* op, Action action) {
     try {
       raising(action);
     } catch (const Raised&) {
-      call_method(owner_, "failed"_s, schema.object, catch_exception());
+      call_method(owner_, "failed"_s, op, catch_exception());
     }
   }
 
@@ -191,6 +194,7 @@ class OpDispatcher {
     std::vector<Ref> operands;
     const Ref numbers = Ref::own(PyList_New(0));
     for (Py_ssize_t at = schema.first_read; at < PyTuple_Size(args); ++at) {
+      if (at < 64 && (schema.unread >> at & 1) != 0) continue;
       flatten(PyTuple_GetItem(args, at), operands, numbers, &begun.options);
     }
     PyObject* name = nullptr;
@@ -247,8 +251,13 @@ class OpDispatcher {
     return marks != nullptr ? marks : integer(0);
   }
 
-  trace::Digest digest_elsewhere(PyObject* tensor) const {
-    return low_bits(call_method(owner_, "digest_elsewhere"_s, tensor));
+  trace::Digest digest_elsewhere(PyObject* tensor, std::int64_t size = -1) const {
+    return low_bits(call_method(owner_, "digest_elsewhere"_s, tensor, signed_integer(size)));
+  }
+
+  trace::Digest digest_of(PyObject* tensor, const Block& block) const {
+    return block.readable && block.size >= 0 ? digest_at(block.start, block.size)
+                                             : digest_elsewhere(tensor, block.size);
   }
 
   KnownTensor read(PyObject* tensor) {
@@ -256,10 +265,8 @@ class OpDispatcher {
     if (!block) return {0, digest_elsewhere(tensor), integer(0)};
     const Ref storage = integer(block->storage);
     KnownTensor known{.size = block->size};
-    if (block->size >= 0 && block->size < kLargeBytes) {
-      known.digest = digest_at(block->start, block->size);
-    } else if (byte_count(tensor) < kLargeBytes) {
-      known.digest = digest_elsewhere(tensor);
+    if ((block->size >= 0 ? block->size : byte_count(tensor)) < kLargeBytes) {
+      known.digest = digest_of(tensor, *block);
     } else {
       known.digest = low_bits(call_method(owner_, "digest_large"_s, tensor, as_tuple(*block)));
     }
@@ -320,7 +327,7 @@ class OpDispatcher {
     trace::Digest digest = 0;
     // A library's scratch memory is nearly always written at once, and slow to read since it is in no cache.
     if (!by_library || block.size <= kScratchBytes) {
-      digest = block.size >= 0 ? digest_at(block.start, block.size) : digest_elsewhere(tensor);
+      digest = digest_of(tensor, block);
     }
 
     const Ref storage = integer(block.storage);

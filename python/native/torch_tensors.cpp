@@ -76,10 +76,10 @@ std::optional<Block> TensorReader::block(PyObject* tensor) const {
     if (const std::int64_t offset = as_signed(call_method(tensor, "storage_offset"_s))) {
       block.storage -= offset * element_size(tensor);
     }
-    block.dense = block.on_cpu && truth(call_method(tensor, "is_contiguous"_s));
-    if (!block.on_cpu) {
-      block.size = -1;
-    } else if (!block.dense) {
+    const bool contiguous = truth(call_method(tensor, "is_contiguous"_s));
+    block.readable = block.on_cpu && host_reads_;
+    block.dense = block.readable && contiguous;
+    if (!contiguous) {
       const std::int64_t span = span_of(tensor);
       block.size = span <= block.size ? span : -1;
     }
@@ -91,9 +91,27 @@ std::optional<Block> TensorReader::block(PyObject* tensor) const {
 }
 
 Ref TensorReader::block_of(Arguments arguments) {
-  const std::optional<Block> found = block(arguments[0]);
+  std::optional<Block> found = block(arguments[0]);
+  if (found && !found->readable) found->size = -1;
   return found ? as_tuple(*found) : none();
 }
+
+Ref TensorReader::size_of(Arguments arguments) {
+  const std::optional<Block> found = block(arguments[0]);
+  return signed_integer(found ? found->size : -1);
+}
+
+Ref TensorReader::set_host_reads(Arguments arguments) {
+  host_reads_ = truth(arguments[0]);
+  return none();
+}
+
+Ref TensorReader::set_capturing(Arguments arguments) {
+  capturing_ = truth(arguments[0]);
+  return none();
+}
+
+Ref TensorReader::capturing(Arguments /*arguments*/) { return Ref::share(capturing_ ? Py_True : Py_False); }
 
 Ref TensorReader::dtype_name(PyObject* tensor) const {
   return Ref::own(PyObject_GetItem(dtype_names_, attribute(tensor, "dtype"_s)));
@@ -130,7 +148,10 @@ void add_tensor_reader(PyObject* module) {
   Reader::add(
       module, "samebits.TensorReader",
       {Reader::method<&TensorReader::block_of>("block_of"), Reader::method<&TensorReader::dense_value>("dense_value"),
-       Reader::method<&TensorReader::dense_numbers>("dense_numbers")});
+       Reader::method<&TensorReader::dense_numbers>("dense_numbers"), Reader::method<&TensorReader::size_of>("size_of"),
+       Reader::method<&TensorReader::set_host_reads>("set_host_reads"),
+       Reader::method<&TensorReader::set_capturing>("set_capturing"),
+       Reader::method<&TensorReader::capturing>("capturing")});
 }
 
 }  // namespace samebits::python

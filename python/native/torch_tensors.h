@@ -12,9 +12,10 @@ namespace samebits::python {
 struct Block {
   std::uintptr_t storage = 0;
   std::uintptr_t start = 0;
-  std::int64_t size = 0;  // in bytes; -1 where the elements have gaps between them or are on another device
+  std::int64_t size = 0;  // in bytes; -1 where the elements have gaps between them
   bool on_cpu = true;
-  bool dense = true;  // in the host's memory, in row-major order
+  bool readable = true;  // by the host, for its digest
+  bool dense = true;     // readable, and in row-major order
 };
 
 class TensorReader {
@@ -27,8 +28,13 @@ class TensorReader {
   bool is_parameter(PyObject* object) const { return reinterpret_cast<PyObject*>(Py_TYPE(object)) == parameter_; }
   std::optional<Block> block(PyObject* tensor) const;
   Ref dtype_name(PyObject* tensor) const;
+  bool is_capturing() const { return capturing_; }
 
   Ref block_of(Arguments arguments);
+  Ref size_of(Arguments arguments);
+  Ref set_host_reads(Arguments arguments);
+  Ref set_capturing(Arguments arguments);
+  Ref capturing(Arguments arguments);
   Ref dense_value(Arguments arguments);
   Ref dense_numbers(Arguments arguments);
 
@@ -39,6 +45,8 @@ class TensorReader {
   std::optional<Block> dense_block(PyObject* tensor) const;
 
   Ref tensor_, parameter_, function_mode_enabled_, has_memory_, dtype_names_, value_class_;
+  bool host_reads_ = true;
+  bool capturing_ = false;
 };
 
 // 0 for sparse and opaque layouts, which have no address.

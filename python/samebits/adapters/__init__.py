@@ -55,5 +55,6 @@ ADAPTERS = (
     Adapter("tensorflow", "tensorflow", "TensorFlow"),
     Adapter("jax", "jax", "JAX", prepare=_prepare_jax),
     Adapter("keras", "keras", "Keras"),
+    Adapter("tf_keras", "keras", "Keras"),
     Adapter("ray", "ray_workers", "Ray"),
 )

@@ -1,4 +1,4 @@
-"""Keras 3 on any backend: which layer a draw belongs to, what is evaluation, and the weights that `fit` leaves."""
+"""Keras 2, and Keras 3 on any backend: the layer behind a draw, evaluation, and the weights that `fit` leaves."""
 
 import os
 import sys
@@ -13,6 +13,8 @@ from samebits.recorder.sites import Frame
 from samebits.recorder.staging import Frames, user_frames
 
 _WHAT = "Keras"
+_PUBLIC_UTILITIES = ("keras.utils", "keras._tf_keras.keras.utils")  # of Keras 3
+_installed: set[str] = set()
 _built_at: dict[int, tuple[type, Frames]] = {}  # a layer's class and its making, by its id and its weights' ids
 
 
@@ -25,7 +27,7 @@ class LayerDraw(NamedTuple):
 def drawing_layer() -> LayerDraw | None:
     """The layer whose own code is running. Its stack would blame `fit`, or the line that built the whole model."""
     for frame in sites.library_frames() if _built_at else ():
-        owner = frame.f_locals.get("self") if f"{os.sep}keras{os.sep}" in frame.f_code.co_filename else None
+        owner = frame.f_locals.get("self") if f"keras{os.sep}" in frame.f_code.co_filename else None
         kind, frames = _built_at.get(id(owner), (object, ()))
         if frames:
             entry = Frame(kind.__module__, 0, kind.__name__, True)
@@ -56,14 +58,14 @@ class _Keras:
 
     def install(self, keras: Any) -> None:
         recorder = self._recorder
-        recorder.details["keras"] = keras.__version__
+        recorder.details[keras.__name__] = keras.__version__
         recorder.observe(keras.layers.Layer, "__init__", _WHAT, self._made)
         recorder.observe(keras.layers.Layer, "add_weight", _WHAT, self._weight_added)
         recorder.evaluation_tests.append(lambda: self._evaluating > 0)
         for name in ("evaluate", "predict", "test_on_batch", "predict_on_batch"):
             wrap(keras.Model, name, self._evaluate)
         if recorder.settings.pin is Pin.RUN:
-            for module in ("keras.utils", "keras._tf_keras.keras.utils"):
+            for module in _PUBLIC_UTILITIES if hasattr(keras, "ops") else ():
                 recorder.after_import(module, _WHAT, lambda utils: wrap(utils, "set_random_seed", self._set_seed))
         if keras.backend.backend() not in ("tensorflow", "jax"):
             recorder.gap(f"the steps of Keras on {keras.backend.backend()}", "only the weights after fit are compared")
@@ -98,4 +100,7 @@ class _Keras:
 
 
 def install(recorder: Recorder) -> None:
-    _Keras(recorder).install(sys.modules["keras"])
+    for package in {"keras", "tf_keras"} & sys.modules.keys() - _installed:
+        if hasattr(sys.modules[package], "Model"):  # one of them may be in the middle of importing the other
+            _installed.add(package)
+            _Keras(recorder).install(sys.modules[package])

@@ -26,7 +26,7 @@ def _follow_spawned_workers(spawn: ModuleType) -> None:
     def get_preparation_data(original: Function, name: str) -> dict[str, Any]:
         return {**original(name), "samebits": _EnablesWhenUnpickled()}
 
-    wrap(spawn, "get_preparation_data", get_preparation_data)
+    wrap(spawn, "get_preparation_data", get_preparation_data, shielded=False)
 
 
 @functools.cache

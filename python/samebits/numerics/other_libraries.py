@@ -71,7 +71,7 @@ def _watch(owner: Any, name: str, what: str, is_inexact: Callable[..., bool] = _
         return original(*args, **kwargs)
 
     if isinstance(getattr(owner, name), FunctionType | MethodDescriptorType):
-        wrap(owner, name, around)
+        wrap(owner, name, around, shielded=False)
     else:
         extension.watch_calls(getattr(owner, name), before)
 

@@ -20,7 +20,7 @@ def _compile_graph(original: Function, /, *args: Any, **kwargs: Any) -> Any:
 
 def _watch_compiler(dynamo: ModuleType) -> None:
     dynamo.trace_rules.add(samebits)  # or it would compile our kernels
-    wrap(dynamo.output_graph.OutputGraph, "call_user_compiler", _compile_graph)
+    wrap(dynamo.output_graph.OutputGraph, "call_user_compiler", _compile_graph, shielded=False)
 
 
 def _watch_compiled_packages(package: ModuleType) -> None:
@@ -28,7 +28,7 @@ def _watch_compiled_packages(package: ModuleType) -> None:
         promise.void("a model from AOTInductor", "compiled code has kernels of its own")
         return original(*args, **kwargs)
 
-    wrap(package.AOTICompiledModel, "__call__", call)
+    wrap(package.AOTICompiledModel, "__call__", call, shielded=False)
 
 
 def _set_flush_denormal(original: Function, mode: bool) -> Any:
@@ -56,7 +56,7 @@ def install() -> None:
     if hasattr(torch._C, "_jit_set_texpr_fuser_enabled"):
         torch._C._jit_set_texpr_fuser_enabled(False)
     torch.nn.init._no_grad_trunc_normal_ = initializers.truncated_normal
-    wrap(torch, "set_flush_denormal", _set_flush_denormal)
-    wrap(torch._ops._OpNamespace, "__getattr__", _find_op)
+    wrap(torch, "set_flush_denormal", _set_flush_denormal, shielded=False)
+    wrap(torch._ops._OpNamespace, "__getattr__", _find_op, shielded=False)
     after_import("torch._dynamo", _watch_compiler)
     after_import("torch.export.pt2_archive._package", _watch_compiled_packages)

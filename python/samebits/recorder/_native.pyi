@@ -57,9 +57,22 @@ class Writer:
         elements: int = 0,
     ) -> None: ...
     def open(self, file: str, header: dict[str, Any], /) -> None: ...
+    def expect(self, token: int, /) -> None:
+        """The token stands for a digest in ops and draws. Events wait, in their order, until it is settled."""
+
+    def settle(self, digests: dict[int, int], /) -> None: ...
     def flush(self) -> None: ...
     def stop(self) -> None:
         """Later events are dropped."""
+
+class Attempt:
+    def __init__(self, original: Callable[..., Any], /) -> None: ...
+    def call(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    def outcome(self) -> tuple[tuple[Any, ...], BaseException | None]:
+        """The first result of `call`, if it has given one, and its latest error."""
+
+    def end(self) -> None:
+        """Forgets the outcome, and keeps no later one."""
 
 class LineSplitter:
     """Calls back with each line that a thread completes, unless it is empty or draws over itself."""
@@ -106,6 +119,16 @@ class TensorReader:
 
         The size is -1 where the elements have gaps between them or are on another device.
         """
+
+    def size_of(self, tensor: Any, /) -> int:
+        """That size on any device."""
+
+    def set_host_reads(self, reads: bool, /) -> None:
+        """If not, the CPU's tensors are treated like those of another device."""
+
+    def set_capturing(self, capturing: bool, /) -> None: ...
+    def capturing(self) -> bool:
+        """Whether a CUDA graph is being captured, in any thread."""
 
 class OpDispatcher:
     def __init__(self, owner: object, reader: TensorReader, torch: ModuleType, /) -> None: ...

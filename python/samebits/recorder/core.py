@@ -1,6 +1,6 @@
 """The one object that adapters talk to."""
 
-from typing import Any
+from typing import Any, cast
 
 from samebits.recorder.ancestry import Ancestry
 from samebits.recorder.clock import Clock
@@ -10,7 +10,7 @@ from samebits.recorder.journal import Journal
 from samebits.recorder.native import Outcome
 from samebits.recorder.results import Results
 from samebits.recorder.settings import Settings
-from samebits.recorder.sites import Owner, describe, owners
+from samebits.recorder.sites import raised_at
 from samebits.recorder.steps import Steps
 from samebits.recorder.trace import Trace
 
@@ -18,7 +18,7 @@ from samebits.recorder.trace import Trace
 class Recorder(Journal):
     def __init__(self, settings: Settings, name: str, role: str, rank: int) -> None:
         super().__init__(settings, name, role, rank)
-        self.steps = Steps(self, lambda: self.finish(Outcome.STOPPED))
+        self.steps = Steps(self, lambda out_of_time: self.finish(Outcome.STOPPED, out_of_time=out_of_time))
         self.results = Results(self)
         self.ancestry = Ancestry(self)
         self.clock = Clock(self, self.ancestry)
@@ -34,20 +34,24 @@ class Recorder(Journal):
         self.results.clear()
         self.trace.starting_step = self.step
 
-    def finish(self, outcome: Outcome, error: BaseException | None = None) -> None:
+    def finish(self, outcome: Outcome, error: BaseException | None = None, out_of_time: bool = False) -> None:
+        for callback in self.on_crash if error else ():
+            with self.guard("the cause of the crash"):
+                callback(cast(BaseException, error))
         while self.on_finish:
             with self.guard("the end of the run"):
                 self.on_finish.pop()()
         with self.guard("the end of the run"):
-            self.trace.end(outcome=outcome, digest=self.results.digest(), **(describe_error(error) if error else {}))
+            self.trace.end(
+                outcome=outcome,
+                digest=self.results.digest(),
+                out_of_time=out_of_time,
+                **(describe_error(error) if error else {}),
+            )
 
 
 def describe_error(error: BaseException) -> dict[str, Any]:
     fields: dict[str, Any] = {"message": f"{type(error).__name__}: {error}"}
-    traceback = error.__traceback__
-    while traceback:
-        code = traceback.tb_frame.f_code
-        if owners[code.co_filename] is Owner.USER:
-            fields["file"], fields["line"] = describe(code, traceback.tb_lineno)[:2]
-        traceback = traceback.tb_next
+    if frames := raised_at(error):
+        fields["file"], fields["line"] = frames[0][:2]
     return fields

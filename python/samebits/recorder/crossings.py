@@ -1,4 +1,4 @@
-"""Elementwise ops that set the leading axis of one operand against that of the other, as in (N, 1) with (N,)."""
+"""Elementwise ops that cross the batch axis, as in (N, 1) with (N,), or that apply it to what has lost it."""
 
 import itertools
 from collections.abc import Sequence
@@ -37,3 +37,14 @@ def record(recorder: Recorder, site: Site, loss: Site, operands: Sequence[Operan
             loss=loss,
             same_source=same_source,
         )
+
+
+def weighting_site(recorder: Recorder) -> Site:
+    """Without a library's frame, so that it is one place whether the library or its op reports it."""
+    return recorder.sites.at("Mul", tuple(frame for frame in recorder.sites.frames() if not frame.library))
+
+
+def record_erasure(recorder: Recorder, site: Site, loss: Site, weights: Sequence[int], **fields: bool) -> None:
+    """Values of the shape `weights`, one for each example, meet a scalar. A size of -1 is not known."""
+    operands = [{"trainable": True, "batch_reduced": True}, {"shape": weights, "batch_axis": 0, "per_step": True}]
+    recorder.trace.emit("broadcast", site=site, operands=operands, result=weights, loss=loss, **fields)

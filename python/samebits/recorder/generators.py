@@ -185,8 +185,8 @@ class Generators:
 
     def draw(
         self, generator: Generator, site: Site, address: Address, result: object, purpose: Purpose, **fields: Any
-    ) -> None:
-        """`result` may be just its Value, where a preview costs too much. `fields` go into the Draw event."""
+    ) -> dict[str, Any]:
+        """Gives the Draw event, with `fields`. `result` may be just its Value, where a preview costs too much."""
         journal = self._journal
         context = journal.context
         if generator.announced_in is not journal.trace:
@@ -214,11 +214,14 @@ class Generators:
             context.frozen_draws.append(fields)
         else:
             self.emit(fields)
+        return fields
 
     def emit(self, fields: dict[str, Any], **more: Any) -> None:
         journal, site = self._journal, fields["site"]
         self.latest_steps[site] = journal.step
-        event = {"identity": journal.identity(site), "evaluation": journal.evaluating(), **fields, **more}
+        event = {"evaluation": journal.evaluating(), **fields, **more}
+        if "identity" not in event:
+            event["identity"] = journal.identity(site)
         event["recomputation"] = bool(event.get("redraw"))
         journal.trace.emit("draw", **event)
 

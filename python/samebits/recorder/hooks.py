@@ -11,6 +11,9 @@ from typing import Any
 
 Function = Callable[..., Any]
 
+# What joins a hook to its function while the recorder runs: see shield.py.
+shields: list[Callable[[Function, Function], Function]] = []
+
 _IMMUTABLE_TYPE = 1 << 8
 _FLAGS_WORD, _MRO_WORD, _VECTORCALL_WORD = 21, 43, 50  # of tp_flags, tp_mro and tp_vectorcall in PyTypeObject
 
@@ -46,9 +49,9 @@ class _Builtin:
 
     __qualname__: str
 
-    def __init__(self, original: Function, around: Function) -> None:
+    def __init__(self, original: Function, call: Function) -> None:
         functools.update_wrapper(self, original)
-        self._call = functools.partial(around, original)
+        self._call = call
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._call(*args, **kwargs)
@@ -57,14 +60,19 @@ class _Builtin:
         return self.__qualname__
 
 
-def wrapped(original: Function, around: Function) -> Function:
-    """A stand-in for `original` that calls `around(original, *args, **kwargs)`."""
-
-    @functools.wraps(original)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
+def _joined(original: Function, around: Function, shielded: bool) -> Function:
+    def call(*args: Any, **kwargs: Any) -> Any:
         return around(original, *args, **kwargs)
 
-    return wrapper
+    return shields[0](original, around) if shielded and shields else call
+
+
+def wrapped(original: Function, around: Function, shielded: bool = True) -> Function:
+    """A stand-in for `original` that calls `around(original, *args, **kwargs)`.
+
+    If a `shielded` hook fails, the call goes on without it. Such a hook gets `original` only as something to call.
+    """
+    return functools.update_wrapper(_joined(original, around, shielded), original)
 
 
 def _copy_signature(original: Function, stand_in: Function, inspect: ModuleType) -> None:
@@ -72,15 +80,15 @@ def _copy_signature(original: Function, stand_in: Function, inspect: ModuleType)
         stand_in.__dict__["__signature__"] = inspect.signature(original)
 
 
-def wrap(owner: Any, name: str, around: Function) -> None:
+def wrap(owner: Any, name: str, around: Function, shielded: bool = True) -> None:
     """Replaces a module's function or a class's method by `wrapped`."""
     original = getattr(owner, name)
     if isinstance(original, BuiltinFunctionType):
-        stand_in: Function = _Builtin(original, around)
+        stand_in: Function = _Builtin(original, _joined(original, around, shielded))
         if isinstance(owner, ModuleType):
             stand_in.__module__ = owner.__name__  # where pickle will look for it
     else:
-        stand_in = wrapped(original, around)
+        stand_in = wrapped(original, around, shielded)
         if isinstance(original, FunctionType):  # getfullargspec, which Keras asks, does not look behind a wrapper
             after_import("inspect", functools.partial(_copy_signature, original, stand_in))
     force_attribute(owner, name, stand_in)

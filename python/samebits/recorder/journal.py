@@ -66,6 +66,7 @@ class Journal:
         self.on_thread_start: list[Callable[[], None]] = []
         self.on_thread_end: list[Callable[[], object]] = []
         self.on_fork: list[Callable[[], None]] = []  # in the child
+        self.on_crash: list[Callable[[BaseException], None]] = []  # with the exception that ends the program
         self.on_finish: list[Callable[[], object]] = []
 
     def evaluating(self) -> bool:
@@ -93,6 +94,18 @@ class Journal:
         """Turns a failure of the recorder's own code into a gap. Never call the program's code inside it."""
         return _Guard(self, what)
 
+    def guarded(self, what: str, callback: hooks.Function) -> hooks.Function:
+        """For a function of the recorder's that a library is to call. If it fails, it gives None."""
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            try:
+                return callback(*args, **kwargs)
+            except Exception as error:
+                self.failed(what, error)
+                return None
+
+        return call
+
     def after_import(self, module: str, what: str, install: Callable[[ModuleType], None]) -> None:
         """Installs hooks once `module` is there. If they no longer fit it, `what` goes unchecked."""
 
@@ -113,4 +126,4 @@ class Journal:
                 self.failed(what, error)
             return result
 
-        hooks.wrap(owner, name, around)
+        hooks.wrap(owner, name, around, shielded=False)

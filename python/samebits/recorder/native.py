@@ -72,6 +72,7 @@ class SiteRole(IntEnum):
     COMPLETION = 9
     EXIT = 10
     APPEND = 11
+    SHARDS = 13
 
 
 class GeneratorKind(IntEnum):

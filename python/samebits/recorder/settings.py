@@ -24,6 +24,14 @@ class ClockMode(Enum):
     VARY = "vary"  # and with other durations
 
 
+class Digests(Enum):
+    """Who computes the digests of PyTorch's tensors."""
+
+    OWN_DEVICE = ""
+    HOST = "host"  # the same on every device, and slow
+    TORCH = "device"  # PyTorch's ops, even on the CPU, where that code is tested
+
+
 class Settings:
     def __init__(self) -> None:
         get = os.environ.get
@@ -65,6 +73,9 @@ class Settings:
         self.splices = get("SAMEBITS_FLOW_SPLICES", "")
         self.moved_from, self.moved_to = get("SAMEBITS_MOVED_FROM", ""), get("SAMEBITS_MOVED_TO", "")
         self.for_version1_lock = get("SAMEBITS_VERSION1_LOCK") == "1"
+        hosted = self.for_version1_lock or self.flow_steps
+        self.digests = Digests.HOST if hosted else Digests(get("SAMEBITS_DIGESTS", ""))
+        self.time_budget = float(get("SAMEBITS_TIME_BUDGET", "inf"))  # seconds, for a run that may be far slower
 
     def for_header(self) -> dict[str, str]:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

@@ -130,6 +130,18 @@ def describe(code: CodeType, line: int | None) -> Frame:
     return Frame(file if library else os.path.normpath(file).removeprefix(_START_FOLDER), line or 0, function, library)
 
 
+def raised_at(error: BaseException) -> tuple[Frame, ...]:
+    """The user's frames in its traceback, innermost first."""
+    frames: list[Frame] = []
+    traceback = error.__traceback__
+    while traceback:
+        code = traceback.tb_frame.f_code
+        if owners[code.co_filename] is Owner.USER:
+            frames.append(describe(code, traceback.tb_lineno))
+        traceback = traceback.tb_next
+    return tuple(reversed(frames))
+
+
 class Site:
     __slots__ = ("forward_op", "frames", "id", "in_program", "key", "library", "line", "op", "role")
 

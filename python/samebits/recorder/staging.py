@@ -169,7 +169,7 @@ class Staging:
         self.thread = _Thread()
         self.handles = Handles(recorder)
         self.order = itertools.count(1)  # of the taps in the program's text
-        self._reports: collections.deque[tuple[int, Callable[[Call], None]]] = collections.deque()
+        self._reports: collections.deque[tuple[tuple[int, int], Callable[[Call], None]]] = collections.deque()
         recorder.on_finish.append(self.drain)
 
     def stack(self) -> Frames:
@@ -186,9 +186,9 @@ class Staging:
         frames = place.frames if place.whole else (*place.frames, *call.frames)
         return self._recorder.sites.at(place.op, frames, place.forward_op)
 
-    def report(self, order: int, record: Callable[[Call], None]) -> None:
+    def report(self, order: int, record: Callable[[Call], None], shard: int = 0) -> None:
         """For any thread."""
-        self._reports.append((order, record))
+        self._reports.append(((order, shard), record))
 
     def drain(self, call: Call | None = None) -> None:
         reports = [self._reports.popleft() for _ in range(len(self._reports))]
@@ -196,6 +196,12 @@ class Staging:
         for _, record in sorted(reports, key=lambda report: report[0]):
             with self._recorder.guard("some draws and ops in compiled code"):
                 record(call)
+
+    def keep_time(self) -> None:
+        """Ends a run that has used up its budget. The call that it is in is left out whole."""
+        if self._recorder.steps.is_out_of_time():
+            self._reports.clear()
+            self._recorder.steps.stop_out_of_time()
 
     def differentiating(self) -> None:
         """The program takes a gradient here, or applies one."""
@@ -223,6 +229,7 @@ class Staging:
     @contextmanager
     def running(self, staged: Staged, compiled: bool) -> Iterator[None]:
         """Around any call of it, outermost or not."""
+        self.keep_time()
         self.thread.running.append(staged)
         try:
             if compiled:

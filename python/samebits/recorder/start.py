@@ -6,7 +6,7 @@ from types import ModuleType
 
 import samebits
 from samebits.adapters import ADAPTERS, Adapter
-from samebits.recorder import processes, relocation
+from samebits.recorder import processes, relocation, shield
 from samebits.recorder.core import Recorder
 from samebits.recorder.native import GapKind
 from samebits.recorder.settings import Settings
@@ -22,6 +22,8 @@ def _install(recorder: Recorder, adapter: Adapter, _library: ModuleType) -> None
 
 def start() -> None:
     recorder = samebits._recorder = Recorder(Settings(), *processes.place_in_run())
+    if not recorder.settings.perturb:  # a replay that cannot perturb must fail, or the draw would seem not to matter
+        shield.raise_shield(recorder)
     if recorder.trace.role != "helper":
         recorder.trace.reserve()
     if recorder.settings.moved_from:  # first, since the finder that waits for imports must stand before this one

@@ -4,7 +4,9 @@ import contextlib
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable
+from time import monotonic
 from typing import NoReturn
 
 from samebits.recorder.journal import Journal
@@ -13,9 +15,10 @@ from samebits.recorder.journal import Journal
 class Steps:
     """An adapter calls `begin_training` when an optimizer is made, and `before_update` and `after_update` around it."""
 
-    def __init__(self, journal: Journal, finish: Callable[[], None]) -> None:
+    def __init__(self, journal: Journal, finish: Callable[[bool], None]) -> None:
         self._journal, self._finish = journal, finish
         self._marked = False
+        self._deadline = monotonic() + journal.settings.time_budget
         self.on_step: list[Callable[[], None]] = []
         self.on_training: list[Callable[[], None]] = []
         self.before_stop: list[Callable[[], None]] = []
@@ -59,6 +62,15 @@ class Steps:
             self._advance()
         self._stop_at_limit()
 
+    def is_out_of_time(self) -> bool:
+        return monotonic() > self._deadline and threading.current_thread() is threading.main_thread()
+
+    def stop_out_of_time(self) -> NoReturn:
+        reach = f"{self.current} steps" if self.current > 1 else "what came before"
+        seconds = self._journal.settings.time_budget
+        self._journal.gap("mode, to the end", f"the eager run was stopped after {seconds:g} s, and covers only {reach}")
+        self._stop(out_of_time=True)
+
     def _advance(self) -> None:
         self._journal.step += 1
         with self._journal.guard("steps"):
@@ -73,12 +85,12 @@ class Steps:
         if limit is not None and self.current >= limit and self._journal.trace.role != "helper":
             self._stop()
 
-    def _stop(self) -> NoReturn:
+    def _stop(self, out_of_time: bool = False) -> NoReturn:
         """Leaves as a preempted job would: an exception could be caught, and handlers could save checkpoints."""
         for callback in self.before_stop:
             with self._journal.guard("the end of the run"):
                 callback()
-        self._finish()
+        self._finish(out_of_time)
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
                 stream.flush()

@@ -61,22 +61,16 @@ class _Output:
         self._showed_fraction = False
         self._lines: dict[Site, int] = {}
         self._clock_readings = 1  # one reading makes no duration
+        self.on_line = recorder.guarded(_WHAT, self._printed)
 
     def follow(self, stream: Any) -> None:
         stream.reconfigure(write_through=True)  # so that text reaches the buffer while its line of code still runs
         stream.buffer.write = functools.partial(extension.LineSplitter(self.on_line).write, stream.buffer.write)
 
-    def on_line(self, text: str) -> None:
-        try:
-            if not text.isspace():
-                self._printed(text)
-        except Exception as error:
-            self._recorder.failed(_WHAT, error)
-
     def _printed(self, text: str) -> None:
         recorder = self._recorder
         frame = _printer()
-        if frame is None or not (site := recorder.sites.here("print", frame)).in_program:
+        if frame is None or text.isspace() or not (site := recorder.sites.here("print", frame)).in_program:
             return
         if "{" in text:  # a set has no order to compare
             text = _SET.sub(lambda match: "{" + ", ".join(sorted(match[1].split(", "))) + "}", text)

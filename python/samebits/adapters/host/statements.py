@@ -79,7 +79,9 @@ class _Statements:
         self.lines_left, self.looks_left = _MOST_LINES, _MOST_LOOKS
         self._items_left = _MOST_ITEMS_IN_ALL
         self._small_sets: set[frozenset[str]] = set()
-        self.tracer = functools.partial(extension.trace_owned, owners, Owner.USER, self._on_call)
+        self.tracer = functools.partial(
+            extension.trace_owned, owners, Owner.USER, recorder.guarded(_WHAT, self._on_call)
+        )
         self.tracer.__module__ = __name__  # by which hooks.untraced tells it from a debugger's
 
     def _on_call(self, frame: FrameType, event: str, argument: object) -> Any:
@@ -87,7 +89,7 @@ class _Statements:
         if code.co_name.endswith(("comp>", "expr>", "lambda>")):
             return None
         calls = self._calls[id(code)] = self._calls.get(id(code), 0) + 1
-        return _Call(self, frame).on_event if calls <= _CALLS_PER_FUNCTION else None
+        return self._recorder.guarded(_WHAT, _Call(self, frame).on_event) if calls <= _CALLS_PER_FUNCTION else None
 
     def stop(self) -> None:
         if sys.gettrace() is self.tracer:
@@ -134,7 +136,8 @@ class _Call:
         self._ids = {name: id(value) for name, value in _variables(frame).items()}
         self._outlines: dict[str, object] = {}
 
-    def on_event(self, frame: FrameType, event: str, argument: object) -> Any:
+    def on_event(self, frame: FrameType, event: str, argument: object) -> None:
+        """A line tracer that returns nothing stays in place."""
         statements, line = self._statements, frame.f_lineno
         if event == "return" or line not in self._reached:
             self._reached.add(line)
@@ -145,7 +148,6 @@ class _Call:
         statements.lines_left -= 1
         if statements.lines_left <= 0 or statements.looks_left <= 0:
             statements.stop()
-        return self.on_event
 
     def _record_changes(self, frame: FrameType) -> None:
         variables, ids, outlines = _variables(frame), self._ids, self._outlines

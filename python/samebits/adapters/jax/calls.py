@@ -9,6 +9,7 @@ import jax
 
 from samebits.adapters.jax import arrays, lanes, repeats
 from samebits.adapters.jax.broadcasts import Broadcasts
+from samebits.adapters.jax.checkpoints import Checkpoints
 from samebits.recorder import values
 from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import Function, wrap, wrapped
@@ -26,11 +27,10 @@ class _Jitted:
 
     def __init__(self, jitted: Any, run: Function) -> None:
         functools.update_wrapper(self, jitted)
-        self._samebits = jitted, run
+        self._samebits = jitted, wrapped(jitted, run)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        jitted, run = self._samebits
-        return run(jitted, *args, **kwargs)
+        return self._samebits[1](*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -51,8 +51,10 @@ class _Models:
         self._seen_shapes: set[tuple[int, ...]] = set()
         self._latest: dict[Staged, tuple[int, set[int], bool]] = {}
 
-    def is_fresh(self, staged: Staged, inputs: list[Value], outputs: list[Value]) -> bool:
-        weight = next((value for value in inputs if value.shape in self.shapes and is_float(value)), None)
+    def weight_among(self, inputs: list[Value]) -> Value | None:
+        return next((value for value in inputs if value.shape in self.shapes and is_float(value)), None)
+
+    def is_fresh(self, staged: Staged, weight: Value | None, outputs: list[Value]) -> bool:
         if weight is None:
             return True  # it makes its own model
         before, made, was_fed_back = self._latest.get(staged, (0, set(), False))
@@ -69,7 +71,7 @@ class _Models:
 class Calls:
     def __init__(self, recorder: Recorder, staging: Staging, broadcasts: Broadcasts) -> None:
         self._recorder, self._staging, self._broadcasts = recorder, staging, broadcasts
-        self._models = _Models()
+        self._models, self._checkpoints = _Models(), Checkpoints(recorder)
         # JAX keeps traces by function, however often that is wrapped.
         self._staged: weakref.WeakKeyDictionary[Any, dict[str, Staged]] = weakref.WeakKeyDictionary()
 
@@ -87,13 +89,14 @@ class Calls:
             wrap(jax.lax, name, functools.partial(self._loop, name))
         ahead_of_time = Staged("a function compiled ahead of time")
         wrap(jax.stages.Compiled, "__call__", functools.partial(self._run, ahead_of_time, True))
+        self._checkpoints.install()
         recorder.on_finish.append(jax.effects_barrier)
         recorder.on_finish.append(self._check_steps)
         if recorder.settings.eager:
             jax.config.update("jax_disable_jit", True)
 
     def _check_steps(self) -> None:
-        if self._recorder.steps.current < 1 and self._models.shapes:
+        if self._recorder.steps.current < 1 and self._models.shapes and not self._recorder.steps.is_out_of_time():
             self._recorder.gap(
                 "the steps of JAX", "no call was seen to take a gradient; mark them with samebits.step()"
             )
@@ -150,11 +153,17 @@ class Calls:
     def _loop(self, name: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         body = args[_LOOPS[name]] if len(args) > _LOOPS[name] else None
         staged = self._staged_for(f"jax.lax.{name}", body)
+        if body and self._recorder.settings.eager:  # one call may then take hours
+            args = (*args[: _LOOPS[name]], wrapped(body, self._iterate), *args[_LOOPS[name] + 1 :])
         result = self._run(staged, True, original, *args, **kwargs)
         if staged.trains:
             for around in (staged, *self._staging.thread.running):
                 around.loops = True
         return result
+
+    def _iterate(self, body: Function, /, *args: Any) -> Any:
+        self._staging.keep_time()
+        return body(*args)
 
     def _run(self, staged: Staged, compiled: bool, function: Function, /, *args: Any, **kwargs: Any) -> Any:
         recorder, staging = self._recorder, self._staging
@@ -176,12 +185,14 @@ class Calls:
             if staged.trains:
                 recorder.steps.before_update()  # which only its first call shows
             with recorder.guard(_WHAT):
-                self._record(staged, compiled, call, inputs, result)
+                self._record(staged, compiled, call, (args, kwargs), inputs, result)
         if staged.trains:
             recorder.steps.after_update()
         return result
 
-    def _record(self, staged: Staged, compiled: bool, call: Call, inputs: list[Value], result: object) -> None:
+    def _record(
+        self, staged: Staged, compiled: bool, call: Call, arguments: Any, inputs: list[Value], result: object
+    ) -> None:
         recorder, staging = self._recorder, self._staging
         outputs = [(leaf, values.value_of(leaf)) for leaf in arrays.leaves(result)]
         jax.effects_barrier()
@@ -191,10 +202,13 @@ class Calls:
                 "its draws are recorded, but its ops are compared only at its boundary",
                 GapKind.COMPILED,
             )
-        fresh = staged.trains and self._models.is_fresh(staged, inputs, [value for _, value in outputs])
-        if fresh and recorder.steps.current > 0:
-            recorder.trace.emit("trial", site=recorder.sites.here("step"))
+        if staged.trains:
+            weight, made = self._models.weight_among(inputs), [value for _, value in outputs]
+            resumes = self._checkpoints.step(staged.function, arguments, weight, inputs, made)
+            if self._models.is_fresh(staged, weight, made) and not resumes and recorder.steps.current > 0:
+                recorder.trace.emit("trial", site=recorder.sites.here("step"))
         staging.drain(call)
+        call.seen.sort()  # compiled draws come in another order than eager ones
         site = staging.boundary(staged, call, [value.digest for value in inputs], outputs)
         if not all(value.digest for _, value in outputs):
             recorder.gap("some of JAX's arrays", "they lie partly in other processes")

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from jax._src.nn import initializers
 
 from samebits.adapters import keras
 from samebits.adapters.jax import arrays, lanes, perturbing, repeats, taps
+from samebits.adapters.jax.identities import Identities
 from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.generators import Generator, Origin
@@ -44,6 +46,7 @@ class _Sampler(NamedTuple):
     value: Value  # its digest is that of the arguments beside the key
     setting: repeats.Setting
     slot: Slot
+    by_library: bool
 
 
 class _Execution(NamedTuple):
@@ -52,6 +55,7 @@ class _Execution(NamedTuple):
     keys: Any
     shared_by: Site | None
     call_number: int | None
+    shard: int
 
 
 def _takes_key(function: object) -> bool:
@@ -64,10 +68,15 @@ def _words(keys: Any) -> Any:
     return words.reshape(-1, words.shape[-1])
 
 
+def _streams_of(keys: Any) -> list[int]:
+    return arrays.streams(keys.reshape(-1, keys.shape[-1])[:_MOST_LANES])
+
+
 class Draws:
     def __init__(self, recorder: Recorder, staging: Staging) -> None:
         self._recorder, self._staging = recorder, staging
         self._repeats = repeats.Repeats()
+        self._identities = Identities(recorder)
         self._roots: dict[Site, Generator] = {}
         self._makers: dict[Site | None, Generator] = {}  # each stands for the keys that one place makes
         self._made_at: dict[int, Site] = {}  # by stream
@@ -113,15 +122,24 @@ class Draws:
             return handle
         return 0
 
-    def _tap(self, words: Any, record: Callable[[_Execution, Call], None]) -> None:
+    def _tap(self, words: Any, record: Callable[[_Execution, Call], None], sampler: _Sampler | None = None) -> None:
         staging = self._staging
         order = next(staging.order)
 
         def report(keys: Any, shared_by: Site | None) -> None:
-            execution = _Execution(keys, shared_by, staging.handles.current_call())
-            staging.report(order, functools.partial(record, execution))
+            shard = int(keys.flat[-1]) if sharded else 0
+            execution = _Execution(
+                keys[..., :-1] if sharded else keys, shared_by, staging.handles.current_call(), shard
+            )
+            if sampler and sampler.by_library:
+                self._identities.expect(sampler.place, _streams_of(execution.keys))
+            staging.report(order, functools.partial(record, execution), shard)
 
-        taps.tap(words, report)
+        # Shards run side by side, so each key takes the number of its shard along.
+        sharded = (index := lanes.shard_index()) is not None
+        if sharded:
+            words = jax.numpy.column_stack([words, jax.numpy.full(len(words), index, words.dtype)])
+        taps.tap(words, self._recorder.guarded(_WHAT, report))
         if not staging.thread.call and not arrays.is_tracing():
             staging.drain()
 
@@ -135,7 +153,7 @@ class Draws:
         key, handles, sampler = args[0] if args else kwargs.pop("key"), self._staging.handles, None
         with self._recorder.guard(_WHAT):
             sampler = self._describe(name, args[1:], kwargs, result)
-            self._tap(_words(key), functools.partial(self._record_draw, sampler))
+            self._tap(_words(key), functools.partial(self._record_draw, sampler), sampler)
         if not sampler or not handles.may_perturb(sampler.slot):
             return result
         # Unguarded: a replay that cannot perturb must fail, or the draw would seem not to matter.
@@ -170,7 +188,7 @@ class Draws:
         value = Value(values.digest([name, plain]), str(result.dtype), shape)
         setting = repeats.setting()
         slot = self._staging.handles.slot(self._recorder.sites.at(place.op, place.frames), setting.gradient)
-        return _Sampler(place, purpose, value, setting, slot)
+        return _Sampler(place, purpose, value, setting, slot, sites.caller() is not sites.Owner.USER)
 
     def _maker_of(self, stream: int) -> Generator:
         site = self._made_at.get(stream)
@@ -199,14 +217,17 @@ class Draws:
         keys = execution.keys.reshape(-1, execution.keys.shape[-1])
         if len(keys) > _MOST_LANES:
             recorder.gap("some keys under jax.vmap", f"only those of the first {_MOST_LANES} lanes are recorded")
-        streams = arrays.streams(keys[:_MOST_LANES])
+        streams = _streams_of(keys)
         harmless = self._repeats.harmless(call, repeats.Reading(site, sampler.setting, len(keys) > 1), streams)
         caller = execution.shared_by if sampler.purpose is Purpose.GENERAL else None
-        # Two lanes show what all do.
-        for stream in [*streams, *streams[: 1 if caller else 0]]:
+        shards = recorder.sites.at("shard_map", call.frames).with_role(SiteRole.SHARDS) if execution.shard else 0
+        if execution.shard and (sampler.purpose is not Purpose.GENERAL or math.prod(sampler.value.shape) == 1):
+            harmless |= set(streams)  # shards make the same weights, and agree on one number for a whole step
+        for stream in [*streams, *streams[: 1 if caller else 0]]:  # two lanes show what all do
             value = sampler.value._replace(digest=combine(stream, sampler.value.digest))
             fields = {
-                "caller": caller or 0,
+                "identity": self._identities.take(call, sampler.place, site, stream),
+                "caller": caller or shards,
                 "redraw": Redraw.SAME_CALL if stream in harmless else Redraw.NONE,
                 "handle": self._staging.handles.handle(sampler.slot, stream, execution.call_number),
                 "no_gradients": not call.trains,

@@ -3,6 +3,7 @@
 import threading
 from typing import Any
 
+import jax
 from jax._src import core
 from jax._src.interpreters import batching
 from jax._src.lax.control_flow import loops
@@ -25,6 +26,12 @@ _open = _Open()
 
 def vmap_of(axis: object) -> Site | None:
     return _open.maps.get(id(axis))
+
+
+def shard_index() -> Any:
+    """Inside a `shard_map`, the number of the shard that runs. None elsewhere."""
+    axes = jax.sharding.get_abstract_mesh().manual_axes
+    return jax.lax.axis_index(tuple(axes)) if axes else None
 
 
 def hoisting_scan() -> Site | None:

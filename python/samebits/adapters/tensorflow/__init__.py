@@ -4,14 +4,19 @@ import tensorflow as tf
 
 from samebits.adapters import keras
 from samebits.adapters.tensorflow import autograph, devices, tensors
+from samebits.adapters.tensorflow.baked import Baked
 from samebits.adapters.tensorflow.broadcasts import Broadcasts
 from samebits.adapters.tensorflow.datasets import Datasets
 from samebits.adapters.tensorflow.draws import Draws
 from samebits.adapters.tensorflow.functions import Functions
 from samebits.adapters.tensorflow.graphs import Graphs
+from samebits.adapters.tensorflow.initializers import Initializers
 from samebits.adapters.tensorflow.ops import Ops
 from samebits.adapters.tensorflow.pinning import Pinning
+from samebits.adapters.tensorflow.placement import Placement
 from samebits.adapters.tensorflow.training import Training
+from samebits.adapters.tensorflow.variables import Variables
+from samebits.adapters.tensorflow.weighting import Weighting
 from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.settings import Level
@@ -28,7 +33,8 @@ def install(recorder: Recorder) -> None:
     graphs = Graphs(recorder, staging)
     datasets = Datasets(recorder, staging, graphs)
     broadcasts = Broadcasts(recorder, staging, graphs)
-    training = Training(recorder, staging, graphs, broadcasts)
+    known = Variables(recorder)
+    training = Training(recorder, staging, graphs, broadcasts, known)
 
     with recorder.guard("lines inside tf.function"):
         autograph.install(recorder)
@@ -52,10 +58,19 @@ def install(recorder: Recorder) -> None:
         with recorder.guard("tf.data"):
             datasets.install()
         with recorder.guard("draws of TensorFlow"):
-            Draws(recorder, staging, graphs, datasets, pinning).install()
+            draws = Draws(recorder, staging, graphs, datasets, pinning)
+            draws.install()
+            Baked(recorder, staging, graphs).install()
+            training.checkpoints.stateful_draws = lambda: draws.stateful_draws
+        with recorder.guard("TensorFlow's variables and checkpoints"):
+            known.install()
+            training.checkpoints.install()
+            Initializers(recorder, graphs).install()
+            Placement(recorder, graphs, known).install()
     if level >= Level.OPS:
         with recorder.guard("TensorFlow's ops"):
             Ops(recorder, staging, graphs, training).install()
             broadcasts.install()
+            Weighting(recorder).install()
     elif level is Level.DRAWS:
         recorder.gap("TensorFlow's ops", "--record draws leaves them out: a difference is found, but not its op")

@@ -1,4 +1,4 @@
-"""Follows elementwise ops whose operands' leading axes cross, from op to op, until a tape differentiates them."""
+"""Follows elementwise ops that cross or erase the batch axis, from op to op, until a tape differentiates them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 from tensorflow.python.framework import auto_control_deps
 
-from samebits.adapters.tensorflow import tensors
+from samebits.adapters.tensorflow import releases, tensors
 from samebits.adapters.tensorflow.graphs import Graphs, Op
 from samebits.recorder import crossings
 from samebits.recorder.core import Recorder
@@ -17,6 +17,7 @@ from samebits.recorder.staging import Staged, Staging
 _WHAT = "broadcasts in TensorFlow"
 _ELEMENTWISE = frozenset({"Add", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum", "SquaredDifference", "Xlogy"})
 _VIEWS = frozenset({"ExpandDims", "Reshape", "StridedSlice", "Squeeze", "Transpose", "Identity", "Cast"})
+_REDUCTIONS = frozenset({"Sum", "Mean", "Max", "Min", "Prod"})
 _READS = frozenset({"ReadVariableOp", "ResourceGather"})
 _WITHOUT_GRADIENT = frozenset({"Shape", "Size", "Rank", "StopGradient", "ZerosLike", "OnesLike"})
 
@@ -28,6 +29,8 @@ class _Crossing:
         self.site, self.operands = site, operands
         self.shapes: list[tuple[int, ...]] = []
         self.loss: Site | None = None
+        self.erases = False  # its first operand is one number for the whole batch
+        self.rejoins_batch = False
 
 
 class _Lineage(NamedTuple):
@@ -36,9 +39,15 @@ class _Lineage(NamedTuple):
     widened: bool = False
     source: object = None  # the same for views of one tensor
     crossings: frozenset[_Crossing] = frozenset()
+    per_example: bool = False  # the model's work on data
+    reduced_from: int | None = None  # the size of the batch that it has lost, or -1 if the graph does not fix it
 
 
 _UNKNOWN = _Lineage()
+
+
+def _leading_size(tensor: Any) -> int:
+    return (tensor.shape.rank and tensor.shape[0]) or -1
 
 
 class Broadcasts:
@@ -59,7 +68,7 @@ class Broadcasts:
     def _of(self, tensor: Any) -> _Lineage:
         known: _Lineage | None = getattr(tensor, "_samebits", None)
         return known or (
-            self._argument if tf.is_symbolic_tensor(tensor) and tensor.op.type == "Placeholder" else _UNKNOWN
+            self._argument if releases.is_symbolic(tensor) and tensor.op.type == "Placeholder" else _UNKNOWN
         )
 
     def _source(self, tensor: Any) -> object:
@@ -71,6 +80,8 @@ class Broadcasts:
         operands, output = [self._of(tensor) for tensor in op.inputs], op.outputs[0]
         found = frozenset().union(*[operand.crossings for operand in operands])
         lineage = _Lineage(any(operand.trainable for operand in operands), crossings=found)
+        if lineage.trainable:
+            lineage = self._follow_batch(op, operands, lineage)
         if op.type in _READS:
             lineage = _Lineage(True, op.type == "ReadVariableOp")
         elif op.type in _VIEWS:
@@ -78,10 +89,34 @@ class Broadcasts:
             widened = grown or (operands[0].widened and output.shape.rank == op.inputs[0].shape.rank)
             lineage = operands[0]._replace(widened=widened, source=self._source(op.inputs[0]))
         elif op.type in _ELEMENTWISE:
-            lineage = lineage._replace(widened=any(one.widened for one in operands), crossings=found | self._cross(op))
+            found |= self._cross(op) | self._erase(op, operands)
+            lineage = lineage._replace(widened=any(one.widened for one in operands), crossings=found)
         if lineage != _UNKNOWN:
             for tensor in op.outputs:
                 tensor._samebits = lineage
+
+    def _follow_batch(self, op: Op, operands: list[_Lineage], lineage: _Lineage) -> _Lineage:
+        batched = [one for one in operands if one.per_example]
+        if op.type in _REDUCTIONS and operands[0].per_example and op.outputs[0].shape.rank == 0:
+            return lineage._replace(reduced_from=_leading_size(op.inputs[0]))
+        for crossing in lineage.crossings:
+            crossing.rejoins_batch |= any(crossing not in one.crossings for one in batched)
+        reduced = [one.reduced_from for one in operands if one.reduced_from is not None]
+        if reduced and not batched:
+            return lineage._replace(reduced_from=reduced[0])
+        data = (tensor.shape.rank for tensor, one in zip(op.inputs, operands, strict=True) if not one.trainable)
+        return lineage._replace(per_example=bool(batched) or (op.type not in _REDUCTIONS and any(data)))
+
+    def _erase(self, op: Op, operands: list[_Lineage]) -> set[_Crossing]:
+        for first, second in ((0, 1), (1, 0)) if op.type == "Mul" else ():
+            size, weights = operands[first].reduced_from, op.inputs[second]
+            if size is None or op.inputs[first].shape.rank != 0 or operands[second].trainable:
+                continue
+            if weights.shape.rank and _leading_size(weights) == size != 1:
+                crossing = _Crossing(crossings.weighting_site(self._recorder), [])
+                crossing.erases, crossing.shapes = True, [tuple(-1 if one is None else one for one in weights.shape)]
+                return {crossing}
+        return set()
 
     def _cross(self, op: Op) -> set[_Crossing]:
         shapes = [tensor.shape for tensor in op.inputs]
@@ -106,6 +141,10 @@ class Broadcasts:
     def _record(self, crossing: _Crossing) -> None:
         if crossing.loss and crossing.shapes and crossing.site not in self._recorded:
             self._recorded.add(crossing.site)
+            if crossing.erases:
+                shape, rejoins = crossing.shapes[0], crossing.rejoins_batch
+                crossings.record_erasure(self._recorder, crossing.site, crossing.loss, shape, rejoins_batch=rejoins)
+                return
             operands = [
                 crossings.Operand(shape, operand.trainable, operand.widened)
                 for shape, operand in zip(crossing.shapes, crossing.operands, strict=True)

@@ -14,10 +14,11 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 from tensorflow.python.autograph import operators
 from tensorflow.python.autograph.impl import api
-from tensorflow.python.data.ops import debug_mode, iterator_ops, structured_function
+from tensorflow.python.data.ops import iterator_ops, structured_function
 
-from samebits.adapters.tensorflow import tensors
+from samebits.adapters.tensorflow import releases, tensors
 from samebits.adapters.tensorflow.graphs import Graphs
+from samebits.adapters.tensorflow.releases import debug_mode
 from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import Function, wrap
@@ -60,8 +61,8 @@ def _shuffle_in(chain: list[Any]) -> Any:
     """One that keeps its order, and then is cut, only splits the data."""
     cut = False
     for dataset in chain:
-        cut = cut or type(dataset).__name__ in ("_TakeDataset", "_SkipDataset", "_ShardDataset")
-        if type(dataset).__name__ == "_ShuffleDataset" and (dataset._reshuffle_each_iteration or not cut):
+        cut = cut or type(dataset).__name__.lstrip("_") in ("TakeDataset", "SkipDataset", "ShardDataset")
+        if isinstance(dataset, releases.ShuffleDataset) and (dataset._reshuffle_each_iteration or not cut):
             return dataset
     return None
 

@@ -12,15 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.data.util import random_seed
-from tensorflow.python.eager import context, record
+from tensorflow.python.eager import context
 
 from samebits.adapters import keras
-from samebits.adapters.tensorflow import perturbing, samplers, tensors
+from samebits.adapters.tensorflow import baked, perturbing, samplers, tensors
 from samebits.adapters.tensorflow.datasets import Datasets, Stage
 from samebits.adapters.tensorflow.graphs import Graphs, Op
 from samebits.adapters.tensorflow.kernels import Drawn, Kernel, Streams, start_of
 from samebits.adapters.tensorflow.loops import Loops
 from samebits.adapters.tensorflow.pinning import Pinning
+from samebits.adapters.tensorflow.releases import record
 from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.generators import RESTORED, Generator, Origin
@@ -32,7 +33,9 @@ from samebits.recorder.staging import Call, Place, Staging
 
 _WHAT = "draws of TensorFlow"
 _FAMILY = "tensorflow"
-_PLUMBING = tuple(os.sep + name for name in ("util", "autograph", "polymorphic_function", "traceback_utils"))
+_PLUMBING = tuple(
+    os.sep + name for name in ("util", "autograph", "polymorphic_function", "def_function", "traceback_utils")
+)
 _RANDOM_MODULES = ("random_ops.py", "random.py")
 _SEEDERS = ("split", "fold_in", "make_seeds")
 _MOST_EAGER_KERNELS = 4096
@@ -57,6 +60,7 @@ class _Drawer(NamedTuple):
     per_example: bool  # an augmentation layer, whose one draw has a flip or an offset for each image
     taped: bool  # it ran eagerly under a gradient tape
     slot: Slot | None  # none if a replay could not replace its result
+    events: list[dict[str, Any]]  # of an eager draw, once it is recorded
 
 
 class _Sampled(NamedTuple):
@@ -84,6 +88,7 @@ class Draws:
         self._global = Origin()
         self._keys = Generator(_FAMILY, "key", Origin(source=SeedSource.DERIVED), kind=GeneratorKind.KEY)
         self._generators: dict[int, Generator] = {}
+        self.stateful_draws = 0  # in training, since the global seed was set
         self._eager_kernels: dict[object, Kernel] = {}
         self._kernels: weakref.WeakSet[Kernel] = weakref.WeakSet()
         self._counts: collections.Counter[Site] = collections.Counter()
@@ -102,6 +107,7 @@ class Draws:
     def _seeded(self, _: None, runtime: object, seed: object) -> None:
         origin = self._global = self._recorder.generators.origin(seed)
         self._recorder.trace.emit("seed", site=origin.site, family=_FAMILY, seed=origin.seed, source=origin.source)
+        self.stateful_draws = 0
         for kernel in list(self._kernels):
             kernel.offset = 0
 
@@ -186,7 +192,8 @@ class Draws:
         handles = self._staging.handles
         return handles.handle(drawer.slot, read, handles.current_call()) if drawer.slot else 0
 
-    def _drawer(self, op_type: str) -> _Drawer:
+    def _drawer(self, op: Op) -> _Drawer:
+        op_type = op.type
         frames = list(sites.library_frames())
         called = [frame for frame in frames if not any(part in frame.f_code.co_filename for part in _PLUMBING)][-1]
         entry = sites.describe(called.f_code, called.f_code.co_firstlineno)
@@ -211,7 +218,8 @@ class Draws:
         has_state = op_type in samplers.STATEFUL or bool(generator or layer)
         order, per_example = next(self._staging.order), bool(layer and layer.augments)
         taped = tf.executing_eagerly() and record.could_possibly_record()
-        return _Drawer(place, purpose, order, stage, generator, has_state, per_example, taped, self._slot(place, stage))
+        slot, events = self._slot(place, stage), baked.follow_draw(op)
+        return _Drawer(place, purpose, order, stage, generator, has_state, per_example, taped, slot, events)
 
     def _slot(self, place: Place, stage: Stage | None) -> Slot | None:
         if self._thread.sampled is None:
@@ -232,7 +240,7 @@ class Draws:
             self._staging.drain()
 
     def _keyed(self, op: Op, keys: list[Any]) -> None:
-        drawer, output = self._drawer(op.type), op.outputs[0]
+        drawer, output = self._drawer(op), op.outputs[0]
         report = functools.partial(self._stateless, drawer, op.type, output.dtype.name)
         if op.traced and not tensors.is_making_variable():
             self._graphs.tap(lambda: [tf.shape(output), *keys], report)
@@ -270,7 +278,7 @@ class Draws:
         return kernel
 
     def _stateful(self, op: Op) -> None:
-        drawer = self._drawer(op.type)
+        drawer = self._drawer(op)
         kernels: dict[object, Kernel] = {} if op.traced else self._eager_kernels
         attributes = op.type, *map(str, op.attributes)
 
@@ -287,6 +295,7 @@ class Draws:
 
             def locate(call: Call) -> tuple[Generator, Address, object]:
                 kernel = kernel_of(call)
+                self.stateful_draws += not drawer.stage and drawer.purpose is not Purpose.INITIALIZATION
                 return kernel.generator, self._streams.address(kernel, drawn, walk), drawn.result
 
             self._report(drawer, locate, self._handle(drawer, drawn.start))
@@ -326,7 +335,7 @@ class Draws:
             caller = loop or (recorder.sites.at("call", call.frames) if call.frames else 0)
             gradients = call.trains or call.variant != "plain" or drawer.taped
             fields = {"caller": caller, "handle": handle, "no_gradients": not gradients}
-            recorder.generators.draw(generator, site, address, drawn, drawer.purpose, **fields)
+            drawer.events[:] = [recorder.generators.draw(generator, site, address, drawn, drawer.purpose, **fields)]
             call.seen.append(drawn.digest if isinstance(drawn, Value) else values.digest(drawn))
 
         def in_dataset(stage: Stage, trained_on: bool) -> None:

@@ -5,10 +5,9 @@ import weakref
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.eager.polymorphic_function import concrete_function, polymorphic_function
 from tensorflow.python.ops import gradients_util
 
-from samebits.adapters.tensorflow import tensors
+from samebits.adapters.tensorflow import releases, tensors
 from samebits.adapters.tensorflow.broadcasts import Broadcasts
 from samebits.adapters.tensorflow.datasets import Datasets
 from samebits.adapters.tensorflow.graphs import Graphs
@@ -48,11 +47,11 @@ class Functions:
         self._staged: weakref.WeakKeyDictionary[Any, Staged] = weakref.WeakKeyDictionary()
 
     def install(self) -> None:
-        concrete = concrete_function.ConcreteFunction
-        wrap(polymorphic_function.Function, "__call__", self._call)
+        concrete = releases.ConcreteFunction
+        wrap(releases.functions.Function, "__call__", self._call)
         wrap(concrete, "__call__", self._call)
         for name in ("_get_concrete_function_garbage_collected", "experimental_get_compiler_ir"):
-            wrap(polymorphic_function.Function, name, self._trace)
+            wrap(releases.functions.Function, name, self._trace)
         self._recorder.observe(concrete, "_select_forward_and_backward_functions", _WHAT, self._chose_variant)
         if self._recorder.settings.eager:
             tf.config.run_functions_eagerly(True)
@@ -107,7 +106,7 @@ class Functions:
             inputs = [*map(values.digest, tensors.leaves(arguments)), *training.digests]
         with staging.outermost(call), staging.inside(call):
             result = run()
-        staged.trains |= training.traced_apart and isinstance(function, concrete_function.ConcreteFunction)
+        staged.trains |= training.traced_apart and isinstance(function, releases.ConcreteFunction)
         call.trains = staged.trains
         if staged.trains:
             recorder.steps.before_update()  # which only its first call shows

@@ -4,6 +4,7 @@ Taps are added when a graph is complete: only then is it known which of them wou
 order the iterations of a loop.
 """
 
+import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,11 +12,11 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 from tensorflow.python.eager import context
-from tensorflow.python.eager.polymorphic_function import function_context
-from tensorflow.python.framework import auto_control_deps, op_callbacks
+from tensorflow.python.framework import auto_control_deps, func_graph, op_callbacks
 from tensorflow.python.ops import control_flow_util, script_ops
 from tensorflow.python.saved_model import save_context
 
+from samebits.adapters.tensorflow.releases import function_context
 from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import Function, wrap
 from samebits.recorder.staging import Place, Staging
@@ -35,6 +36,16 @@ class Op(NamedTuple):
         if self.traced:
             return self.outputs[0].op.get_attr(name)
         return dict(zip(self.attributes[::2], self.attributes[1::2], strict=True)).get(name)
+
+
+def failed_at(error: BaseException, op_name: str) -> bool:
+    """Whether the error came from running the graph's op of that name."""
+    return bool(re.search(r"\{\{node (\S*/)?" + re.escape(op_name) + r"\}\}", str(error)))
+
+
+def _captured(placeholder: Any, graph: object, /, tensor: Any, *args: Any, **kwargs: Any) -> None:
+    if tensor.dtype == tf.resource and placeholder is not tensor:
+        placeholder._samebits_handle = getattr(tensor, "_samebits_handle", id(tensor))
 
 
 class Graph:
@@ -58,6 +69,8 @@ class Graphs:
         self._recorder, self._staging = recorder, staging
         self._thread = _Thread()
         self.on_op: list[Callable[[Op], None]] = []
+        # For each op that is added to a function's graph, with the ids of the variables' handles among its inputs.
+        self.on_node: list[Callable[[Any, list[int]], None]] = []
         self.on_complete: list[Callable[[Any], None]] = []
 
     def install(self) -> None:
@@ -66,11 +79,19 @@ class Graphs:
         recorder.on_thread_start.append(self._listen)
         wrap(script_ops.EagerFunc, "__call__", self._call_back)
         wrap(auto_control_deps.AutomaticControlDependencies, "__exit__", self._complete)
+        recorder.observe(func_graph.FuncGraph, "_create_op_internal", _WHAT, self._added)
+        recorder.observe(func_graph.FuncGraph, "capture", _WHAT, _captured)
         recorder.observe(tf.compat.v1.Session, "run", _WHAT, self._ran_session)
 
     def follow_sealing(self) -> None:
         wrap(function_context, "make_function_context", self._trace_context)
         self._recorder.after_import("tensorflow.lite.python.lite", "TensorFlow Lite", self._seal_converters)
+
+    def _added(self, op: Any, /, *args: Any, **kwargs: Any) -> None:
+        if not self._thread.busy:
+            handles = [handle for tensor in op.inputs if (handle := getattr(tensor, "_samebits_handle", 0))]
+            for callback in self.on_node:
+                callback(op, handles)
 
     def _ran_session(self, *args: Any, **kwargs: Any) -> None:
         self._recorder.gap("TensorFlow 1 sessions", "their draws, ops and variables are not recorded")

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager import record
 from tensorflow.python.framework import op_def_registry
 
 from samebits.adapters.tensorflow import tensors
 from samebits.adapters.tensorflow.graphs import Graphs, Op
+from samebits.adapters.tensorflow.releases import record
 from samebits.adapters.tensorflow.training import Training
 from samebits.recorder import values
 from samebits.recorder.core import Recorder

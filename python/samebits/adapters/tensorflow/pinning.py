@@ -11,14 +11,13 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.data.ops import shuffle_op
 from tensorflow.python.data.util import random_seed
 from tensorflow.python.eager import context
 from tensorflow.python.framework import ops
 from tensorflow.python.ops import gen_image_ops, gen_random_ops, stateful_random_ops
 from tensorflow.python.ops import gen_stateless_random_ops as stateless
 
-from samebits.adapters.tensorflow import samplers, tensors
+from samebits.adapters.tensorflow import releases, samplers, tensors
 from samebits.adapters.tensorflow.graphs import Graphs, Op
 from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import Function, wrap
@@ -43,7 +42,11 @@ def _poisson(shape: Any, rate: Any, seed: Any, dtype: Any = tf.int64, name: Any 
 
 
 def _shuffle(value: Any, seed: Any, name: Any = None) -> Any:
-    return tf.random.experimental.stateless_shuffle(value, seed, name=name)
+    value = tf.convert_to_tensor(value)
+    if value.shape.rank == 0:
+        return value
+    keys = stateless.stateless_random_uniform(tf.shape(value)[:1], seed, tf.float64)
+    return tf.gather(value, tf.argsort(keys), name=name)
 
 
 def _twins() -> dict[str, Function]:
@@ -102,7 +105,7 @@ class Pinning:
         wrap(stateful_random_ops, "non_deterministic_ints", self._generator_state)
         wrap(stateful_random_ops, "create_rng_state", self._seed_generator)
         wrap(context.Context, "_set_global_seed", self._set_seed)
-        wrap(shuffle_op._ShuffleDataset, "__init__", self._make_shuffle)
+        wrap(releases.ShuffleDataset, "__init__", self._make_shuffle)
         wrap(random_seed, "get_seed", self._seed_dataset)
 
     def pinned_latest_dataset(self) -> bool:

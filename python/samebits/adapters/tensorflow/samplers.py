@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import tensorflow as tf
+from tensorflow.python.framework import op_def_registry
 from tensorflow.python.ops import (
     gen_candidate_sampling_ops,
     gen_image_ops,
@@ -37,7 +37,7 @@ def key_inputs(op_type: str) -> dict[str, int]:
     """The names and positions of a stateless sampler's key and counter, or of its seed."""
     if not op_type.startswith("Stateless") or op_type.startswith("StatelessRandomGet"):
         return {}
-    names = [one.name for one in tf.compat.v1.get_default_graph().op_def_for_type(op_type).input_arg]
+    names = [one.name for one in op_def_registry.get(op_type).input_arg]
     return {name: names.index(name) for name in ("key", "counter", "seed") if name in names}
 
 

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager import context, record
+from tensorflow.python.eager import context
 from tensorflow.python.framework import tensor_util
+from tensorflow.python.ops import resource_variable_ops
 
+from samebits.adapters.tensorflow.releases import is_symbolic, record
 from samebits.recorder import sites, values
 from samebits.recorder.native import Value
 
@@ -31,7 +33,12 @@ def on_host(tensor: Any) -> Any:
     if isinstance(tensor, tf.Variable):
         with context.eager_mode(), record.stop_recording():
             tensor = tensor.value()
-    return tensor._numpy() if is_plain(tensor) and not tf.is_symbolic_tensor(tensor) else None
+    return tensor._numpy() if is_plain(tensor) and not is_symbolic(tensor) else None
+
+
+def has_value(variable: Any) -> bool:
+    with tf.init_scope():
+        return bool(resource_variable_ops.var_is_initialized_op(variable.handle))
 
 
 def constant_value(tensor: Any) -> Any:

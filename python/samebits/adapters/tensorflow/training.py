@@ -1,13 +1,16 @@
 """Steps. The variables in training are those that a tape or an optimizer was given, and a step is a change to them."""
 
-from types import ModuleType
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
 from samebits.adapters.tensorflow import tensors
 from samebits.adapters.tensorflow.broadcasts import Broadcasts
+from samebits.adapters.tensorflow.checkpoints import Checkpoints
 from samebits.adapters.tensorflow.graphs import Graphs
+from samebits.adapters.tensorflow.optimizers import Optimizers
+from samebits.adapters.tensorflow.variables import Variables, unwrapped
 from samebits.recorder import values
 from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import Function, wrap
@@ -18,16 +21,15 @@ from samebits.recorder.staging import Staging
 _WHAT = "TensorFlow's training steps"
 
 
-def _variables(structure: object) -> list[Any]:
-    unwrapped = [
-        one if isinstance(one, tf.Variable) else getattr(one, "_value", None) for one in tf.nest.flatten(structure)
-    ]
-    return [one for one in unwrapped if isinstance(one, tf.Variable)]
-
-
 class Training:
-    def __init__(self, recorder: Recorder, staging: Staging, graphs: Graphs, broadcasts: Broadcasts) -> None:
+    def __init__(
+        self, recorder: Recorder, staging: Staging, graphs: Graphs, broadcasts: Broadcasts, known: Variables
+    ) -> None:
         self._recorder, self._staging, self._graphs, self._broadcasts = recorder, staging, graphs, broadcasts
+        self._optimizers = Optimizers(recorder, self._update)
+        self.checkpoints = Checkpoints(recorder, graphs, known, self._optimizers)
+        self._new: list[Any] = []  # variables that no step has trained before, if the step in hand has no others
+        self._weights: dict[int, Any] = {}  # of the latest trial
         self._trained: dict[int, tuple[Any, str]] = {}
         self.digests: list[int] = []  # as the latest step left them
         self.traced_apart = False  # a gradient was traced outside any call, so that any call may be a step
@@ -39,25 +41,18 @@ class Training:
         recorder = self._recorder
         wrap(tf.GradientTape, "gradient", self._gradient)
         wrap(tf.GradientTape, "__enter__", self._enter_tape)
-        recorder.after_import("keras", "Keras' optimizers", self._follow_optimizers)
+        self._optimizers.install()
         recorder.on_finish.append(self.catch_up)
-
-    def _follow_optimizers(self, keras: ModuleType) -> None:
-        if keras.backend.backend() == "tensorflow":
-            optimizer = keras.optimizers.Optimizer
-            self._recorder.observe(
-                optimizer, "__init__", _WHAT, lambda *args, **kwargs: self._recorder.steps.begin_training()
-            )
-            wrap(optimizer, "apply", self._apply)
 
     def _is_outermost(self) -> bool:
         return tf.executing_eagerly() and not self._staging.thread.call
 
     def _train(self, variables: list[Any]) -> None:
-        recorder = self._recorder
-        if recorder.steps.current > 0 and not any(id(variable) in self._trained for variable in variables):
-            recorder.trace.emit("trial", site=recorder.sites.here("step"))
+        if self._recorder.steps.current > 0 and not any(id(variable) in self._trained for variable in variables):
+            self._new, self._weights = variables, {}
         for variable in variables:
+            if variable.dtype.is_floating:
+                self._weights[id(variable)] = variable
             if id(variable) not in self._trained:
                 self._trained[id(variable)] = variable, f"variable {len(self._trained)} {tuple(variable.shape)}"
         self._staging.differentiating()
@@ -74,9 +69,11 @@ class Training:
 
     def _gradient(self, original: Function, tape: Any, target: Any, sources: Any, *args: Any, **kwargs: Any) -> Any:
         recorder = self._recorder
-        variables = _variables(sources)
+        variables = unwrapped(sources)
         if variables and self._is_outermost():
             recorder.steps.before_update()
+        if variables and tf.executing_eagerly():
+            self.checkpoints.before_update()
         with recorder.guard(_WHAT):
             if variables:
                 self._train(variables)
@@ -92,18 +89,20 @@ class Training:
         finally:
             self.differentiating = outer
 
-    def _apply(self, original: Function, optimizer: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _update(self, apply: Callable[[], Any], updated: Callable[[], list[Any]]) -> Any:
         recorder = self._recorder
         outermost = self._is_outermost() and not self._applying
         if outermost:
             recorder.steps.before_update()
+        if tf.executing_eagerly() and not self._applying:
+            self.checkpoints.before_update()
         outer, self._applying = self._applying, True
         try:
-            result = original(optimizer, *args, **kwargs)
+            result = apply()
         finally:
             self._applying = outer
         with recorder.guard(_WHAT):
-            self._train(_variables([list(optimizer._trainable_variables), optimizer._iterations]))
+            self._train(updated())
             if outermost:
                 self.end_step(recorder.sites.here("step"), self.changes())
         return result
@@ -120,6 +119,11 @@ class Training:
 
     def end_step(self, site: Site, changes: list[tuple[Any, Value]]) -> None:
         if changes:
+            if self._new and not self.checkpoints.is_resuming(self._new):
+                self._recorder.trace.emit("trial", site=site)
+            with self._recorder.guard("checkpoints"):
+                self.checkpoints.after_update(list(self._weights.values()))
+            self._new = []
             self._gradient_at, self.digests = None, [value.digest for _, value in changes]
             for (_, name), (_, value) in zip(self._trained.values(), changes, strict=True):
                 self._recorder.results.variable(site, name, value)

@@ -8,10 +8,12 @@ import os
 
 import torch
 
-from samebits.adapters.torch import capture, compiled, draws, loaders, tensors, training
+from samebits.adapters.torch import capture, compiled, draws, loaders, tensors
+from samebits.adapters.torch.cuda_graphs import CudaGraphs
 from samebits.adapters.torch.lineage import Lineage
 from samebits.adapters.torch.ops import OpRecorder
 from samebits.adapters.torch.optimizer_settings import OptimizerSettings
+from samebits.adapters.torch.training import Training
 from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.settings import Level
@@ -21,6 +23,7 @@ def install(recorder: Recorder) -> None:
     sites.library_markers.extend(["/torchinductor_", torch.__path__[0] + "/"])
     sites.hidden_markers.append(torch.__path__[0] + "/_ops.py")
     sites.owners.clear()
+    tensors.choose_place(recorder.settings.digests)
     values.register_array(torch.Tensor, tensors.Tensors())
     recorder.details["torch"] = str(torch.__version__)
     recorder.details["threads"] = str(torch.get_num_threads())
@@ -33,11 +36,14 @@ def install(recorder: Recorder) -> None:
         ops: OpRecorder = FlowingOps(recorder, lineage, optimizer_settings)
     else:
         ops = (capture.OpCapturer if capture.REQUEST in os.environ else OpRecorder)(recorder, lineage)
-    generators = draws.Draws(recorder, lineage)
+    generators = draws.Draws(recorder, lineage, ops.digest_elsewhere)
 
     with recorder.guard("pinning PyTorch's seeds"):
         generators.pin()
-    training.install(recorder, lineage, ops)
+    training = Training(recorder, lineage, ops)
+    training.install()
+    with recorder.guard("CUDA graphs"):
+        CudaGraphs(recorder, generators, training).install()
     enter_compiled = None
     if recorder.settings.probe_batches:
         with recorder.guard("batch dependence"):

@@ -7,7 +7,6 @@ within the process has no unbroken run, and is given with the state as it was at
 import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import IntEnum
 from typing import Any, NamedTuple
 
 import torch
@@ -16,9 +15,10 @@ from torch.nn.modules.module import register_module_forward_pre_hook
 from samebits.adapters.host.files import record_file
 from samebits.adapters.torch import models
 from samebits.adapters.torch.schedules import Course, SavedSchedule, Watch
-from samebits.adapters.torch.state import Part, StateKind, Stored, Survey, buffer_parts, digests, largest
-from samebits.adapters.torch.tensors import parameters_of
+from samebits.adapters.torch.state import Stored, Survey, buffer_parts, largest
+from samebits.adapters.torch.tensors import host_digests, parameters_of, values_of
 from samebits.recorder import reach, values
+from samebits.recorder.checkpoints import Part, StateKind, Uptake, emit
 from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import Function, wrap
 from samebits.recorder.native import digest_bytes
@@ -27,13 +27,6 @@ from samebits.recorder.sites import Site
 _WHAT = "checkpoints"
 _REMEMBERED_SAVES = 8
 _BUFFERS = (StateKind.BUFFERS, StateKind.TRANSIENT_BUFFERS)
-
-
-class Uptake(IntEnum):
-    UNKNOWN = 0
-    TAKEN = 1
-    IGNORED = 2
-    UNUSED = 3
 
 
 class _Save(NamedTuple):
@@ -139,7 +132,9 @@ class Checkpoints:
         if save := self._saves.get(values.in_any_order(list(tensors))):
             load.save = save
             if not self._forward_hook and not self._compiles and any(part.kind in _BUFFERS for part in save.parts):
-                self._forward_hook = register_module_forward_pre_hook(self._before_forward)
+                self._forward_hook = register_module_forward_pre_hook(
+                    self._recorder.guarded(_WHAT, self._before_forward)
+                )
 
     def _compiled(self, *args: Any, **kwargs: Any) -> None:
         self._compiles = True
@@ -153,11 +148,8 @@ class Checkpoints:
     def _before_forward(self, module: Any, inputs: object) -> None:
         """The first forward pass moves the buffers on."""
         if not torch.compiler.is_compiling() and (load := self._load) and id(module) not in load.buffers:
-            with self._recorder.guard(_WHAT):
-                load.buffers |= {
-                    id(layer): set() for _, layer in models.layers(module) if id(layer) not in load.buffers
-                }
-                load.buffers[id(module)] = {part.digest for part in buffer_parts("", module)}
+            load.buffers |= {id(layer): set() for _, layer in models.layers(module) if id(layer) not in load.buffers}
+            load.buffers[id(module)] = {part.digest for part in buffer_parts("", module)}
 
     def _load_state(self, original: Function, module: Any, /, *args: Any, **kwargs: Any) -> Any:
         load = self._load
@@ -166,14 +158,14 @@ class Checkpoints:
         before: list[int] = []
         with self._recorder.guard(_WHAT):
             parameters = models.parameters(module)
-            before = digests(parameters)
+            before = host_digests(parameters)
             if parameters:
                 self._remember_weights(largest(parameters))
         result = original(module, *args, **kwargs)
         with self._recorder.guard(_WHAT):
             parameters = models.parameters(module)
             load.offered_to.update(map(id, parameters))
-            after = digests(parameters)
+            after = host_digests(parameters)
             load.taken |= after != before or load.tensors.issuperset(after)
             variables = reach.held(lambda path, found: [])
             load.holder = next((name for name, found in variables if id(found) in load.files), load.holder)
@@ -182,10 +174,9 @@ class Checkpoints:
         return result
 
     def _remember_weights(self, parameter: Any) -> None:
-        (digest,) = digests([parameter])
         # Zeros are no sign of a copy: sums start from them too.
-        if self._past_weights or digest != digest_bytes(bytes(min(parameter.nbytes, 1 << 20))):
-            self._past_weights.add(digest)
+        if self._past_weights or host_digests([parameter]) != [digest_bytes(bytes(min(parameter.nbytes, 1 << 20)))]:
+            self._past_weights.add(values_of([parameter])[0].digest)
 
     def after_step(self, optimizer: Any, written: list[int]) -> None:
         if job := self._jobs.get(optimizer):
@@ -214,7 +205,7 @@ class Checkpoints:
                 if twin := at_save.get(part.key):
                     part.stored, part.entry, part.getter = twin.stored, twin.entry, twin.getter
                     part.elements = part.elements if part.kind is StateKind.OPTIMIZER else twin.digest
-            self._emit(saved_at, self._recorder.step - 1, parts)
+            emit(self._recorder, saved_at, self._recorder.step - 1, parts)
         if job.watch:
             job.watch.see(optimizer, job.course)
             job.watch = job.watch if job.watch.active else None
@@ -238,17 +229,15 @@ class Checkpoints:
                 twin = next((twin for twin in saved if twin.key == part.key and part.kind in _BUFFERS), None)
                 if twin and twin.digest in {*load.buffers_loaded, *(before_running or ())}:
                     part.digest = twin.digest
-            self._emit(save.site, save.step, saved)
+            emit(self._recorder, save.site, save.step, saved)
             watch = Watch(recorder, save.schedule, survey.schedulers)
             job.watch = watch if watch.active and weights.digest == save.parts[0].digest else None
-        self._emit(
-            load.site, recorder.step - 1, parts, restored=True, holder=load.holder or survey.holder, uptake=uptake
-        )
-
-    def _emit(self, site: Site, step: int, parts: list[Part], **fields: object) -> None:
-        state = {part.name: part.digest for part in parts}
-        described = [part.fields() for part in parts]
-        weights = parts[0].digest
-        self._recorder.trace.emit(
-            "checkpoint", site=site, step=step, state=state, weights=weights, parts=described, **fields
+        emit(
+            self._recorder,
+            load.site,
+            recorder.step - 1,
+            parts,
+            restored=True,
+            holder=load.holder or survey.holder,
+            uptake=uptake,
         )

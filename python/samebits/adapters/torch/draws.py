@@ -7,6 +7,7 @@ kernel. So draws are seen in every thread, from Python and from C++, and other o
 import ctypes
 import functools
 import struct
+import threading
 import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -14,12 +15,12 @@ from typing import Any, TypeVar
 import torch
 
 from samebits.adapters.torch.lineage import Lineage
-from samebits.adapters.torch.tensors import block_of, dtype_names, unobserved
+from samebits.adapters.torch.tensors import reader, unobserved, with_digest
 from samebits.recorder import sites, states, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.generators import Generator, Origin, sequential
-from samebits.recorder.hooks import Function, wrap
-from samebits.recorder.native import MASK, Address, GeneratorKind, Purpose, Redraw, SeedSource, Value, digest_memory
+from samebits.recorder.hooks import Function, wrap, wrapped
+from samebits.recorder.native import MASK, Address, GeneratorKind, Purpose, Redraw, SeedSource, digest_memory
 from samebits.recorder.settings import Pin
 from samebits.recorder.sites import Site
 
@@ -96,9 +97,18 @@ def address(generator: Any, before: int, after: int) -> Address | None:
 def _default_generator(device: Any) -> Any:
     if device.type == "cpu":
         return torch.default_generator
-    if device.type == "cuda":
-        return torch.cuda.default_generators[device.index]
+    if device.type == "cuda" and torch.cuda.is_initialized():  # until then it has none
+        return torch.cuda.default_generators[torch.cuda.current_device() if device.index is None else device.index]
     return None
+
+
+def _is_default(native: Any) -> bool:
+    """A generator's device may have no index, and CUDA seeds its generators before it counts as initialized."""
+    return any(native._cdata == one._cdata for one in (torch.default_generator, *torch.cuda.default_generators))
+
+
+def _redispatch(op: Function, below: Any, keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return op(keys & below, *args, **kwargs)
 
 
 def _builds_module() -> bool:
@@ -111,8 +121,14 @@ def _builds_module() -> bool:
     return False
 
 
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.asked_at: Origin | None = None  # while CUDA carries out a seeding that it had put off
+
+
 class Draws:
-    def __init__(self, recorder: Recorder, lineage: Lineage) -> None:
+    def __init__(self, recorder: Recorder, lineage: Lineage, digest_later: Callable[[Any, int], int]) -> None:
+        self._digest_later, self._thread = digest_later, _Thread()
         self._recorder, self._generators, self._lineage = recorder, recorder.generators, lineage
         # Python's objects come and go, so generators are known by their C++ address, and by the seed they then had.
         self._by_address: dict[int, tuple[Generator, int]] = {}
@@ -135,7 +151,13 @@ class Draws:
             _manual_seed(native, pinned := entropy.seed("torch", 63))
             return pinned
 
+        def seed_cuda() -> None:
+            with self._recorder.guard("pinning CUDA's seeds"):
+                for native in torch.cuda.default_generators:
+                    _manual_seed(native, entropy.seed("torch cuda", 63))
+
         if entropy.pins:
+            torch.cuda._lazy_call(seed_cuda)  # the program's own seeds come after it
             wrap(torch.Generator, "seed", seed)
             entropy.pin_global(lambda: seed(_manual_seed, default), lambda: default.initial_seed() == pinned)
         if self._recorder.settings.pin is Pin.RUN:
@@ -152,31 +174,42 @@ class Draws:
                 if torch._C._dispatch_has_kernel(op.name()) and not op.has_kernel_for_dispatch_key(
                     torch._C.DispatchKey.BackendSelect
                 ):
-                    kernel = functools.partial(self._kernel, name.strip("_"), op._handle.redispatch_boxed, below)
+                    onward = functools.partial(_redispatch, op._handle.redispatch_boxed, below)
+                    kernel = wrapped(onward, functools.partial(self._kernel, name.strip("_")))
                     self._library.impl(op, kernel, "BackendSelect", with_keyset=True)
         recorder.observe(torch.Generator, "manual_seed", _WHAT, self._seeded)
         recorder.observe(torch.Generator, "seed", _WHAT, self._seeded)
         recorder.observe(torch.Generator, "get_state", _WHAT, self._saved)
         recorder.observe(torch.Generator, "set_state", _WHAT, self._restored)
         recorder.observe(torch.utils.data.DistributedSampler, "__init__", _WHAT, self._sampler_made)
-        default = torch.default_generator
-        self._generators.global_states[self._generator(default)] = lambda: _state(default)
+        wrap(torch.cuda.random, "_lazy_call", self._put_off)
+        self._generator(torch.default_generator)
+
+    def _put_off(self, original: Function, callback: Callable[[], None], /, **kwargs: Any) -> Any:
+        """CUDA sets a seed only when it starts, which may be many lines later."""
+        asked_at = self._generators.origin(0)
+
+        def carry_out() -> None:
+            self._thread.asked_at = asked_at
+            try:
+                callback()
+            finally:
+                self._thread.asked_at = None
+
+        return original(carry_out, **kwargs)
 
     def _generator(self, native: Any, reseeded: bool = False) -> Generator:
         if native is torch.default_generator and native._cdata in self._by_address:
             return self._by_address[native._cdata][0]
         known, seed = self._by_address.get(native._cdata), native.initial_seed()
-        is_default = (default := _default_generator(native.device)) is not None and default._cdata == native._cdata
+        is_default = _is_default(native)
         if known and (known[1] == seed or is_default or reseeded):
             generator = known[0]
         elif is_default:
             owner = "PyTorch's global generator" + ("" if native.device.type == "cpu" else f" on {native.device}")
-            generator = Generator(
-                "torch " + native.device.type,
-                owner,
-                self._generators.unseeded if native.device.type == "cpu" else Origin(),
-                kind=GeneratorKind.GLOBAL,
-            )
+            unseeded = self._generators.unseeded
+            generator = Generator("torch " + native.device.type, owner, unseeded, kind=GeneratorKind.GLOBAL)
+            self._generators.global_states[generator] = lambda: _state(native)
         else:  # a new one has a fixed seed
             origin = Origin(seed=str(seed), source=SeedSource.GIVEN)
             generator = Generator("torch " + native.device.type, "a torch.Generator", origin)
@@ -192,20 +225,24 @@ class Draws:
         origin = self._generators.origin(None if seed is None else native.initial_seed(), derived, pinned=True)
         if caller.f_code.co_filename.endswith("/utils/data/distributed.py"):
             origin = origin._replace(site=self._samplers.get(caller.f_locals.get("self"), origin.site))
-        if native._cdata != torch.default_generator._cdata and native.device.type == "cpu":
+        if asked_at := self._thread.asked_at:
+            origin = origin._replace(site=asked_at.site, library=asked_at.library)
+        if not _is_default(native):
             self._by_address.pop(native._cdata, None)  # it may be another generator at the same address
         self._generators.seeded(self._generator(native, reseeded=True), origin)
 
     def _saved(self, _: object, native: Any) -> None:
-        self._generators.saved(self._generator(native), _state(native))
+        if not reader.capturing():
+            self._generators.saved(self._generator(native), _state(native))
 
     def _restored(self, _: object, native: Any, state: object) -> None:
-        self._generators.restored(self._generator(native, reseeded=True), _state(native))
+        if not reader.capturing():
+            self._generators.restored(self._generator(native, reseeded=True), _state(native))
 
-    def _kernel(self, name: str, redispatch: Function, below: Any, keys: Any, /, *args: Any, **kwargs: Any) -> Any:
-        call = functools.partial(redispatch, keys & below, *args, **kwargs)
+    def _kernel(self, name: str, onward: Function, /, *args: Any, **kwargs: Any) -> Any:
+        call = functools.partial(onward, *args, **kwargs)
         context = self._recorder.context
-        if context.muted or context.frozen_draws is not None:
+        if context.muted or context.frozen_draws is not None or reader.capturing():
             return call()  # while tracing it becomes part of the graph, and is drawn again at each execution
         native: Any = None
         tensor: Any = None
@@ -239,8 +276,8 @@ class Draws:
             drawn = result[-1 if site.op == "native_dropout" else 0] if isinstance(result, tuple) else result
             purpose = self._purpose(site, drawn)
             large = issubclass(type(drawn), torch.Tensor) and drawn.numel() > _MOST_PREVIEWED_BYTES // 16
-            if large and (block := block_of(drawn)) and block[2] > _MOST_PREVIEWED_BYTES:
-                drawn = Value(digest_memory(*block[1:]), dtype_names[drawn.dtype], tuple(drawn.shape))
+            if large and (size := reader.size_of(drawn)) > _MOST_PREVIEWED_BYTES:
+                drawn = with_digest(drawn, self._digest_later(drawn, size))
             redraw = Redraw.BACKWARD if torch._C._current_graph_task_id() != -1 else Redraw.NONE
             handle = self._generators.handle(site) if repeatable else 0
             no_gradients = not torch.is_grad_enabled()

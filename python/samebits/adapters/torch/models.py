@@ -159,15 +159,14 @@ class Models:
 
     def _follow(self, module: Any, site: Site) -> _Layer:
         layer = self._alive[id(module)] = _Layer(module, site)
-        finalizer = weakref.finalize(module, self._close, id(module), layer)
+        finalizer = weakref.finalize(module, self._recorder.guarded(_WHAT, self._close), id(module), layer)
         finalizer.atexit = False
         self._layers.append((layer, finalizer))
         return layer
 
     def _close(self, key: int, layer: _Layer) -> None:
         self._alive.pop(key, None)
-        with self._recorder.guard(_WHAT):
-            layer.close()
+        layer.close()
 
     def _forget(self) -> None:
         for _, finalizer in self._layers:

@@ -17,12 +17,13 @@ from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatc
 from samebits.adapters.torch import tensors
 from samebits.adapters.torch.broadcasts import Broadcasts
 from samebits.adapters.torch.buffers import Buffer
+from samebits.adapters.torch.device_digests import Batches, Started
 from samebits.adapters.torch.lineage import Lineage
 from samebits.adapters.torch.schemas import Schema
 from samebits.adapters.torch.tensors import dtype_names, has_memory, storage_of
 from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import Function
-from samebits.recorder.native import OpKind, Value, digest_memory, extension
+from samebits.recorder.native import OpKind, Value, extension
 from samebits.recorder.settings import FILL_BYTE
 from samebits.recorder.sites import Site
 
@@ -42,6 +43,8 @@ class OpRecorder:
         # Both by storage. A large input is digested again only when its version has changed.
         self.large: dict[int, tuple[weakref.ref[Any], int, int]] = {}
         self.buffers: dict[int, Buffer] = {}
+        self.batches = Batches(recorder, tensors.read_back)
+        self.batches.on_settled.append(self._forget_tokens)
         self._thread = _Thread()
         self._dispatcher = extension.OpDispatcher(self, tensors.reader, torch)
         self._dispatch: Function = self._dispatcher.dispatch
@@ -53,6 +56,17 @@ class OpRecorder:
         recorder.on_thread_end.append(self._leave)
         recorder.on_finish.append(self._leave)
         recorder.steps.on_step.append(self._dispatcher.forget)
+
+    def forget(self) -> None:
+        """Memory was written where no op showed it."""
+        self._dispatcher.forget()
+        self.large.clear()
+
+    def _forget_tokens(self, known: dict[int, int]) -> None:
+        self._dispatcher.forget()
+        for storage, (tensor, version, digest) in list(self.large.items()):
+            if digest in known:
+                self.large[storage] = tensor, version, known[digest]
 
     def _enter(self) -> None:
         self._thread.mode = _Mode(self._dispatch)
@@ -79,6 +93,7 @@ class OpRecorder:
         """An optimizer's elementwise ops, half of all ops and all on one line, become one op per parameter."""
         if self._leave():
             digest = self._dispatcher.digest
+            self._thread.update = []  # so that the mode is entered again, whatever fails
             self._thread.update = [[digest(part) for part in (p, p.grad) if part is not None] for p in parameters]
 
     def end_update(self, site: Site, written: list[Value]) -> None:
@@ -86,19 +101,24 @@ class OpRecorder:
         if update is not None:
             self._enter()
             self._dispatcher.forget()
-            for inputs, value in zip(update, written, strict=True):
+            for inputs, value in zip(update, written, strict=False):
                 self.recorder.trace.op(site, self.recorder.identity(site), inputs, value)
 
     # The dispatcher calls the methods from here on.
 
-    digest_elsewhere = staticmethod(tensors.digest)
-    value_elsewhere = staticmethod(tensors.value)
+    def digest_elsewhere(self, tensor: Any, size: int = -1) -> int:
+        """It may give a token."""
+        begun = tensors.begin_digest(tensor, size)
+        return self.batches.token(begun) if isinstance(begun, Started) else begun
+
+    def value_elsewhere(self, tensor: Any) -> Value:
+        return tensors.with_digest(tensor, self.digest_elsewhere(tensor))
 
     def schema_of(self, op: Any) -> Schema | None:
         return Schema(op) if isinstance(op, torch._ops.OpOverload) else None
 
-    def failed(self, schema: Schema, error: Exception) -> None:
-        self.recorder.gap(_WHAT, f"the recorder failed at {schema.name}: {type(error).__name__}: {error}")
+    def failed(self, op: object, error: Exception) -> None:
+        self.recorder.gap(_WHAT, f"the recorder failed at {op}: {type(error).__name__}: {error}")
 
     def note(self, schema: Schema, result: Any) -> None:
         if schema.name != "unsqueeze":  # memory that was written elsewhere
@@ -114,12 +134,11 @@ class OpRecorder:
 
     def digest_large(self, tensor: Any, block: tuple[int, int, int]) -> int:
         """A whole dataset is an input of each op that picks a batch from it."""
-        storage, start, size = block
+        storage, _, size = block
         version = 0 if tensor.is_inference() else tensor._version
         known = self.large.get(storage)
         if not known or known[0]() is not tensor or known[1] != version:
-            digest = digest_memory(start, size) if size >= 0 else tensors.digest(tensor)
-            known = self.large[storage] = weakref.ref(tensor), version, digest
+            known = self.large[storage] = weakref.ref(tensor), version, self.digest_elsewhere(tensor, size)
         return known[2]
 
     def read_buffer(self, buffer: Buffer, tensor: Any, digest: int) -> None:
@@ -131,7 +150,7 @@ class OpRecorder:
         if schema.kind is OpKind.ALLOCATION and not site.frames[0].library:
             self.buffers[storage] = Buffer(site, size)
         elif buffer and schema.written and size != buffer.size:
-            buffer.write(digest)
+            buffer.write(self.batches.resolve(digest))
             self.buffers[storage] = buffer
 
     def fill(self, tensor: Any) -> None:

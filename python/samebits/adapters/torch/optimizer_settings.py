@@ -67,7 +67,7 @@ class OptimizerSettings:
         recorder.observe(optimizers.Optimizer, "__init__", _WHAT, self._made)
         for scheduler in (lr_scheduler.LRScheduler, lr_scheduler.ReduceLROnPlateau):
             recorder.observe(scheduler, "__init__", _WHAT, self._scheduled)
-        optimizers.register_optimizer_step_pre_hook(self._before_step)
+        optimizers.register_optimizer_step_pre_hook(recorder.guarded(_WHAT, self._before_step))
 
     def of(self, optimizer: Any, group: dict[str, Any]) -> list[Setting]:
         known, set_at = self._know(optimizer), getattr(group, "set_at", {})
@@ -99,12 +99,11 @@ class OptimizerSettings:
         self._know(scheduler.optimizer).scheduled_at = self._recorder.sites.here("scheduler")
 
     def _before_step(self, optimizer: Any, args: object, kwargs: object) -> None:
-        with self._recorder.guard(_WHAT):
-            known, groups = self._know(optimizer), optimizer.param_groups
-            present = [value for group in groups for name, value in group.items() if name != "params"]
-            # A setting may be a tensor, which cannot be compared cheaply.
-            if len(present) != len(known.latest) or any(a is not b for a, b in zip(present, known.latest, strict=True)):
-                known.latest = present
-                settings = [setting for group in groups for setting in self.of(optimizer, group)]
-                emit = self._recorder.trace.emit
-                emit("optimizer_settings", site=known.made_at, optimizer=known.number, settings=settings)
+        known, groups = self._know(optimizer), optimizer.param_groups
+        present = [value for group in groups for name, value in group.items() if name != "params"]
+        # A setting may be a tensor, which cannot be compared cheaply.
+        if len(present) != len(known.latest) or any(a is not b for a, b in zip(present, known.latest, strict=True)):
+            known.latest = present
+            settings = [setting for group in groups for setting in self.of(optimizer, group)]
+            emit = self._recorder.trace.emit
+            emit("optimizer_settings", site=known.made_at, optimizer=known.number, settings=settings)

@@ -11,8 +11,9 @@ from typing import Any
 
 from torch.optim import lr_scheduler
 
-from samebits.adapters.torch.state import Part, StateKind, schedule_part
+from samebits.adapters.torch.state import schedule_part
 from samebits.recorder import reach
+from samebits.recorder.checkpoints import Part, StateKind
 from samebits.recorder.core import Recorder
 
 _OPENING = 2  # distinct rates

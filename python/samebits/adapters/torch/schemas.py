@@ -13,6 +13,11 @@ _COMPUTE_NOTHING = {"set_", "resize_", "resize_as_", "record_stream", "is_pinned
 _COMPUTE_NOTHING |= {"_local_scalar_dense", "is_same_size", "detach_", "t_", "squeeze_", "unsqueeze_", "as_strided_"}
 # Their later results are workspaces and statistics that are not always written.
 _FIRST_RESULT_ONLY = {"mkldnn_rnn_layer", "_cudnn_rnn", "native_batch_norm", "cudnn_batch_norm", "_embedding_bag"}
+_FIRST_RESULT_ONLY |= {f"_scaled_dot_product_{kind}_attention" for kind in ("flash", "efficient", "cudnn")}
+_FIRST_RESULT_ONLY |= {f"_{kind}_attention_forward" for kind in ("flash", "efficient", "cudnn")}
+# The names under which the backward ops of those take them back.
+_NOT_ALWAYS_WRITTEN = {"philox_seed", "philox_offset", "rng_state", "unused", "logsumexp", "reserve", "reserveSpace"}
+_NOT_ALWAYS_WRITTEN |= {"workspace"}
 
 
 class Schema:
@@ -25,6 +30,7 @@ class Schema:
         self.written = [(i, a.name) for i, a in enumerate(arguments) if a.alias_info and a.alias_info.is_write]
         self.outs = {argument.name for argument in arguments if argument.is_out}
         self.first_result_only = name in _FIRST_RESULT_ONLY
+        self.unread = sum(1 << at for at, one in enumerate(arguments) if one.name in _NOT_ALWAYS_WRITTEN)  # as bits
         self.elementwise = name in broadcasts.ELEMENTWISE
         self.kind = OpKind.KERNEL
         if name in _ALLOCATIONS:

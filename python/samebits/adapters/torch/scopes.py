@@ -35,8 +35,8 @@ class Scopes:
 
     def install(self) -> None:
         self._hooks = [
-            modules.register_module_forward_pre_hook(self._enter),
-            modules.register_module_forward_hook(self._leave, always_call=True),
+            modules.register_module_forward_pre_hook(self._recorder.guarded(_WHAT, self._enter)),
+            modules.register_module_forward_hook(self._recorder.guarded(_WHAT, self._leave), always_call=True),
         ]
         self._recorder.steps.on_step.append(self._on_step)
         self._recorder.on_fork.append(self._remove)
@@ -106,5 +106,5 @@ class Scopes:
             waiting += [earlier for earlier, _ in node.next_functions]
             if number not in self._named_nodes:
                 self._named_nodes.add(number)
-                node.register_prehook(lambda _: self._say(name))
-                node.register_hook(lambda *_: self._say(""))
+                node.register_prehook(self._recorder.guarded(_WHAT, lambda _: self._say(name)))
+                node.register_hook(self._recorder.guarded(_WHAT, lambda *_: self._say("")))

@@ -1,70 +1,24 @@
 """The state of training that the program holds, in parts, each with the code that would save and restore it."""
 
 import inspect
-import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from enum import IntEnum
 from typing import Any
 
 import torch
 
 from samebits.adapters.torch import models
-from samebits.adapters.torch.tensors import parameters_of, values_of
+from samebits.adapters.torch.tensors import host_digests, parameters_of, values_of
 from samebits.recorder import reach, values
+from samebits.recorder.checkpoints import Part, StateKind
 from samebits.recorder.core import Recorder
 from samebits.recorder.native import combine, digest_text
 from samebits.recorder.sites import Site
 
 _DEEPEST_ENTRY = 4
-_FILLERS = ("self", "get", "list")
 _GROUPS = frozenset({digest_text("param_groups")})  # stands for the rates in an optimizer's state
 _MOST_BARE_PARAMETERS = 4  # an optimizer with more has a model, whose copy is no single tensor
-
-
-class StateKind(IntEnum):
-    OTHER = 0
-    WEIGHTS = 1
-    OPTIMIZER = 2
-    RATE = 3
-    SCHEDULE = 4
-    BUFFERS = 5
-    TRANSIENT_BUFFERS = 6
-    COPY = 7
-    GENERATOR = 8
-
-
-@dataclass
-class Part:
-    """A StatePart of audit/trace/events.h."""
-
-    name: str
-    kind: StateKind
-    digest: int
-    getter: str = ""
-    setter: str = ""
-    key: int = 0
-    elements: int = 0
-    made_at: Site | int = 0
-    snapshot: bool = False
-    entry: str = ""
-    stored: bool = False
-    contents: frozenset[int] = frozenset()  # the digests by which it is found in a stored object
-
-    def __post_init__(self) -> None:
-        words = [
-            word for word in re.findall(r"[^\W_]+", self.getter.replace(".state_dict()", "")) if word not in _FILLERS
-        ]
-        self.entry = reach.subscript("_".join(words))  # a suggestion, until it is found in a file
-
-    def fields(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "contents"}
-
-
-def digests(tensors: list[Any]) -> list[int]:
-    return [value.digest for value in values_of(tensors)]
 
 
 class Stored:
@@ -78,7 +32,7 @@ class Stored:
     def _read(self, entry: str, node: Any, depth: int) -> frozenset[int]:
         if issubclass(type(node), torch.Tensor) or models.is_module(node):
             held = [*models.parameters(node), *models.buffers(node, True)] if models.is_module(node) else [node]
-            found = frozenset(digests(held))
+            found = frozenset(host_digests(held))
             self.tensors |= found
         elif isinstance(node, Mapping | list | tuple) and depth <= _DEEPEST_ENTRY:
             items = node.items() if isinstance(node, Mapping) else enumerate(node)
@@ -131,6 +85,9 @@ def _generator_access(path: str, found: Any) -> tuple[object, str, str] | None:
 def _global_access(family: str) -> tuple[object, str, str] | None:
     if family == "torch cpu":
         return _unwrapped(torch.default_generator, "get_state"), "torch.get_rng_state()", "torch.set_rng_state({})"
+    if family == "torch cuda":
+        state = _unwrapped(torch.cuda.default_generators[torch.cuda.current_device()], "get_state")
+        return state, "torch.cuda.get_rng_state_all()", "torch.cuda.set_rng_state_all({})"
     module = {"numpy": "numpy.random", "random": "random"}.get(family)
     if module is None:
         return None
@@ -183,7 +140,7 @@ class Survey:
         return [*parts, *self._global_generators()]
 
     def _of_optimizer(self, made_at: Site) -> Iterator[Part]:
-        optimizer, weights = self._optimizer, digests(self._parameters)
+        optimizer, weights = self._optimizer, host_digests(self._parameters)
         code = _by_state_dict(self.model[0]) if self.model else ("", "")
         yield Part("weights", StateKind.WEIGHTS, values.in_any_order(weights), *code, contents=frozenset(weights))
         path = next((path for path, found in self._held if found is optimizer), "optimizer")
@@ -193,7 +150,7 @@ class Survey:
             slots = [values.digest(sorted(state.items())) for state in states]
             part.digest = values.in_any_order([combine(*pair) for pair in zip(weights, slots, strict=True)])
             part.elements = values.in_any_order(slots)
-            part.contents = frozenset(digests(list(values.arrays_in(states))))
+            part.contents = frozenset(host_digests(list(values.arrays_in(states))))
         yield part
         rates = values.digest([group.get("lr") for group in optimizer.param_groups])
         yield Part("learning rate", StateKind.RATE, rates, *_by_state_dict(path), contents=_GROUPS)
@@ -213,9 +170,9 @@ class Survey:
             alike = [tensor for tensor in tensors if tensor.shape == shape and tensor.data_ptr() not in memory]
             if alike and not any(id(tensor) in self._trained for tensor in tensors):
                 memory.update(tensor.data_ptr() for tensor in tensors)
-                held = digests(tensors)
+                held = host_digests(tensors)
                 part = Part(path, StateKind.COPY, combine(*held), *code, key=len(held), contents=frozenset(held))
-                part.snapshot = not past_weights.isdisjoint(digests(alike))
+                part.snapshot = not past_weights.isdisjoint(value.digest for value in values_of(alike))
                 yield part
 
     def _others(self) -> Iterator[Part]:
@@ -226,7 +183,7 @@ class Survey:
                 digest = values.digest(access[0])
                 yield Part(path, StateKind.GENERATOR, digest, *access[1:], contents=frozenset({digest}))
             elif issubclass(type(found), torch.optim.Optimizer) and found is not self._optimizer and found.state:
-                slots = digests(list(values.arrays_in(list(found.state.values()))))
+                slots = host_digests(list(values.arrays_in(list(found.state.values()))))
                 code = _by_state_dict(path)
                 yield Part(path, StateKind.OTHER, values.in_any_order(slots), *code, contents=frozenset(slots))
 
@@ -247,9 +204,11 @@ def buffer_parts(path: str, model: Any) -> list[Part]:
         (True, "buffers", StateKind.BUFFERS, _by_state_dict(path)),
         (False, "non-persistent buffers", StateKind.TRANSIENT_BUFFERS, (f"list({path}.buffers())", copying)),
     ):
-        if held := values_of(models.buffers(model, persistent)):
-            found = [value.digest for value in held]
-            shapes = values.digest([value.shape for value in held])  # a cache that grows is no twin of its former self
+        if held := models.buffers(model, persistent):
+            found = host_digests(held)
+            shapes = values.digest(
+                [tuple(one.shape) for one in held]
+            )  # a cache that grows is no twin of its former self
             parts.append(Part(name, kind, combine(*found), *code, key=shapes, contents=frozenset(found)))
     return parts
 

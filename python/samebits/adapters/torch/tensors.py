@@ -1,10 +1,13 @@
-"""Digests of tensors, on any device."""
+"""Digests of tensors. The host reads its own memory, and any other device computes the digests of its tensors."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 
+from samebits.adapters.torch import device_digests
+from samebits.adapters.torch.device_digests import Started
 from samebits.recorder.native import Value, combine, digest_memory, extension
+from samebits.recorder.settings import Digests
 
 PLAIN = (torch.Tensor, torch.nn.Parameter)
 
@@ -49,35 +52,78 @@ reader = extension.TensorReader(torch, has_memory, dtype_names, Value)
 block_of = reader.block_of
 
 
+class _Place:
+    digests = Digests.OWN_DEVICE
+
+
+def choose_place(digests: Digests) -> None:
+    _Place.digests = digests
+    reader.set_host_reads(digests is not Digests.TORCH)
+
+
+def hashes_itself(tensor: Any) -> bool:
+    """Whether PyTorch's ops compute its digest."""
+    return _Place.digests is Digests.TORCH or (_Place.digests is Digests.OWN_DEVICE and not tensor.is_cpu)
+
+
 def _on_host(tensor: Any) -> Any:
     return tensor if tensor.is_cpu and tensor.is_contiguous() else tensor.detach().cpu().contiguous()
 
 
-def digest(tensor: Any) -> int:
-    """0 for a tensor whose elements cannot be reached."""
-    if (block := block_of(tensor)) and block[2] >= 0 and tensor.is_contiguous():
+def begin_digest(tensor: Any, size: int = -1) -> int | Started:
+    """0 for a tensor whose elements cannot be reached. With a `size`, of that many bytes as they lie in memory."""
+    if (block := block_of(tensor)) and block[2] >= 0 and (size >= 0 or tensor.is_contiguous()):
         return digest_memory(*block[1:])
     if hasattr(tensor, "_local_tensor"):  # this rank's shard of a distributed tensor
-        return digest(tensor._local_tensor)
+        return begin_digest(tensor._local_tensor)
     if tensor.layout is torch.sparse_coo:
         return combine(digest(tensor._indices()), digest(tensor._values()))
-    if not has_memory(tensor) or torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+    if not has_memory(tensor) or torch._C._functorch.is_functorch_wrapped_tensor(tensor) or reader.capturing():
         return 0
+    if hashes_itself(tensor) and tensor.numel() and not tensor.is_quantized:
+        with unobserved():
+            return device_digests.start(*((tensor, size) if size >= 0 else (tensor.contiguous(), tensor.nbytes)))
+    if size >= 0 and not tensor.is_contiguous():
+        tensor = tensor.as_strided((size // tensor.element_size(),), (1,))
     tensor = _on_host(tensor)
     return digest_memory(tensor.data_ptr(), tensor.nbytes)
 
 
-def value(tensor: Any) -> Value:
-    return Value(digest(tensor), dtype_names[tensor.dtype], () if tensor.is_nested else tuple(tensor.shape))
-
-
-def _unobserved_value(tensor: Any) -> Value:
+def read_back(started: list[Started]) -> list[int]:
     with unobserved():
-        return value(tensor)
+        return device_digests.read_back(started)
+
+
+def digest(tensor: Any) -> int:
+    begun = begin_digest(tensor)
+    return read_back([begun])[0] if isinstance(begun, Started) else begun
+
+
+def with_digest(tensor: Any, digest: int) -> Value:
+    return Value(digest, dtype_names[tensor.dtype], () if tensor.is_nested else tuple(tensor.shape))
+
+
+def value(tensor: Any) -> Value:
+    return with_digest(tensor, digest(tensor))
 
 
 def values_of(tensors: list[Any]) -> list[Value]:
-    return [reader.dense_value(tensor) or _unobserved_value(tensor) for tensor in tensors]
+    """A device is waited for only once."""
+    dense = [reader.dense_value(tensor) for tensor in tensors]
+    if all(dense):
+        return cast(list[Value], dense)
+    with unobserved():
+        begun = [value.digest if value else begin_digest(tensor) for value, tensor in zip(dense, tensors, strict=True)]
+        late = iter(read_back([one for one in begun if isinstance(one, Started)]))
+        digests = [next(late) if isinstance(one, Started) else one for one in begun]
+        return list(map(with_digest, tensors, digests))
+
+
+def host_digests(tensors: list[Any]) -> list[int]:
+    """The same wherever the tensors lie, as a checkpoint needs them."""
+    with unobserved():
+        copies = [_on_host(tensor) if has_memory(tensor) and not tensor.is_cpu else tensor for tensor in tensors]
+    return [value.digest for value in values_of(copies)]
 
 
 def parameters_of(optimizer: Any) -> list[Any]:
@@ -86,13 +132,13 @@ def parameters_of(optimizer: Any) -> list[Any]:
 
 class Tensors:
     def value(self, array: Any) -> Value:
-        return reader.dense_value(array) or _unobserved_value(array)
+        return reader.dense_value(array) or values_of([array])[0]
 
     def numbers(self, array: Any, most: int | None) -> list[float]:
         if (numbers := reader.dense_numbers(array, most)) is not None:
             return numbers
         with unobserved():
-            if not has_memory(array) or array.is_complex() or array.is_quantized:
+            if not has_memory(array) or reader.capturing() or array.is_complex() or array.is_quantized:
                 return []
             return [float(number) for number in array.reshape(-1)[:most].tolist()]
 

@@ -1,5 +1,6 @@
 """The shape of training: backward passes, optimizer steps, evaluation, checkpoints and ranks."""
 
+import functools
 import itertools
 import weakref
 from typing import Any
@@ -12,7 +13,7 @@ from samebits.adapters.torch.lineage import Lineage
 from samebits.adapters.torch.models import Models
 from samebits.adapters.torch.ops import OpRecorder
 from samebits.adapters.torch.scopes import Scopes
-from samebits.adapters.torch.tensors import block_of, parameters_of, values_of
+from samebits.adapters.torch.tensors import block_of, hashes_itself, parameters_of, reader, values_of
 from samebits.recorder import processes, sharing, sites, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import Function, wrap
@@ -36,7 +37,7 @@ class _Optimizer:
         self.labels: list[str] = []  # the program's names for its parameters
 
 
-class _Training:
+class Training:
     def __init__(self, recorder: Recorder, lineage: Lineage, ops: OpRecorder) -> None:
         self._recorder, self._lineage, self._ops = recorder, lineage, ops
         self._numbers = itertools.count(1)
@@ -47,13 +48,14 @@ class _Training:
         self._hooked_step = optimizers.Optimizer.profile_hook_step(lambda: None).__code__
         self._checkpoints = Checkpoints(recorder)
         self._models = Models(recorder)
+        self.captured: list[Any] = []  # the optimizers that have stepped in the latest CUDA graph
         self._searched_at: set[Site] = set()
 
     def install(self) -> None:
         recorder = self._recorder
         recorder.observe(optimizers.Optimizer, "__init__", _WHAT, self._made)
-        optimizers.register_optimizer_step_pre_hook(self._before_step)
-        optimizers.register_optimizer_step_post_hook(self._after_step)
+        optimizers.register_optimizer_step_pre_hook(recorder.guarded(_WHAT, self.before_step))
+        optimizers.register_optimizer_step_post_hook(recorder.guarded(_WHAT, self.after_step))
         wrap(torch.autograd, "backward", self._backward)
         recorder.observe(torch, "set_num_threads", _WHAT, self._threads_set)
         wrap(torch.nn.Module, "train", self._set_mode)
@@ -66,7 +68,7 @@ class _Training:
             recorder.observe(torch.distributed, "init_process_group", "ranks", self._joined)
             recorder.steps.before_stop.append(self._wait_for_ranks)
             for name in _COLLECTIVES if recorder.settings.level >= Level.OPS else ():
-                wrap(torch.distributed, name, self._collective)
+                wrap(torch.distributed, name, functools.partial(self._collective, name))
 
     def _threads_set(self, *args: Any) -> None:
         self._recorder.details["threads"] = str(torch.get_num_threads())
@@ -79,14 +81,14 @@ class _Training:
         if torch.distributed.is_initialized():
             torch.distributed.barrier()
 
-    def _collective(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+    def _collective(self, name: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         recorder = self._recorder
         if not args or kwargs.get("async_op") or recorder.context.muted:
             return original(*args, **kwargs)
         inputs = [values.digest(tensor) for tensor in values.arrays_in(args)][-1:]
         result = original(*args, **kwargs)
         with recorder.guard("collectives"):
-            site = recorder.sites.here(original.__name__)
+            site = recorder.sites.here(name)
             recorder.trace.op(site, recorder.identity(site), inputs, values.value_of(args[0]), OpKind.COLLECTIVE)
         return result
 
@@ -113,7 +115,7 @@ class _Training:
 
     def _backward(self, original: Function, tensors: Any, *args: Any, **kwargs: Any) -> Any:
         recorder = self._recorder
-        if not recorder.context.muted and torch._C._current_graph_task_id() == -1:
+        if not recorder.context.muted and torch._C._current_graph_task_id() == -1 and not reader.capturing():
             with recorder.guard("losses"):
                 self._in_eval_mode.clear()
                 if not self._optimizers and (site := recorder.sites.here("backward")) not in self._searched_at:
@@ -139,8 +141,14 @@ class _Training:
         """Where one optimizer wraps another, only the outer one's step counts."""
         return sum(frame.f_code is self._hooked_step for frame in sites.stack()) > 1
 
-    def _before_step(self, optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def memory_changed(self) -> None:
+        self._ops.forget()
+
+    def before_step(self, optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         if self._is_nested():
+            return
+        if reader.capturing():
+            self.captured.append(optimizer)
             return
         recorder = self._recorder
         recorder.steps.before_update()
@@ -152,6 +160,8 @@ class _Training:
                 known.labels = self._models.search(parameters)
             if first:
                 recorder.details["device"] = str(parameters[0].device)
+                if hashes_itself(parameters[0]):
+                    recorder.details["digests"] = "device"
                 known.shared = self._shared_memory(parameters)
             known.step_began = sharing.now()
             self._note_start(optimizer, known, values_of(parameters[-1:])[0].digest)
@@ -181,8 +191,8 @@ class _Training:
         if fresh and recorder.steps.current > 0:
             recorder.trace.emit("trial", site=recorder.sites.here("step"))
 
-    def _after_step(self, optimizer: Any, args: object, kwargs: object) -> None:
-        if self._is_nested():
+    def after_step(self, optimizer: Any, args: object, kwargs: object) -> None:
+        if self._is_nested() or reader.capturing():
             return
         recorder = self._recorder
         with recorder.guard(_WHAT):
@@ -202,7 +212,3 @@ class _Training:
             if not all(value.digest for value in written):
                 recorder.gap("some parameters", "they are tensors whose elements the recorder cannot reach")
         recorder.steps.after_update()
-
-
-def install(recorder: Recorder, lineage: Lineage, ops: OpRecorder) -> None:
-    _Training(recorder, lineage, ops).install()

@@ -1,0 +1,60 @@
+"""CUDA graphs. While one is captured nothing runs, and CUDA refuses to read a tensor or a generator's offset.
+
+So the recorder rests then, in every thread. A replay is seen from outside: as one draw, and as a step of each optimizer
+that was captured.
+"""
+
+import functools
+import weakref
+from typing import Any
+
+import torch
+
+from samebits.adapters.torch import tensors
+from samebits.adapters.torch.draws import Draws
+from samebits.adapters.torch.training import Training
+from samebits.recorder.core import Recorder
+from samebits.recorder.hooks import Function, wrap
+
+
+class CudaGraphs:
+    def __init__(self, recorder: Recorder, draws: Draws, training: Training) -> None:
+        self._recorder, self._draws, self._training = recorder, draws, training
+        self._optimizers: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
+
+    def install(self) -> None:
+        wrap(torch.cuda.CUDAGraph, "capture_begin", self._begin)
+        wrap(torch.cuda.CUDAGraph, "capture_end", self._end)
+        wrap(torch.cuda.CUDAGraph, "replay", self._replay)
+
+    def _begin(self, original: Function, graph: Any, /, *args: Any, **kwargs: Any) -> Any:
+        tensors.reader.set_capturing(True)
+        try:
+            result = original(graph, *args, **kwargs)
+        except BaseException:
+            tensors.reader.set_capturing(False)
+            raise
+        self._optimizers[graph] = self._training.captured = []
+        return result
+
+    def _end(self, original: Function, graph: Any, /) -> Any:
+        try:
+            return original(graph)
+        finally:
+            tensors.reader.set_capturing(False)
+
+    def _replay(self, original: Function, graph: Any, /) -> Any:
+        recorder = self._recorder
+        if recorder.context.muted:  # torch.compile's own graphs are part of its region
+            return original(graph)
+        why = "its draws count as one, and its ops show only in the weights and in what is read from it"
+        recorder.gap("the inside of CUDA graphs", why)
+        optimizers = self._optimizers.get(graph, [])
+        for optimizer in optimizers:
+            self._training.before_step(optimizer, (), {})
+        site = recorder.sites.here("CUDAGraph.replay")
+        result = self._draws.across(site, functools.partial(original, graph), torch.device("cuda"))
+        self._training.memory_changed()
+        for optimizer in optimizers:
+            self._training.after_step(optimizer, (), {})
+        return result
