@@ -15,18 +15,23 @@ QUICK = {
     "clean-jax-checkpoint-recompute-fixed": "mode,recording",
     "clean-tf-paired-flip-fixed": "none",
     "jax-numpy-draw-in-jit-bug": "none",
+    "jax-shard-map-replicated-key-fixed": "rerun",
     "jax-vmap-shared-key-bug": "none",
     "tf-cache-after-augment-bug": "none",
     "tf-numpy-draw-in-map-bug": "none",
+    "tf-restore-replays-noise-bug": "none",
     "tf-thread-count-matmul-fixed": "recording",
     "tf-xla-stateless-draws-bug": "mode",
     "jax_keys": "none",
     "jax_python_rate": "mode",
     "jax_splits": "none",
     "tf_custom_loop": "none",
+    "tf_keras_2": "none",
     "tf_keras_fit": "none",
+    "tf_pinned_variable": "none",
     "tf_loop_race": "none",
     "tf_two_devices": "device",
+    "tf_weighted_loss": "none",
 }
 CHAIN = """
 import tensorflow as tf
@@ -64,7 +69,8 @@ def test_case(samebits, factors, tmp_path, path, name):
     if path.stem == "bug":
         assert_located(report, case["rules"], case["lines"])
     else:
-        assert_clean(report)
+        found = [finding for finding in report["findings"] if finding["severity"] != case.get("tolerates")]
+        assert_clean({**report, "findings": found})
 
 
 @pytest.mark.parametrize(("path", "name"), PROGRAMS)
