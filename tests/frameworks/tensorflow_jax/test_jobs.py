@@ -47,6 +47,21 @@ def test_a_map_that_repeats_and_races_gets_both_findings(samebits, tmp_path):
     assert sorted(finding["rule"] for finding in found) == ["repeated-sample", "unstable-input"]
 
 
+def test_a_python_number_in_the_state_is_the_same_without_jit(samebits, scenario):
+    source = """
+        import jax
+
+        @jax.jit
+        def update(count, w):
+            return count + 1, w - 0.25 * jax.grad(lambda w: (w * w).sum())(w)
+
+        state = 0, jax.numpy.ones(2)
+        for _ in range(3):
+            state = update(*state)
+    """
+    assert_clean(samebits.audit("--vary=mode", scenario(source, "train.py")))
+
+
 @pytest.mark.slow
 def test_the_run_without_jit_has_a_budget(samebits, scenario):
     source = """

@@ -29,6 +29,11 @@ def leaves(tree: object) -> list[Any]:
     return [leaf for leaf in jax.tree.leaves(tree) if isinstance(leaf, jax.Array | np.ndarray)]
 
 
+def as_compiled(leaf: object) -> object:
+    """A compiled function gives arrays, where its Python gives plain numbers."""
+    return jax.numpy.asarray(leaf) if isinstance(leaf, int | float) else leaf
+
+
 def _on_host(array: Any) -> Any:
     if isinstance(array, core.Tracer) or array.is_deleted() or not array.is_fully_addressable:
         return None

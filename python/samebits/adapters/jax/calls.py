@@ -181,6 +181,8 @@ class Calls:
         with staging.outermost(call):
             with staging.inside(call), staging.running(staged, freezes):
                 result = function(*args, **kwargs)
+            if compiled and recorder.settings.eager:
+                result = jax.tree.map(arrays.as_compiled, result)
             call.trains = staged.trains
             if staged.trains:
                 recorder.steps.before_update()  # which only its first call shows
