@@ -34,6 +34,7 @@ struct Schema {
         writes(truth(attribute(source, "written"_s))),
         first_result_only(truth(attribute(source, "first_result_only"_s))),
         elementwise(truth(attribute(source, "elementwise"_s))),
+        may_not_block(truth(attribute(source, "may_not_block"_s))),
         ignored(truth(attribute(source, "ignored"_s))),
         noted(truth(attribute(source, "noted"_s))) {}
 
@@ -41,7 +42,7 @@ struct Schema {
   trace::OpKind kind;
   Py_ssize_t first_read;
   std::uint64_t unread;
-  bool writes, first_result_only, elementwise, ignored, noted;
+  bool writes, first_result_only, elementwise, may_not_block, ignored, noted;
   std::unordered_map<PyObject*, Ref> backward_sites;  // by the forward op's site
 };
 
@@ -288,6 +289,9 @@ class OpDispatcher {
     } else {
       flatten(call_method(schema.object, "results"_s, args, kwargs != nullptr ? kwargs : Py_None, result), outputs,
               nullptr, nullptr);
+    }
+    if (schema.may_not_block && !outputs.empty() && begun.options.find("True") != std::string::npos) {
+      call_method(owner_, "await_copy"_s, args, outputs.front());
     }
     if (const Ref drawn = attribute(drawn_, "latest"_s); drawn != Py_None) {
       set_attribute(drawn_, "latest"_s, Py_None);

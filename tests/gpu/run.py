@@ -75,7 +75,11 @@ class OnGpu(unittest.TestCase):
         self.check("graph", "--vary=none")
 
     def test_a_resume_without_cudas_generator(self):
-        self.assertIn("torch.cuda.set_rng_state", self.check("resume", "--vary=resume", "--resume-at=3")["fix"])
+        finding = self.check("resume", "--vary=resume", "--resume-at=3")
+        self.assertRegex(finding["fix"], r"torch\.cuda\.set_rng_state\(saved\[.generator.\]\)")
+
+    def test_graphs_of_torch_compile_and_copies_that_do_not_block(self):
+        self.assert_clean("reduce_overhead", "--vary=rerun")
 
     def test_a_jax_key_that_does_not_advance(self):
         self.check("jax_keys", "--vary=none")

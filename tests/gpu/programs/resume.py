@@ -11,11 +11,11 @@ optimizer = torch.optim.Adam(model.parameters())
 first, restores_generator = 0, True
 # fault resume-divergence: restores_generator = False
 if os.path.exists("last.pt"):
-    saved = torch.load("last.pt")  # here
+    saved = torch.load("last.pt", map_location=device)  # here
     model.load_state_dict(saved["model"])
     optimizer.load_state_dict(saved["optimizer"])
     if restores_generator:
-        generators.set_rng_state(saved["generator"])
+        generators.set_rng_state(saved["generator"].cpu())
     first = saved["step"]
 for step in range(first, 6):
     loss = (model(x) - x[:, :1]).square().mean()

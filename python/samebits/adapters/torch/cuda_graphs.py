@@ -6,6 +6,9 @@ that was captured.
 
 import functools
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -17,6 +20,22 @@ from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import Function, wrap
 
 
+@contextmanager
+def _resting_in_pool(original: Function, /, *args: Any, **kwargs: Any) -> Iterator[None]:
+    """torch.compile warms a graph up in the graph's memory pool, and raises if a digest of ours is left there."""
+    before = tensors.reader.capturing()
+    tensors.reader.set_capturing(True)
+    try:
+        with original(*args, **kwargs):
+            yield
+    finally:
+        tensors.reader.set_capturing(before)
+
+
+def _follow_pools(trees: ModuleType) -> None:
+    wrap(trees, "_use_cuda_memory_pool_manager", _resting_in_pool)
+
+
 class CudaGraphs:
     def __init__(self, recorder: Recorder, draws: Draws, training: Training) -> None:
         self._recorder, self._draws, self._training = recorder, draws, training
@@ -26,6 +45,7 @@ class CudaGraphs:
         wrap(torch.cuda.CUDAGraph, "capture_begin", self._begin)
         wrap(torch.cuda.CUDAGraph, "capture_end", self._end)
         wrap(torch.cuda.CUDAGraph, "replay", self._replay)
+        self._recorder.after_import("torch._inductor.cudagraph_trees", "CUDA graphs", _follow_pools)
 
     def _begin(self, original: Function, graph: Any, /, *args: Any, **kwargs: Any) -> Any:
         tensors.reader.set_capturing(True)

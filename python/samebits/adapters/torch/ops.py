@@ -21,6 +21,7 @@ from samebits.adapters.torch.device_digests import Batches, Started
 from samebits.adapters.torch.lineage import Lineage
 from samebits.adapters.torch.schemas import Schema
 from samebits.adapters.torch.tensors import dtype_names, has_memory, storage_of
+from samebits.recorder import values
 from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import Function
 from samebits.recorder.native import OpKind, Value, extension
@@ -113,6 +114,12 @@ class OpRecorder:
 
     def value_elsewhere(self, tensor: Any) -> Value:
         return tensors.with_digest(tensor, self.digest_elsewhere(tensor))
+
+    def await_copy(self, args: tuple[Any, ...], result: Any) -> None:
+        """A copy from a device to the host may still be under way when its op returns."""
+        if result.is_cpu:
+            for device in {one.device for one in values.arrays_in(args) if has_memory(one) and not one.is_cpu}:
+                torch.get_device_module(device).current_stream(device).synchronize()
 
     def schema_of(self, op: Any) -> Schema | None:
         return Schema(op) if isinstance(op, torch._ops.OpOverload) else None

@@ -32,6 +32,7 @@ class Schema:
         self.first_result_only = name in _FIRST_RESULT_ONLY
         self.unread = sum(1 << at for at, one in enumerate(arguments) if one.name in _NOT_ALWAYS_WRITTEN)  # as bits
         self.elementwise = name in broadcasts.ELEMENTWISE
+        self.may_not_block = any(argument.name == "non_blocking" for argument in arguments)
         self.kind = OpKind.KERNEL
         if name in _ALLOCATIONS:
             self.kind = OpKind.ALLOCATION

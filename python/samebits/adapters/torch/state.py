@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from samebits.adapters.torch import models
-from samebits.adapters.torch.tensors import host_digests, parameters_of, values_of
+from samebits.adapters.torch.tensors import host_digests, on_host, parameters_of, values_of
 from samebits.recorder import reach, values
 from samebits.recorder.checkpoints import Part, StateKind
 from samebits.recorder.core import Recorder
@@ -87,7 +87,7 @@ def _global_access(family: str) -> tuple[object, str, str] | None:
         return _unwrapped(torch.default_generator, "get_state"), "torch.get_rng_state()", "torch.set_rng_state({})"
     if family == "torch cuda":
         state = _unwrapped(torch.cuda.default_generators[torch.cuda.current_device()], "get_state")
-        return state, "torch.cuda.get_rng_state_all()", "torch.cuda.set_rng_state_all({})"
+        return state, "torch.cuda.get_rng_state()", "torch.cuda.set_rng_state({})"
     module = {"numpy": "numpy.random", "random": "random"}.get(family)
     if module is None:
         return None
@@ -147,7 +147,7 @@ class Survey:
         part = Part("optimizer state", StateKind.OPTIMIZER, 0, *_by_state_dict(path), made_at=made_at)
         states = [optimizer.state.get(parameter, {}) for parameter in self._parameters]
         if any(states):
-            slots = [values.digest(sorted(state.items())) for state in states]
+            slots = [values.digest([(name, on_host(state[name])) for name in sorted(state)]) for state in states]
             part.digest = values.in_any_order([combine(*pair) for pair in zip(weights, slots, strict=True)])
             part.elements = values.in_any_order(slots)
             part.contents = frozenset(host_digests(list(values.arrays_in(states))))

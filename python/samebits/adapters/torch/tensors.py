@@ -66,7 +66,7 @@ def hashes_itself(tensor: Any) -> bool:
     return _Place.digests is Digests.TORCH or (_Place.digests is Digests.OWN_DEVICE and not tensor.is_cpu)
 
 
-def _on_host(tensor: Any) -> Any:
+def _dense_on_host(tensor: Any) -> Any:
     return tensor if tensor.is_cpu and tensor.is_contiguous() else tensor.detach().cpu().contiguous()
 
 
@@ -85,7 +85,7 @@ def begin_digest(tensor: Any, size: int = -1) -> int | Started:
             return device_digests.start(*((tensor, size) if size >= 0 else (tensor.contiguous(), tensor.nbytes)))
     if size >= 0 and not tensor.is_contiguous():
         tensor = tensor.as_strided((size // tensor.element_size(),), (1,))
-    tensor = _on_host(tensor)
+    tensor = _dense_on_host(tensor)
     return digest_memory(tensor.data_ptr(), tensor.nbytes)
 
 
@@ -119,11 +119,16 @@ def values_of(tensors: list[Any]) -> list[Value]:
         return list(map(with_digest, tensors, digests))
 
 
+def on_host(value: Any) -> Any:
+    """A copy of a tensor that lies on a device. Anything else stays as it is."""
+    with unobserved():
+        elsewhere = isinstance(value, torch.Tensor) and has_memory(value) and not value.is_cpu
+        return _dense_on_host(value) if elsewhere else value
+
+
 def host_digests(tensors: list[Any]) -> list[int]:
     """The same wherever the tensors lie, as a checkpoint needs them."""
-    with unobserved():
-        copies = [_on_host(tensor) if has_memory(tensor) and not tensor.is_cpu else tensor for tensor in tensors]
-    return [value.digest for value in values_of(copies)]
+    return [value.digest for value in values_of(list(map(on_host, tensors)))]
 
 
 def parameters_of(optimizer: Any) -> list[Any]:
@@ -146,5 +151,5 @@ class Tensors:
         with unobserved():
             if not has_memory(array) or not array.dim() or not array.numel():
                 return []
-            array = _on_host(array)
+            array = _dense_on_host(array)
             return extension.digest_rows(array.data_ptr(), array.nbytes // len(array), len(array))
