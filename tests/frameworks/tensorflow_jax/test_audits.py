@@ -25,6 +25,7 @@ QUICK = {
     "jax_keys": "none",
     "jax_python_rate": "mode",
     "jax_splits": "none",
+    "jax_tensor_parallel": "none",
     "tf_custom_loop": "none",
     "tf_keras_2": "none",
     "tf_keras_fit": "none",

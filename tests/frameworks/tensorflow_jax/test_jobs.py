@@ -10,11 +10,16 @@ HERE = Path(__file__).parent
 JOBS = HERE / "programs" / "jobs"
 RESUME = ["--vary=resume", "--resume-at=3", "train.py"]
 # With the words by which the repair names what was lost.
-REPAIRS = {"jax_orbax": "`slots`", "keras_file": "without compiling again", "tf_checkpoint": "`optimizer`"}
+REPAIRS = {
+    "jax_nnx": "the counters and keys in model",
+    "jax_orbax": "`slots`",
+    "keras_file": "without compiling again",
+    "tf_checkpoint": "`optimizer`",
+}
 
 
 @pytest.mark.parametrize("name", REPAIRS)
-def test_a_resume_that_loses_the_optimizer(samebits, program, name):
+def test_a_resume_that_loses_state(samebits, program, name):
     rules, lines = program(JOBS / f"{name}.py", planted=True)
     report = samebits.audit(*RESUME)
     assert_located(report, rules, lines, most=1)

@@ -21,6 +21,7 @@ from samebits.recorder.checkpoints import Part, Saver, StateKind, emit
 from samebits.recorder.core import Recorder
 from samebits.recorder.native import Value, digest_text
 from samebits.recorder.sites import Site
+from samebits.recorder.staging import is_float
 
 _WHAT = "checkpoints"
 
@@ -55,15 +56,24 @@ def _grouped(function: object, args: tuple[Any, ...], kwargs: dict[str, Any], in
     with suppress(TypeError, ValueError):
         names = list(inspect.signature(function).parameters)  # type: ignore[arg-type]
     named = [(names[at] if at < len(names) else f"argument {at + 1}", one) for at, one in enumerate(args)]
-    groups: Groups = collections.defaultdict(list)
+    groups: Groups = {}
     remaining = iter(inputs)
     for name, argument in (*named, *sorted(kwargs.items())):
+        fields: Groups = collections.defaultdict(list)
         for path, leaf in jax.tree_util.tree_leaves_with_path(argument):
             # A record such as a TrainState has state of several kinds. A dictionary or a tuple is usually of one.
             field = path[:1] if path and isinstance(path[0], jax.tree_util.GetAttrKey) else ()
             for _ in arrays.leaves(leaf):
-                groups[name + jax.tree_util.keystr(field)].append(next(remaining))
+                fields[jax.tree_util.keystr(field)].append(next(remaining))
+        groups.update({name + (field if len(fields) > 1 else ""): held for field, held in fields.items()})
     return groups
+
+
+def _counters(owner: str, held: list[Value]) -> list[Part]:
+    """A model may keep the state of its random streams beside its weights, as in Flax NNX."""
+    digests, name = [value.digest for value in held if not is_float(value)], f"the counters and keys in {owner}"
+    part = Part(name, StateKind.OTHER, values.in_any_order(digests), key=digest_text(name), contents=frozenset(digests))
+    return [part] if digests else []
 
 
 def _parts(groups: Groups, weight: Value, carried: Mapping[str, object]) -> list[Part]:
@@ -75,6 +85,8 @@ def _parts(groups: Groups, weight: Value, carried: Mapping[str, object]) -> list
         alike = [value for value in held if value[1:] == weight[1:]]
         if alike and not any(known.kind is StateKind.WEIGHTS for known in parts):
             part.name, part.kind, part.digest = "weights", StateKind.WEIGHTS, alike[0].digest
+            part.contents = frozenset(value.digest for value in held if is_float(value))
+            parts += _counters(name, held)
         elif alike and name in carried:
             part.kind, part.elements = StateKind.OPTIMIZER, part.digest
         part.key = digest_text(name)

@@ -11,7 +11,7 @@ import numpy as np
 from jax._src.nn import initializers
 
 from samebits.adapters import keras
-from samebits.adapters.jax import arrays, lanes, perturbing, repeats, taps
+from samebits.adapters.jax import arrays, lanes, perturbing, repeats, shards, taps
 from samebits.adapters.jax.identities import Identities
 from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
@@ -56,6 +56,7 @@ class _Execution(NamedTuple):
     shared_by: Site | None
     call_number: int | None
     shard: int
+    replica: int  # among the shards that hold the same examples
 
 
 def _takes_key(function: object) -> bool:
@@ -95,6 +96,8 @@ class Draws:
         self._recorder.observe(jax.export, "export", _WHAT, self._export)
         with self._recorder.guard("keys that all iterations of a scan share"):
             lanes.follow_hoisting(self._recorder)
+        with self._recorder.guard("the operands of jax.shard_map"):
+            shards.follow(self._recorder)
 
     def _export(self, *args: Any, **kwargs: Any) -> None:
         """An exported function can hold no callback."""
@@ -127,18 +130,16 @@ class Draws:
         order = next(staging.order)
 
         def report(keys: Any, shared_by: Site | None) -> None:
-            shard = int(keys.flat[-1]) if sharded else 0
-            execution = _Execution(
-                keys[..., :-1] if sharded else keys, shared_by, staging.handles.current_call(), shard
-            )
+            shard, replica = map(int, keys.flat[-2:]) if position else (0, 0)
+            keys = keys[..., :-2] if position else keys
+            execution = _Execution(keys, shared_by, staging.handles.current_call(), shard, replica)
             if sampler and sampler.by_library:
                 self._identities.expect(sampler.place, _streams_of(execution.keys))
             staging.report(order, functools.partial(record, execution), shard)
 
-        # Shards run side by side, so each key takes the number of its shard along.
-        sharded = (index := lanes.shard_index()) is not None
-        if sharded:
-            words = jax.numpy.column_stack([words, jax.numpy.full(len(words), index, words.dtype)])
+        # Shards run side by side, so each key takes the position of its shard along.
+        if position := shards.position(sampler.value.shape if sampler else ()):
+            words = jax.numpy.column_stack([words, *(jax.numpy.full(len(words), at, words.dtype) for at in position)])
         taps.tap(words, self._recorder.guarded(_WHAT, report))
         if not staging.thread.call and not arrays.is_tracing():
             staging.drain()
@@ -220,14 +221,16 @@ class Draws:
         streams = _streams_of(keys)
         harmless = self._repeats.harmless(call, repeats.Reading(site, sampler.setting, len(keys) > 1), streams)
         caller = execution.shared_by if sampler.purpose is Purpose.GENERAL else None
-        shards = recorder.sites.at("shard_map", call.frames).with_role(SiteRole.SHARDS) if execution.shard else 0
+        mesh = recorder.sites.at("shard_map", call.frames).with_role(SiteRole.SHARDS) if execution.shard else 0
         if execution.shard and (sampler.purpose is not Purpose.GENERAL or math.prod(sampler.value.shape) == 1):
             harmless |= set(streams)  # shards make the same weights, and agree on one number for a whole step
+        if execution.replica:
+            harmless |= set(streams)
         for stream in [*streams, *streams[: 1 if caller else 0]]:  # two lanes show what all do
             value = sampler.value._replace(digest=combine(stream, sampler.value.digest))
             fields = {
                 "identity": self._identities.take(call, sampler.place, site, stream),
-                "caller": caller or shards,
+                "caller": caller or mesh,
                 "redraw": Redraw.SAME_CALL if stream in harmless else Redraw.NONE,
                 "handle": self._staging.handles.handle(sampler.slot, stream, execution.call_number),
                 "no_gradients": not call.trains,

@@ -1,9 +1,8 @@
 """Where one execution of a draw serves many: the lanes of a `jax.vmap` over examples, and the iterations of a scan."""
 
 import threading
-from typing import Any
+from typing import Any, NamedTuple
 
-import jax
 from jax._src import core
 from jax._src.interpreters import batching
 from jax._src.lax.control_flow import loops
@@ -15,9 +14,14 @@ from samebits.recorder.native import SiteRole
 from samebits.recorder.sites import Site
 
 
+class _Map(NamedTuple):
+    site: Site
+    lanes: int
+
+
 class _Open(threading.local):
     def __init__(self) -> None:
-        self.maps: dict[int, Site] = {}  # by the id of the axis
+        self.maps: dict[int, _Map] = {}  # by the id of the axis
         self.scan: Site | None = None
 
 
@@ -25,13 +29,13 @@ _open = _Open()
 
 
 def vmap_of(axis: object) -> Site | None:
-    return _open.maps.get(id(axis))
+    found = _open.maps.get(id(axis))
+    return found.site if found else None
 
 
-def shard_index() -> Any:
-    """Inside a `shard_map`, the number of the shard that runs. None elsewhere."""
-    axes = jax.sharding.get_abstract_mesh().manual_axes
-    return jax.lax.axis_index(tuple(axes)) if axes else None
+def lane_counts() -> list[int]:
+    """Of the maps over examples that are being traced, the outermost first."""
+    return [one.lanes for one in _open.maps.values()]
 
 
 def hoisting_scan() -> Site | None:
@@ -64,7 +68,7 @@ def marking(recorder: Recorder, function: Function) -> Function:
             ]
             if any(leaf.ndim or "float" not in str(leaf.dtype) for leaf in mapped):
                 axis = id(trace.axis_data)
-                _open.maps[axis] = recorder.sites.here("vmap").with_role(SiteRole.LANES)
+                _open.maps[axis] = _Map(recorder.sites.here("vmap").with_role(SiteRole.LANES), trace.axis_data.size)
         try:
             return original(*args, **kwargs)
         finally:
