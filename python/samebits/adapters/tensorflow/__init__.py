@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from samebits.adapters import keras
-from samebits.adapters.tensorflow import autograph, devices, tensors
+from samebits.adapters.tensorflow import autograph, devices, releases, tensors
 from samebits.adapters.tensorflow.baked import Baked
 from samebits.adapters.tensorflow.broadcasts import Broadcasts
 from samebits.adapters.tensorflow.datasets import Datasets
@@ -24,7 +24,7 @@ from samebits.recorder.staging import Staging
 
 
 def install(recorder: Recorder) -> None:
-    sites.library_markers.append(tf.__path__[0] + "/")
+    sites.library_markers.append(releases.FOLDER)
     sites.owners.clear()
     values.register_array((tf.Tensor, tf.Variable), tensors.Tensors())
     recorder.details["tensorflow"] = tf.__version__

@@ -64,7 +64,7 @@ class Initializers:
     def _here(self, op: str) -> Site:
         """With the line of the library that asked TensorFlow for it, since the user's is often just `fit`."""
         site = self._recorder.sites.here(op)
-        outside = (one for one in sites.library_frames() if not one.f_code.co_filename.startswith(tf.__path__[0] + "/"))
+        outside = (one for one in sites.library_frames() if not one.f_code.co_filename.startswith(releases.FOLDER))
         library = [sites.describe(one.f_code, one.f_lineno)._replace(driver=True) for one in outside][:1]
         return self._recorder.sites.at(op, (*library, *(frame for frame in site.frames if not frame.library)))
 

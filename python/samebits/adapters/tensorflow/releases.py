@@ -1,6 +1,7 @@
 """TensorFlow's private parts that have moved between release 2.10 and the newest."""
 
 import importlib
+import os
 from typing import Any
 
 import tensorflow as tf
@@ -19,6 +20,7 @@ def _find(*places: str) -> Any:
     raise ImportError(f"TensorFlow {tf.__version__} has no {places[0]}")
 
 
+FOLDER = os.path.dirname(tf.__file__) + "/"  # tf.__path__ begins with folders of Keras
 debug_mode = _find("data.ops.debug_mode", "data.ops.dataset_ops")
 record = _find("eager.record", "eager.tape")
 function_context = _find("eager.polymorphic_function.function_context", "eager.function_context")
