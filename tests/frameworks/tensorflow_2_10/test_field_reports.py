@@ -34,7 +34,8 @@ def test_loss_scaling_over_a_multi_optimizer(samebits, edited, crashes):
     report = samebits.audit("--vary=none", edited("multi_optimizer.py", *changes), status=1)
     (finding,) = alarms(report)
     assert finding["rule"] == "uninitialized-read" and "_iterations" in finding["message"]
-    assert {"loss_scale_optimizer.py", "optimizer_v2.py"} <= {Path(one["file"]).name for one in finding["related"]}
+    conditional, made, read = (Path(one["file"]).name for one in finding["related"])
+    assert (conditional, made, read) == ("loss_scale_optimizer.py", "base_layer_utils.py", "loss_scale_optimizer.py")
     assert (report["runs"][0]["outcome"] != "completed") == crashes
 
 
