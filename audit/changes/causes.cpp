@@ -86,7 +86,8 @@ void keep_first_resize(std::vector<Cause>& causes, const Overview& overview) {
   const auto first =
       std::ranges::find_if(causes, [](const Cause& cause) { return cause.other_shapes && is_real(cause); });
   if (first == causes.end()) return;
-  if (first->loading && overview.other_batches) *first = *overview.other_batches;
+  const std::optional<Cause>& batch = overview.other_batches;
+  if (batch && (first->loading || (first->kind == Kind::data && batch->moment <= first->moment))) *first = *batch;
   first->size.reset();
   const auto follows = [](const Cause& cause) {
     const bool initialises = cause.moment.first < 0 && !cause.draws.empty();  // with a range that depends on the size

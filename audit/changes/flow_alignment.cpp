@@ -7,6 +7,8 @@
 #include <deque>
 #include <unordered_set>
 
+#include "audit/changes/flow_distance.h"
+
 namespace samebits::changes {
 namespace {
 
@@ -72,6 +74,7 @@ class Aligner {
     number_a();
     const std::vector<Both<int>> landmarks = pair_landmarks();
     restore_earlier_pairs();
+    retire_regions_that_agree();
     for (const auto& [a, b] : landmarks) pair(a, b);
     for (int b = 0; b < std::ssize(b_); ++b) waiting_.push_back(b);
     propagate();
@@ -168,6 +171,18 @@ class Aligner {
       if (a != by_identity.end() && a_[a->second].form == b_[b].form && !is_source(b_[b]) &&
           !is_paired_by_training(b_[b]))
         pair(a->second, b);
+    }
+  }
+
+  // Two forms that end in the same values are one region. A join within it would report a half as a change.
+  void retire_regions_that_agree() {
+    for (int b = 0; b < std::ssize(b_); ++b) {
+      bool agree = result_.twin_in_a[b] != kNoNode;
+      for (std::size_t input = 0; agree && input < b_[b].inputs.size(); ++input) {
+        agree = !has_values(b_[b].inputs[input]) ||
+                distance_at(result_.graphs, result_.edges({b, input})).level != Distance::Level::far;
+      }
+      if (agree) retire({open_ancestors(kA, result_.twin_in_a[b]), open_ancestors(kB, b)});
     }
   }
 

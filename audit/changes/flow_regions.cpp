@@ -34,6 +34,17 @@ void collect(const Alignment& alignment, std::size_t side, Region& region) {
   region.nodes[side].assign(members.begin(), members.end());
 }
 
+// A constant from which the other side goes on computing is the start of both, and no part of the difference.
+void drop_shared_constants(const Alignment& alignment, Region& region) {
+  for (const std::size_t side : {kA, kB}) {
+    std::erase_if(region.nodes[side], [&](int node) {
+      if (!alignment.graphs[side]->nodes[node].inputs.empty() || !alignment.is_paired(side, node)) return false;
+      const int in_b = alignment.in_b(side, node);
+      return !is_variant(alignment, in_b) && std::ranges::count(region.entries, in_b) > 0;
+    });
+  }
+}
+
 void find_own_nodes(const Alignment& alignment, Region& region) {
   for (const std::size_t side : {kA, kB}) {
     std::unordered_map<std::uint64_t, int> theirs;
@@ -63,6 +74,7 @@ Region pair_behind(const Alignment& alignment, const Both<Edge>& edges) {
 Region region_behind(const Alignment& alignment, Edge in_b) {
   Region region{.end = alignment.edges(in_b)};
   for (const std::size_t side : {kA, kB}) collect(alignment, side, region);
+  drop_shared_constants(alignment, region);
   find_own_nodes(alignment, region);
   return region;
 }

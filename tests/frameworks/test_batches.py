@@ -43,7 +43,8 @@ def test_the_manuals_examples(samebits, tmp_path):
     for name in ("faulty", "repaired"):
         (tmp_path / f"{name}.py").write_text(manual[f"{name}_example"])
     report = samebits.audit("faulty.py")
-    assert [finding["rule"] for finding in alarms(report)] == ["batch-dependence"]
+    # On some processors, batch norm's statistics also depend on the thread count.
+    assert {finding["rule"] for finding in alarms(report)} - {"nondeterministic-reduction"} == {"batch-dependence"}
     assert "batch" in report["runs"][1]["varied"]
     assert_clean(samebits.audit("--vary", "batch", "repaired.py"))
 

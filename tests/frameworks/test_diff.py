@@ -153,6 +153,7 @@ PAIRS = {
         ("LayerNorm(12)", "LayerNorm(12, eps=1e-2)", "computation", "LayerNorm(", "eps=0.01"),
         ("    nn.ReLU(),\n", "", "computation", "", "leaves out relu"),
     ),
+    "an op on a drawn input": ("layered", ("inputs / 3 * 2", "inputs * 2", "computation", "* 2", "leaves out div")),
     "a group that the program keeps": ("layered", ('["lr"] = 0.05', '["lr"] = 0.01', "computation", "SGD(", "lr=0.01")),
     "under a trainer": (
         "trainer",
@@ -198,7 +199,8 @@ def test_each_edit_is_one_cause(samebits, tmp_path, name):
 def test_rounding_does_not_cover_a_score_that_the_host_computes(samebits, tmp_path):
     rounding = ("inputs / 3 * 2", "inputs * (2 / 3)")
     write_versions(tmp_path, "layered", [rounding])
-    samebits("diff", "--allow-rounding", "a.py", "b.py", status=0)
+    (cause,) = samebits.json("diff", "--allow-rounding", "a.py", "b.py", status=0)["causes"]
+    assert cause["message"] == "B computes mul, where A computes div and mul"
     write_versions(tmp_path, "layered", [rounding, ("max(scores)", "min(scores)")])
     (gap,) = samebits.json("diff", "--allow-rounding", "a.py", "b.py", status=1)["not_checked"]
     assert "far more than the weights" in gap["why"]
