@@ -77,6 +77,8 @@ void advise_on_weights(const ResumePoint& point, const LostState& weights, Findi
   if (point.uptake == trace::Uptake::ignored) finding.fix += " Keep strict=True, which names the keys that do not fit.";
 }
 
+bool is_stored(const LostState& one) { return one.saved.stored; }
+
 // These libraries restore whole objects, so the repair is to name what is missing.
 std::string repair_by_listing(const std::vector<LostState>& lost, trace::Saver saver) {
   std::vector<std::string> objects;
@@ -84,7 +86,7 @@ std::string repair_by_listing(const std::vector<LostState>& lost, trace::Saver s
     if (one.saved.kind == StateKind::generator) continue;
     objects.push_back(one.saved.getter.empty() ? "'" + one.saved.name + "'" : "`" + one.saved.getter + "`");
   }
-  const bool stored = !lost.empty() && std::ranges::all_of(lost, [](const LostState& one) { return one.saved.stored; });
+  const bool stored = !lost.empty() && std::ranges::all_of(lost, is_stored);
   if (saver == trace::Saver::orbax) {
     if (objects.empty()) return "Save the key in the checkpoint, or fold the restored step count into it.";
     return stored ? fmt::format("Go on from the restored value of {}.", listed(objects))
@@ -145,7 +147,6 @@ void advise_on_resume(const ResumePoint& point, Finding& finding) {
   const std::vector<LostState> lost = first_causes(point.lost);
   const LostState* weights = find_lost(lost, StateKind::weights);
   const LostState* optimizer = find_lost(lost, StateKind::optimizer);
-  const auto is_stored = [](const LostState& one) { return one.saved.stored; };
   const auto saved_too_early = [](const LostState& one) {
     return one.saved.stored && one.saved.kind != StateKind::optimizer && one.saved.elements == one.restored.digest;
   };

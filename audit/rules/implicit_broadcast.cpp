@@ -102,8 +102,7 @@ Finding describe(const Place& place, const trace::Broadcast& broadcast, const Br
         "Every example meets the same reduced value, so weights only scale the loss, and an example of "
         "weight 0 still gets a gradient.";
     finding.fix = python ? "Keep one loss per example, by averaging over every axis but the first or with "
-                           "`reduction=\"none\"`. Apply the "
-                           "weights to that, and reduce last."
+                           "`reduction=\"none\"`. Apply the weights to that, and reduce last."
                          : "Keep one loss per example, apply the weights to that, and reduce last.";
   }
   finding.evidence = {{"kind", std::string(crossing ? "crossing" : "erasing")},

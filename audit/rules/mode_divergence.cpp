@@ -101,8 +101,7 @@ std::string repair_seeding(const Comparison& comparison, const Difference& diffe
   }
   if (family == "jax") {
     return "Pass the keys in as arrays, for instance by scanning over `jax.random.split(key, n)`. A key that comes "
-           "from "
-           "a count in Python, as in Flax's `make_rng`, depends on how often the code is traced.";
+           "from a count in Python, as in Flax's `make_rng`, depends on how often the code is traced.";
   }
   return repair_compiled(comparison);
 }

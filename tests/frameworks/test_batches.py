@@ -40,11 +40,12 @@ def test_each_planted_fault_gets_its_line_its_op_and_its_repair(samebits, progra
 @pytest.mark.slow
 def test_the_manuals_examples(samebits, tmp_path):
     manual = next(one for one in samebits.json("explain")["rules"] if one["rule"] == "batch-dependence")
-    for name in ("faulty", "repaired"):
-        (tmp_path / f"{name}.py").write_text(manual[f"{name}_example"])
-    report = samebits.audit("faulty.py")
     # On some processors, batch norm's statistics also depend on the thread count.
-    assert {finding["rule"] for finding in alarms(report)} - {"nondeterministic-reduction"} == {"batch-dependence"}
+    one_thread = "import torch\ntorch.set_num_threads(1)\n"
+    for name in ("faulty", "repaired"):
+        (tmp_path / f"{name}.py").write_text(one_thread + manual[f"{name}_example"])
+    report = samebits.audit("faulty.py")
+    assert [finding["rule"] for finding in alarms(report)] == ["batch-dependence"]
     assert "batch" in report["runs"][1]["varied"]
     assert_clean(samebits.audit("--vary", "batch", "repaired.py"))
 

@@ -60,7 +60,6 @@ void expect_fusion_is_exact(Device& device, DType dtype, std::int64_t rows) {
   }
 }
 
-// The reference runs on the best SIMD target, and `device` on `targets`, where 0 means the best too.
 // It has no float64, and its fma and fmod flush subnormal results to zero.
 bool is_beyond_rusticl(const Example& example) {
   const Tensor result = evaluate(cpu(), example.call, example.inputs);
@@ -70,6 +69,7 @@ bool is_beyond_rusticl(const Example& example) {
          (flushing.contains(example.call.op->name) && std::ranges::any_of(values(result), subnormal));
 }
 
+// The reference runs on the best SIMD target, and `device` on `targets`, where 0 means the best too.
 void expect_reference_bits(Device& device, bool small, std::int64_t targets = 0, bool whole = true) {
   const auto expect_same = [&](const std::function<Tensor(Device&)>& compute, const std::string& label) {
     const Tensor expected = compute(cpu());

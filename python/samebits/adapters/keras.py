@@ -12,6 +12,7 @@ from samebits.recorder.settings import Pin
 from samebits.recorder.sites import Frame
 from samebits.recorder.staging import Frames, user_frames
 
+PACKAGES = ("keras", "tf_keras")
 _WHAT = "Keras"
 _PUBLIC_UTILITIES = ("keras.utils", "keras._tf_keras.keras.utils")  # of Keras 3
 _installed: set[str] = set()
@@ -100,7 +101,7 @@ class _Keras:
 
 
 def install(recorder: Recorder) -> None:
-    for package in {"keras", "tf_keras"} & sys.modules.keys() - _installed:
+    for package in set(PACKAGES) & sys.modules.keys() - _installed:
         if hasattr(sys.modules[package], "Model"):  # one of them may be in the middle of importing the other
             _installed.add(package)
             _Keras(recorder).install(sys.modules[package])

@@ -108,12 +108,7 @@ class Journal:
 
     def after_import(self, module: str, what: str, install: Callable[[ModuleType], None]) -> None:
         """Installs hooks once `module` is there. If they no longer fit it, `what` goes unchecked."""
-
-        def guarded(imported: ModuleType) -> None:
-            with self.guard(what):
-                install(imported)
-
-        hooks.after_import(module, guarded)
+        hooks.after_import(module, self.guarded(what, install))
 
     def observe(self, owner: Any, name: str, what: str, after: hooks.Function) -> None:
         """Calls `after(result, *args, **kwargs)`, guarded, whenever the function returns."""

@@ -24,11 +24,12 @@ def raise_shield(journal: Journal) -> None:
             finally:
                 attempt.end()
             # An error that the call raises by itself too was the program's, and no failure of the hook.
-            result = results[0] if results else None if raised else original(*args, **kwargs)
+            if not results and not raised:
+                results = (original(*args, **kwargs),)
             journal.failed(f"calls of {getattr(original, '__qualname__', 'a library')}", failure)
             if raised and not results:
                 raise raised
-            return result
+            return results[0]
 
         return call
 

@@ -100,9 +100,8 @@ class Checkpoints:
         self._installed = False
         self._weight: Value | None = None
         self._outputs: list[Value] = []  # of the latest step
-        self._carried: dict[
-            str, list[int]
-        ] = {}  # the groups that a step gets from the one before: where in its outputs
+        # The groups that a step gets from the one before, with their places among its outputs.
+        self._carried: dict[str, list[int]] = {}
         self._save: _Save | None = None
         self._saved_since_step = False
         self._load: _File | None = None
@@ -155,13 +154,14 @@ class Checkpoints:
             self._carried = {name: [places[value.digest] for value in held] for name, held in kept.items()}
         elif len(outputs) != len(self._outputs):
             self._carried = {}
-        parts, step = _parts(groups, weight, self._carried), self._recorder.step - 1
+        step = self._recorder.step - 1
         if load:
             if save and save.parts:
                 self._emit_save(save.file, save.step, save.parts)
+            parts = _parts(groups, weight, self._carried)
             emit(self._recorder, load.site, step, parts, restored=True, saver=Saver.ORBAX)
         elif save and self._saved_since_step:
-            self._emit_save(save.file, step, parts)
+            self._emit_save(save.file, step, _parts(groups, weight, self._carried))
         self._weight, self._outputs, self._load, self._saved_since_step = weight, outputs, None, False
         return bool(load and save and weight.digest in load.arrays & save.file.arrays)
 

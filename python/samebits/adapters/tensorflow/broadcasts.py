@@ -114,7 +114,7 @@ class Broadcasts:
                 continue
             if weights.shape.rank and _leading_size(weights) == size != 1:
                 crossing = _Crossing(crossings.weighting_site(self._recorder), [])
-                crossing.erases, crossing.shapes = True, [tuple(-1 if one is None else one for one in weights.shape)]
+                crossing.erases, crossing.shapes = True, [tensors.open_shape(weights)]
                 return {crossing}
         return set()
 

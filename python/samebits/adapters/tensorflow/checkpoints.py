@@ -17,6 +17,7 @@ import tensorflow as tf
 from tensorflow.python.checkpoint import checkpoint
 
 from samebits.adapters.host.files import record_file
+from samebits.adapters.keras import PACKAGES as KERAS_PACKAGES
 from samebits.adapters.tensorflow import releases, tensors, variables
 from samebits.adapters.tensorflow.graphs import Graphs
 from samebits.adapters.tensorflow.optimizers import Optimizers
@@ -84,7 +85,7 @@ class Checkpoints:
         def follow_loader(module: ModuleType) -> None:
             recorder.observe(module, _MODEL_LOADERS[module.__name__], _WHAT, self._read_model)
 
-        for package in ("keras", "tf_keras"):
+        for package in KERAS_PACKAGES:
             recorder.after_import(package, _WHAT, follow_keras)
         for module in _MODEL_LOADERS:
             recorder.after_import(module, _WHAT, follow_loader)
@@ -187,7 +188,7 @@ class Checkpoints:
         return [*parts, Part("the random ops' state", StateKind.GENERATOR, draws, key=StateKind.GENERATOR)]
 
     def _others(self, digests: dict[int, int], known: list[Any]) -> Iterator[Any]:
-        handles = {id(variable.handle) for variable in known}
+        handles = digests.keys() - {id(variable.handle) for variable in known}
         for variable in self._variables.alive():
-            if id(variable.handle) in digests.keys() - handles and not self._variables.only_counts(variable):
+            if id(variable.handle) in handles and not self._variables.only_counts(variable):
                 yield variable

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from samebits.adapters.keras import PACKAGES as KERAS_PACKAGES
 from samebits.adapters.tensorflow import variables
 from samebits.recorder import reach, sites
 from samebits.recorder.core import Recorder
@@ -29,7 +30,7 @@ class Optimizers:
         self._made: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
     def install(self) -> None:
-        for package in ("keras", "tf_keras"):
+        for package in KERAS_PACKAGES:
             self._recorder.after_import(package, _WHAT, self._follow_package)
 
     def state_of(self, weights: list[Any]) -> tuple[Any, list[Any]]:

@@ -36,6 +36,11 @@ def on_host(tensor: Any) -> Any:
     return tensor._numpy() if is_plain(tensor) and not is_symbolic(tensor) else None
 
 
+def open_shape(tensor: Any) -> tuple[int, ...]:
+    """With -1 for a size that a graph leaves open."""
+    return tuple(-1 if size is None else size for size in tensor.shape)
+
+
 def has_value(variable: Any) -> bool:
     with tf.init_scope():
         return bool(resource_variable_ops.var_is_initialized_op(variable.handle))

@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from samebits.adapters.tensorflow import tensors
 from samebits.adapters.tensorflow.graphs import failed_at
 from samebits.recorder import crossings
 from samebits.recorder.core import Recorder
@@ -21,7 +22,7 @@ _FUNCTIONS = {
 class Weighting:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
-        self._latest: tuple[Site, list[int]] | None = None
+        self._latest: tuple[Site, tuple[int, ...]] | None = None
         self._ops: list[str] = []  # by which it was applied in a graph
         self._error: Exception | None = None
 
@@ -37,7 +38,7 @@ class Weighting:
         recorder = self._recorder
         if not _is_erased(losses, sample_weight) or recorder.evaluating():
             return original(losses, sample_weight, *args, **kwargs)
-        latest = crossings.weighting_site(recorder), [-1 if size is None else size for size in sample_weight.shape]
+        latest = crossings.weighting_site(recorder), tensors.open_shape(sample_weight)
         if latest != self._latest:
             self._latest = latest
             crossings.record_erasure(recorder, latest[0], latest[0], latest[1])

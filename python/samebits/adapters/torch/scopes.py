@@ -89,9 +89,8 @@ class Scopes:
             return
         name, first_node = self._open.pop()
         self._say(self._open[-1][0] if self._open else "")
-        with self._recorder.guard(_WHAT):
-            if name:
-                self._name_gradients(name, first_node, output)
+        if name:
+            self._name_gradients(name, first_node, output)
 
     def _name_gradients(self, name: str, first_node: int, output: object) -> None:
         """The nodes that this call made, and no module within it."""

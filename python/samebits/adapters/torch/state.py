@@ -206,9 +206,8 @@ def buffer_parts(path: str, model: Any) -> list[Part]:
     ):
         if held := models.buffers(model, persistent):
             found = host_digests(held)
-            shapes = values.digest(
-                [tuple(one.shape) for one in held]
-            )  # a cache that grows is no twin of its former self
+            # A cache that grows is no twin of its former self.
+            shapes = values.digest([tuple(one.shape) for one in held])
             parts.append(Part(name, kind, combine(*found), *code, key=shapes, contents=frozenset(found)))
     return parts
 

@@ -66,8 +66,8 @@ class Landmarks:
     def install(self) -> None:
         recorder = self._recorder
         recorder.observe(optimizers.Optimizer, "__init__", WHAT, self._made)
-        optimizers.register_optimizer_step_pre_hook(self._recorder.guarded("data flow", self._before_step))
-        optimizers.register_optimizer_step_post_hook(self._recorder.guarded("data flow", self._after_step))
+        optimizers.register_optimizer_step_pre_hook(recorder.guarded(WHAT, self._before_step))
+        optimizers.register_optimizer_step_post_hook(recorder.guarded(WHAT, self._after_step))
         wrap(torch.autograd, "backward", self._backward)
         wrap(torch.autograd, "grad", self._backward)
         wrap(dataloader._BaseDataLoaderIter, "__next__", self._next_batch)
