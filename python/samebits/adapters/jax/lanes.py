@@ -51,7 +51,8 @@ def follow_hoisting(recorder: Recorder) -> None:
         finally:
             _open.scan = outer
 
-    wrap(loops, "_scan_known_hoisting", hoist)
+    if hasattr(loops, "_scan_known_hoisting"):  # JAX 0.12.2 hoists nothing, so each iteration shows its key
+        wrap(loops, "_scan_known_hoisting", hoist)
 
 
 def marking(recorder: Recorder, function: Function) -> Function:
