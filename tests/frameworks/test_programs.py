@@ -9,6 +9,8 @@ QUICK = {
     "hf_trainer": "none",
     "lightning_module": "none",
     "resnet": "none",
+    "sklearn_folds_in_workers": "none",
+    "sklearn_no_random_state": "rerun",
     "torch_classes_from_set": "hash-seed",
     "torch_cycle_keeps_an_epoch": "none",
     "torch_deliberate_repeats": "none",

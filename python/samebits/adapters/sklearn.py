@@ -1,12 +1,14 @@
 """scikit-learn's estimators, at the calls that the user's own code makes."""
 
+import functools
 import sys
+from types import ModuleType
 from typing import Any
 
 from samebits.adapters import boundary
-from samebits.recorder import values
+from samebits.recorder import sites, values
 from samebits.recorder.core import Recorder
-from samebits.recorder.hooks import Function
+from samebits.recorder.hooks import Function, wrap
 from samebits.recorder.native import OpKind, Value
 from samebits.recorder.sites import Owner, owners
 
@@ -59,6 +61,18 @@ class _Method:
         return result
 
 
+def _run_jobs(recorder: Recorder, helps: bool, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Each fold of a cross-validation fits a clone of the estimator, which has the same random_state."""
+    context = recorder.context
+    if context.drawn_in_call is not None or sites.caller() is Owner.USER:
+        return original(*args, **kwargs)
+    context.drawn_in_call, context.helps_a_call = set(), helps
+    try:
+        return original(*args, **kwargs)
+    finally:
+        context.drawn_in_call = None
+
+
 def install(recorder: Recorder) -> None:
     base = sys.modules["sklearn.base"].BaseEstimator
     recorder.details["scikit-learn"] = sys.modules["sklearn"].__version__
@@ -68,6 +82,12 @@ def install(recorder: Recorder) -> None:
         _WHAT,
         lambda module: values.register_container(module.Tree, lambda tree: (tree.feature, tree.threshold, tree.value)),
     )
+
+    def follow_jobs(parallel: ModuleType) -> None:
+        wrap(parallel.Parallel, "__call__", functools.partial(_run_jobs, recorder, False))
+        wrap(parallel._FuncWrapper, "__call__", functools.partial(_run_jobs, recorder, True))
+
+    recorder.after_import("sklearn.utils.parallel", _WHAT, follow_jobs)
 
     # The methods come from mixins and descriptors as well, and the library inspects them: leave its own view alone.
     def get_attribute(estimator: object, name: str) -> Any:

@@ -210,6 +210,10 @@ class Generators:
         }
         if self._replayable is not None and self._replays(self._replayable, site, address):
             fields["redraw"] = Redraw.REWOUND
+        elif (drawn := context.drawn_in_call) is not None and generator.origin.library and site.frames[0].library:
+            if context.helps_a_call or (address, site) in drawn:
+                fields["redraw"] = Redraw.SAME_CALL
+            drawn.add((address, site))
         if context.frozen_draws is not None and fields.get("host") and context.is_tracing():
             context.frozen_draws.append(fields)
         else:

@@ -27,6 +27,8 @@ class Context(threading.local):
         self.evaluating = 0
         self.synthesis: set[str] | None = None  # the seeds so far, while a dataset that stores no samples makes some
         self.frozen_draws: list[dict[str, Any]] | None = None  # collects host draws while a function is traced
+        self.drawn_in_call: set[object] | None = None  # while one call of a library fits copies of an estimator
+        self.helps_a_call = False  # and that call was made in another thread or process, whose draws are not known
         self.is_tracing: Callable[[], bool] = lambda: True  # false in a callback that compiled code makes
 
 
