@@ -20,20 +20,20 @@ using trace::Variation;
 
 constexpr RuleManual kBatchDependence = {
     .id = "batch-dependence",
-    .summary = "In evaluation, a sample's output depends on its neighbours, its place or its padding",
+    .summary = "In evaluation, a sample's output depends on the other samples, its index or its padding",
     .severity = "warning beyond rounding; note within it",
     .explanation =
-        "A prediction should be a function of its sample. If it also depends on the rest of the batch, the score "
-        "changes with the batch size and the order of the data, and the model behaves otherwise once it serves one "
-        "sample at a time. The usual causes are batch norm left in training mode, attention or a softmax along the "
-        "batch axis, and pooling over padding.\n\n"
-        "Where a PyTorch program evaluates a model, the factor `batch` calls the model again: with a row alone, with "
-        "other neighbours, in another place, and without its padding. A step that decodes with a cache is compared "
-        "with one pass over the whole sequence. The finding is at the first op where the row's values change. A change "
-        "that goes away in float64 is rounding, since kernels choose their order of summation by shape, and gives a "
+        "A model's prediction for a sample should not depend on the rest of the batch. If it does, the score changes "
+        "with the batch size and the data order, and the model behaves differently when it serves one sample at a "
+        "time. The usual causes are batch norm left in training mode, attention or a softmax along the batch axis, "
+        "and pooling over padding.\n\n"
+        "When a PyTorch program evaluates a model, the audit calls the model again with the same sample alone, "
+        "beside other samples, at another index, and without its padding. It also compares cached decoding with one "
+        "pass over the whole sequence. The finding is at the first op where the sample's values change. Kernels "
+        "choose their summation order by shape, so a change that disappears in float64 is rounding, and gives a "
         "note.\n\n"
-        "These raise nothing: a call whose output is trained on or never read, and dropout that is left on. Where the "
-        "rows may be the parts of one sample, as in a graph, a set or a single sequence, the call is listed as not "
+        "The rule ignores dropout that is left on, and calls whose output is trained on or never read. If the rows "
+        "may be parts of one sample, as in a graph, a set or a single sequence, the report lists the call as not "
         "checked.",
     .faulty_example = R"(import torch
 from torch import nn

@@ -12,16 +12,18 @@ constexpr RuleManual kDeviceDivergence = {
     .summary = "Two devices disagree, or one computes a wrong result",
     .severity = "error beyond rounding; note within it",
     .explanation =
-        "Devices round differently: they have their own exp and log, and add in their own order. After the first such "
-        "difference every later value differs, and would hide a wrong kernel. So each run also checks its ops in "
-        "place, against higher precision on the very inputs that they were given, under a bound on what rounding can "
-        "do.\n\n"
-        "An op outside its bound is an error, at that op and step, and one finding covers every use of that kernel. "
-        "Differences within the bound are one note. Where the bound cannot decide, the finding says \"unclassified\", "
-        "and is a warning if the metrics part right after it. Under reproducible numerics any difference is an "
-        "error.\n\n"
-        "For a program, the factor instruction-set stands in for another processor. A note names the first op that "
-        "ties the results to this one.\n\n"
+        "Devices round differently: each has its own exp and log, and adds in its own order. After the first such "
+        "difference all later values differ, which would hide a wrong kernel. So an audit of a scenario also "
+        "recomputes ops in higher precision from the same inputs, and compares the error with the most that rounding "
+        "can cause.\n\n"
+        "- A result outside that bound is an error, at that op and step. One finding covers every use of the "
+        "kernel.\n"
+        "- All differences within the bound give one note.\n"
+        "- If the bound cannot decide, the finding says \"unclassified\". It is a warning if the metrics diverge "
+        "right after that op.\n"
+        "- Under reproducible numerics any difference is an error.\n\n"
+        "For a Python program, the `instruction-set` factor imitates an older processor. A note names the first op "
+        "whose result changes.\n\n"
         "The example plants a faulty kernel.",
     .faulty_example = R"(sb.kernel { op = "sqrt", dtype = "float32", source = [[
   kernel void root(global const float* x, global float* out, int n) {

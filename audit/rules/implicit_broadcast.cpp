@@ -13,16 +13,18 @@ using trace::BroadcastOperand;
 
 constexpr RuleManual kImplicitBroadcast = {
     .id = "implicit-broadcast",
-    .summary = "Broadcasting crosses or erases the batch axis on the way to a loss",
-    .severity = "warning; error if the run stops there",
+    .summary = "Broadcasting misaligns or loses the batch axis on the way to a loss",
+    .severity = "warning; error if the framework rejects the shapes",
     .explanation =
-        "Shapes are aligned from the right, so `[N]` against `[N, 1]` makes an N by N matrix that pairs every example "
-        "with every other. The loss is still a number, and the model learns the mean. Likewise `[N]` weights against "
-        "an `[N, T]` loss weight the time steps when N equals T, and weights applied to a loss that is already "
-        "averaged over the batch only scale it.\n\n"
-        "These raise nothing: pairwise terms whose operands have equal rank or come from one tensor, or that join a "
-        "product of two batches, as in a distance matrix; a bias or a "
-        "constant whose length happens to be the batch size; and batch statistics that are applied back to the batch.",
+        "Broadcasting aligns shapes from the right, so it can mix up the samples of a batch without any error "
+        "message.\n\n"
+        "- `[N]` targets against `[N, 1]` predictions give an N by N matrix that pairs every sample with every "
+        "other. The model learns the mean.\n"
+        "- `[N]` sample weights against an `[N, T]` loss weight the time steps instead, when N equals T.\n"
+        "- Sample weights applied to a loss that is already averaged over the batch only scale it.\n\n"
+        "The rule ignores a bias or constant whose length happens to equal the batch size, and batch statistics that "
+        "are applied back to the batch. It also ignores deliberate pairwise terms, such as a distance matrix: those "
+        "whose operands have equal rank, come from one tensor, or are combined with a product of two batches.",
     .faulty_example = R"(local w = sb.variable("w", sb.zeros({ 4, 1 }))
 for _ in sb.steps(3) do
   local x = sb.random.normal({ 16, 4 })

@@ -14,12 +14,13 @@ constexpr RuleManual kModeDivergence = {
     .summary = "Eager and graph execution disagree",
     .severity = "error beyond rounding; note within it; warning if only the framework's seeding differs",
     .explanation =
-        "A graph function's host code runs once, while it is traced. Numbers that it reads from outside become "
-        "constants, and an `if` keeps the arm that it took then. Eager mode runs that code at every call, so what you "
-        "debug is not what you train. The finding is at the first op, write or metric that differs although nothing "
-        "before it did. A frozen host draw is reported as `repeated-sample` instead.\n\n"
-        "Some frameworks seed traced and eager draws differently by design: that is a warning. Fusing ops may change "
-        "their rounding: that is one note. Under reproducible numerics any difference is an error.",
+        "The Python or Lua code of a graph function runs only once, while it is traced. Numbers that it reads from "
+        "outside become constants, and an `if` keeps the branch that it took then. Eager mode runs that code at "
+        "every call, so the two modes can train different models.\n\n"
+        "The finding is at the first op, variable write or metric that differs between the modes. Some frameworks "
+        "seed traced and eager draws differently by design, which gives a warning. Fusing ops may change their "
+        "rounding, which gives one note. Under reproducible numerics any difference is an error. A random number "
+        "that tracing froze into a constant is reported as `repeated-sample` instead.",
     .faulty_example = R"(local rate = 1
 local scaled = sb.graph(function(x)
   return x * rate

@@ -12,15 +12,18 @@ namespace {
 
 constexpr RuleManual kNondeterministicReduction = {
     .id = "nondeterministic-reduction",
-    .summary = "An op gives other bits for the same inputs",
+    .summary = "An op gives different bits for the same inputs",
     .severity = "error across reruns; warning across thread counts",
     .explanation =
-        "Float addition is not associative. A kernel that adds with atomics, or splits a sum among threads, gives a "
-        "result that depends on who comes first or on how many there are, and training amplifies the last bit.\n\n"
-        "Nearly every sum could depend on its order, so that alone raises nothing. An error needs a witness: two "
-        "results from the same inputs and settings, either in two runs or by repeating the kernel in place. A kernel "
-        "that uses atomics and gave no witness is a note. A result that changes only with the thread count is a "
-        "warning. The op may be part of a gradient; the finding is then at the line of the forward op.",
+        "Floating-point addition is not associative. If a kernel adds with atomics, or splits a sum among threads, "
+        "its result depends on the threads' timing or number. Training then amplifies the difference in the last "
+        "bit.\n\n"
+        "Almost any sum could depend on its order, so the rule goes by what it observed:\n\n"
+        "- An error: the op gave two different results for the same inputs and settings, either in two runs or when "
+        "the audit repeated the kernel.\n"
+        "- A warning: the result changes only with the thread count.\n"
+        "- A note: the kernel uses atomics or is your own, but gave the same result every time.\n\n"
+        "For an op of the backward pass, the finding is at the line of its forward op.",
     .faulty_example = R"(for _ in sb.steps(3) do
   sb.metric("total", sb.sum(sb.random.normal({ 1 << 20 })))
 end

@@ -13,12 +13,12 @@ constexpr RuleManual kPlacementConflict = {
     .summary = "An op has no kernel on the device that its variables are pinned to",
     .severity = "error; note for a soft fallback",
     .explanation =
-        "A variable made inside a device scope is pinned there, and takes the ops that read it along. Device plugins "
-        "often lack kernels for integer and boolean ops, which optimizers use to count steps. Under strict placement "
-        "the run then fails, far from the scope that caused it. The finding names the op, the variable and the "
-        "scope.\n\n"
-        "Under soft placement the op runs on another device. That is one note, however many ops move: the results may "
-        "be right, but the run is not the one-device run that it seems to be.",
+        "A variable that is created inside a device scope is pinned to that device, and the ops that read it must "
+        "run there too. Device plugins often lack kernels for the integer and boolean ops with which optimizers "
+        "count steps. Under strict placement the run then fails, far from the scope that caused it. The finding "
+        "names the op, the variable and the scope.\n\n"
+        "Under soft placement such ops run on another device. One note covers them all: the results may be right, "
+        "but the run uses more devices than you asked for.",
     .faulty_example = R"(sb.scenario { withhold = { opencl = { "floor_divide:int64" } } }
 local count
 sb.device("opencl", function()

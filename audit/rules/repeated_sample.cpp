@@ -14,26 +14,25 @@ namespace {
 
 constexpr RuleManual kRepeatedSample = {
     .id = "repeated-sample",
-    .summary = "One place yields the same draw or data again: across steps, epochs, workers or ranks",
+    .summary = "One place in the code repeats its draw or data across steps, epochs, workers or ranks",
     .severity = "error; warning where replays cannot decide",
     .explanation =
-        "Noise that repeats is no noise: the model sees one dropout mask, one augmentation or one order again and "
-        "again, and nothing fails. The usual causes are:\n\n"
+        "The model sees the same dropout mask, augmentation or data order again and again, and nothing fails.\n\n"
+        "The usual causes are:\n\n"
         "- a key that never advances, or a seed that is set inside the loop;\n"
-        "- a generator whose state every worker or rank starts from;\n"
-        "- under TensorFlow's seeding, a graph function called with and without a tape, whose two kernels have one "
-        "seed;\n"
-        "- a host draw made while a graph was traced, which the graph keeps as a constant;\n"
-        "- a loader that shuffles alike in every epoch, gives every worker the same shard, or caches after its "
-        "augmentation.\n\n"
-        "Draws are compared by the part of the stream that they read, so coin flips that agree by chance raise "
-        "nothing. Data is compared by the digests of its rows.\n\n"
-        "Whether a repeated draw matters is measured: two replays give each copy other values, and it is an error if "
-        "both change the same result. So fixed noise in validation and a sweep from one seed pass. What the replays "
-        "cannot decide is a warning. A few repeats that programs make on purpose, such as one flip for an image and "
-        "its "
-        "mask, are excused with a note. A loader that was not asked to shuffle raises nothing, nor does a host value "
-        "that an eager run also draws only once.",
+        "- workers or ranks that all start from the same generator state;\n"
+        "- under TensorFlow's seeding, a graph function that is called both with and without a gradient tape, which "
+        "gives it two kernels with the same seed;\n"
+        "- a number drawn in Python or Lua while a graph was traced, which the graph keeps as a constant;\n"
+        "- a loader that shuffles the same way in every epoch, gives every worker the same shard, or caches after "
+        "its augmentation.\n\n"
+        "The rule compares draws by the part of the random stream that they read, so values that agree by chance do "
+        "not count. It compares data by the digests of its rows.\n\n"
+        "To learn whether a repeated draw matters, the audit replays the run twice, each time with other values in "
+        "one of the two copies. It reports an error if both replays change the same result, and a warning if they "
+        "cannot decide. Fixed noise in validation and a sweep from one seed therefore pass. Some deliberate repeats, "
+        "such as one flip for an image and its mask, give only a note. The rule ignores a loader that was not asked "
+        "to shuffle, and a constant of a graph that eager mode also draws only once.",
     .faulty_example = R"(local key = sb.key(3)
 for _ in sb.steps(5) do
   local kept = sb.random.dropout(sb.ones({ 64 }), 0.5, { key = key })

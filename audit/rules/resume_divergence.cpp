@@ -16,15 +16,17 @@ namespace {
 constexpr RuleManual kResumeDivergence = {
     .id = "resume-divergence",
     .summary = "Saving and restoring changes the run",
-    .severity = "error",
+    .severity = "error; warning where one run cannot prove it; note if only printed or saved text differs",
     .explanation =
-        "The audit stops the run at a checkpoint, restores it in a new process, and compares what follows with the "
-        "unbroken run. If a metric or a variable differs, the finding names the state that was different after the "
-        "restore and is not in the checkpoint: optimizer slots, counters, generators. State that is left out and "
-        "changes nothing raises nothing.\n\n"
-        "A program that starts its jobs itself is judged from one run: by draws that a job repeats, and within one "
-        "process by the weights, the optimizer's state, buffers, a moving average of the weights and the learning "
-        "rate's schedule. For a program the repair is given as code.",
+        "A run that resumes from a checkpoint should continue exactly as if it had never stopped. The audit stops "
+        "the run at a checkpoint, restores it in a new process, and compares the rest with the uninterrupted "
+        "run.\n\n"
+        "If a metric or a variable differs, the finding names the state that was not restored, such as optimizer "
+        "slots, counters or generators. For a Python program it also gives the code that saves and restores that "
+        "state. Missing state that changes no result is not reported.\n\n"
+        "If a program stops and resumes its own jobs, one run is enough. The rule looks for draws that a resumed job "
+        "repeats. Within one process it also compares the saved and the restored weights, optimizer state, buffers, "
+        "moving average of the weights and learning-rate schedule.",
     .faulty_example = R"(local w = sb.variable("w", sb.ones({ 4 }))
 local adam = sb.optim.adam({ w }, { lr = 0.1 })
 local checkpoint = sb.checkpoint("last", { w })

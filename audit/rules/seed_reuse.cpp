@@ -12,20 +12,20 @@ namespace {
 
 constexpr RuleManual kSeedReuse = {
     .id = "seed-reuse",
-    .summary = "Two different places read overlapping parts of one stream",
+    .summary = "Two places in the code read overlapping parts of one random stream",
     .severity =
         "error; warning where replays cannot decide; warning or note for a key that is both split and drawn from",
     .explanation =
         "Two draws that should be independent are made from the same random bits. Their values need not look alike, "
-        "since one may be uniform and the other normal, but they are correlated, and a model can learn that.\n\n"
-        "The proof is in one run: each draw records its key and the blocks that it read, or the state of its "
-        "generator. Draws without an address count only when their values agree so often that chance gives it less "
-        "than once in a million audits.\n\n"
-        "A key that is split and also drawn from gives its parts the bits of that draw. The parts are hashed again "
-        "before use, so that is a warning if it happens step after step, and a note otherwise.\n\n"
-        "Whether the overlap matters is measured: two replays give each side other values, and it is an error if both "
-        "change the same result. What they cannot decide is a warning. A few repeats that programs make on purpose, "
-        "such as one seed given to several libraries, are excused with a note.",
+        "since one may be uniform and the other normal. But they are correlated, and a model can learn that.\n\n"
+        "Each draw records which part of which stream it read, so one run shows the overlap. Where that cannot be "
+        "recorded, the rule compares the values, and requires a match that chance would give less than once in a "
+        "million audits.\n\n"
+        "To learn whether the overlap matters, the audit replays the run twice, each time with other values in one "
+        "of the two draws. It reports an error if both replays change the same result, and a warning if they cannot "
+        "decide. Some deliberate overlaps, such as one seed given to several libraries, give only a note.\n\n"
+        "If you both split a key and draw from it, the new keys are made from the same bits as the draw. They are "
+        "hashed again before use, so this is only a note, or a warning if it happens step after step.",
     .faulty_example = R"(for step in sb.steps(5) do
   local key = sb.key(7):fold(step)
   local x = sb.random.uniform({ 32 }, { key = key })

@@ -16,11 +16,13 @@ constexpr RuleManual kSharedStateRace = {
     .summary = "Threads or processes write one array or model in an order that changes the results",
     .severity = "error",
     .explanation =
-        "Workers that update the same memory, as in Hogwild training, each read whatever the others have written so "
-        "far. No seed and no deterministic kernel fixes that order, and a lock only keeps the updates whole.\n\n"
-        "The finding needs both a rerun with other results and evidence of the sharing: optimizers of several workers "
-        "that update one storage, or an array that changes while several workers hold it and ends with other values in "
-        "the rerun. One writer raises nothing, and neither do writers that take turns in a fixed order.",
+        "When workers update the same memory, as in Hogwild training, each reads whatever the others have written so "
+        "far. Neither seeds nor deterministic kernels fix that order. A mutex does not either: it only keeps the "
+        "updates from overlapping.\n\n"
+        "The rule fires when a rerun gives other results and the trace shows the sharing. Either the optimizers of "
+        "several workers update the same storage, or an array changes while several workers hold it and ends with "
+        "other values in the rerun. A single writer is not reported, nor are writers that take turns in a fixed "
+        "order.",
     .faulty_example = R"(import threading, time
 import numpy as np
 

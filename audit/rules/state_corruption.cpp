@@ -16,10 +16,11 @@ constexpr RuleManual kStateCorruption = {
     .summary = "A variable holds another shape or type than it was declared with",
     .severity = "error",
     .explanation =
-        "A value of the wrong shape or type seldom fails where it is written. Broadcasting and promotion carry it "
-        "along, and the run crashes steps later in an innocent op, or never. The finding is at the first write that "
-        "contradicts the declaration. It absorbs the variables that the bad value spreads to, and the crash.\n\n"
-        "A variable that is declared again starts afresh.",
+        "Writing a value of the wrong shape or type to a variable seldom fails at once. Broadcasting and type "
+        "promotion carry it along, and the run crashes steps later in an unrelated op, or never.\n\n"
+        "The finding is at the first write that contradicts the variable's declaration. Its related lines show where "
+        "the bad value spreads to other variables, and any later crash. Declaring a variable again sets a new "
+        "expected shape and type.",
     .faulty_example = R"(local average = sb.variable("average", sb.zeros({ 4 }))
 for _ in sb.steps(3) do
   local batch = sb.random.normal({ 8, 4 })

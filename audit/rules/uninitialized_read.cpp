@@ -14,13 +14,13 @@ constexpr RuleManual kUninitializedRead = {
     .summary = "A value is read before it was written, or would be on a branch not taken",
     .severity = "error",
     .explanation =
-        "A variable that is created inside one arm of a conditional gets its first value only when that arm runs. If "
-        "another path reads it, the run fails on the day that path comes first, as when a loss scaler's first step "
-        "overflows. The rule checks every path through the traced graph, so it fires even if this run never took the "
-        "bad one.\n\n"
-        "In a Python program, memory from `torch.empty` or `numpy.empty` usually holds something harmless. The audit "
-        "runs the program again with fresh memory filled with a pattern; if the results change, something read it. A "
-        "buffer that is written completely before it is read raises nothing.",
+        "A variable that is created inside one branch of a conditional gets its first value only when that branch "
+        "runs. If another branch reads it and happens to run first, the run fails, as when a loss scaler's first "
+        "step overflows. The rule checks every path through the traced graph, so it fires even if this run never "
+        "took the bad one.\n\n"
+        "In a Python program, memory from `torch.empty` or `numpy.empty` usually holds harmless values, which hides "
+        "an early read. The audit runs the program again with new memory filled with a pattern. If the results "
+        "change, the program read that memory before writing it.",
     .faulty_example = R"(local count
 local update = sb.graph(function(finite)
   return sb.cond(finite, function()

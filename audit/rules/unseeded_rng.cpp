@@ -13,15 +13,16 @@ namespace {
 constexpr RuleManual kUnseededRng = {
     .id = "unseeded-rng",
     .summary = "Values from an entropy- or time-seeded generator reach the results",
-    .severity = "error; note if no result depends on it",
+    .severity = "error; warning where replays cannot decide; note if no result depends on it",
     .explanation =
-        "A program has more generators than it seems: Python's `random`, NumPy's global one, each `default_rng()`, and "
-        "the framework's. Seeding one does nothing for the others. The finding is at the first draw from a generator "
-        "that took its seed from the system, from the clock, or from anything else that changes between runs.\n\n"
-        "The finding is proved by pinning. An audit gives such generators the same seeds in every run but one. If the "
-        "results differ only in that one, replays give each generator's draws other values in turn, and the finding is "
-        "at the first draw that changes a result. If no result depends on a generator, the finding is a note. A "
-        "generator that nothing draws from raises nothing. `samebits run --pin` pins a real run in the same way.",
+        "A program has several random generators: Python's `random`, NumPy's global one, each `default_rng()`, and "
+        "the framework's. Seeding one does not seed the others. This rule finds generators whose seed comes from the "
+        "operating system, the clock, or anything else that changes between runs.\n\n"
+        "The audit pins such generators: it gives them the same seeds in every run but one. If only that run has "
+        "other results, replays change each generator's draws in turn, and the finding is at the first draw that "
+        "changes a result. A generator that no result depends on gives a note, and one that is never drawn from is "
+        "ignored.\n\n"
+        "`samebits run --pin` pins a real training run in the same way.",
     .faulty_example = R"(import numpy as np
 
 np.random.seed(0)

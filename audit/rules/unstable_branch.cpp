@@ -8,16 +8,18 @@ namespace {
 
 constexpr RuleManual kUnstableBranch = {
     .id = "unstable-branch",
-    .summary = "A rounding-sized change flips, or would flip, a scalar predicate that steers training",
+    .summary = "Rounding flips, or could flip, a scalar condition that steers training",
     .severity = "warning",
     .explanation =
-        "A comparison turns a last-bit difference into a different update. When its two sides are within rounding of "
-        "each other, another device or maths library takes the other branch, and the runs part for good. RAdam's "
-        "rectifier threshold in float32 is the known case.\n\n"
-        "The run works out what each side could be, had every op whose rounding IEEE 754 leaves open been one ULP off. "
-        "The rule fires when the predicate takes both values within those ranges, or when two runs really took "
-        "different branches after nothing but rounding. Elementwise masks, such as ReLU's, do not count. Under "
-        "reproducible numerics no device rounds otherwise, and a branch that could flip is only a note.",
+        "A comparison can turn a difference in the last bit into a different update. If its two sides are within "
+        "rounding of each other, another device or maths library may take the other branch, and the runs diverge for "
+        "good. A known case is RAdam's rectifier threshold in float32.\n\n"
+        "IEEE 754 does not fix the rounding of ops such as `pow` and `exp`. The audit computes the range that each "
+        "side could have if every such op were off by one unit in the last place (ULP). The rule fires if the "
+        "comparison could go either way within those ranges, or if two runs that differed only by rounding did take "
+        "different branches.\n\n"
+        "Elementwise masks, such as ReLU's, do not count. Under reproducible numerics all devices round alike, so a "
+        "branch that could flip gives only a note.",
     .faulty_example = R"(local decay = sb.variable("decay", sb.tensor(0.999))
 for _ in sb.steps(3) do
   local warm = sb.less(1 - sb.pow(decay, 5), 0.00498998) -- cancels most of its digits

@@ -16,12 +16,16 @@ constexpr RuleManual kUnstableInput = {
     .summary = "Data differs before any arithmetic: hash order, listing order, completion order",
     .severity = "error",
     .explanation =
-        "Every seed is set, and yet two runs train on different data, or on the same data in another order. The usual "
-        "sources are the iteration order of a set of strings, a directory listing, results gathered as workers finish, "
-        "threads, parallel maps or loop iterations that share one generator, and the date.\n\n"
-        "The audit reruns the program, also with another hash seed, and follows the differing results back to the "
-        "first value that differs. Differences that never reach the results raise nothing. Nor do timings: every run "
-        "is given the first run's clock readings, and text that changes only when the clock does is no result.",
+        "Every seed is set, yet two runs train on different data, or on the same data in another order.\n\n"
+        "The usual causes are:\n\n"
+        "- iterating over a set of strings, or over an unsorted directory listing;\n"
+        "- gathering results in the order in which workers finish;\n"
+        "- threads, parallel maps or parallel loop iterations that share one generator;\n"
+        "- using the date.\n\n"
+        "The audit reruns the program, also with another hash seed, and traces the changed results back to the first "
+        "value that differs. It ignores differences that never reach the results. It also ignores timings: every "
+        "run gets the first run's clock readings, and text that changes only with the clock does not count as a "
+        "result.",
     .faulty_example = R"(import numpy as np
 
 words = list({"warm", "funny", "clever", "dull", "slow", "long"})
