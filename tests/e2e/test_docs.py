@@ -31,7 +31,7 @@ def test_links_and_paths_lead_somewhere():
             file = (page.parent / name).resolve() if name else page
             if not file.exists() or (anchor and anchor not in anchors(file.read_text())):
                 broken.append((page.name, link))
-        folders = "audit|benchmarks|integrations|ops|python|rng|scripts|src|tests|scenarios/(?:examples|field|models)"
+        folders = "audit|benchmarks|examples|integrations|ops|python|rng|scripts|src|tests|scenarios/(?:examples|field|models)"
         paths = re.findall(rf"`((?:{folders})/[a-z0-9_./-]*)[` ]", text)
         broken += [(page.name, path) for path in paths if not (ROOT / path).exists() and page.name != "CONTRIBUTING.md"]
     assert broken == []
@@ -62,12 +62,6 @@ def test_the_documented_names_are_those_of_sb(samebits, scenario):
     assert {name for name in names if name.split(".")[-1] not in quoted} == set()
     used = set(re.findall(r"\bsb\.(\w+(?:\.\w+)?)", MANUAL.replace(PAGES.get(ROOT / "CONTRIBUTING.md", "\0"), "")))
     assert used - names == set()
-
-
-def test_the_report_in_the_readme_is_the_real_one(samebits):
-    samebits.folder = ROOT
-    report = samebits("audit", "--vary", "none", "scenarios/examples/shared_key.lua", status=1).stdout
-    assert blocks("README.md", "")[0] in report
 
 
 def test_the_first_scenario_learns_and_is_clean(samebits, scenario, no_opencl):

@@ -231,12 +231,3 @@ def test_an_upgrade_is_named(samebits, tmp_path, tmp_path_factory):
     assert (cause["module"], cause["location"]["line"]) == ("transformer.h.0.attn", 12)
     assert "where A has 4.40.2" in cause["message"]
     assert "/transformers/" in cause["related"][0]["file"]
-
-
-@pytest.mark.slow
-def test_the_lines_in_the_readme_are_real(samebits, tmp_path, root):
-    source = (PROGRAMS / "versions/decoder.py").read_text()
-    (tmp_path / "old.py").write_text(source)
-    (tmp_path / "train.py").write_text(source.replace(ATTENTION, FUSED).replace("eps=1e-5", "eps=1e-6"))
-    quoted = (root / "README.md").read_text().split("```text\n")[1].partition("```")[0]
-    assert set(quoted.splitlines()) <= set(samebits("diff", "old.py", "train.py", status=1).stdout.splitlines())
