@@ -1,6 +1,7 @@
-"""PyTorch. Each part is installed on its own, so that a private hook that has gone costs only that part.
+"""The adapter for PyTorch.
 
-Without its optimizers or its draws too little is left, so a failure there is the whole adapter's.
+Most parts are installed under a guard of their own, so a private hook that a release has removed disables only that
+part. The hooks on optimizers and draws are essential: if they fail, the whole adapter is reported as failed.
 """
 
 import importlib

@@ -1,4 +1,8 @@
-"""Elementwise ops that set the batch axis of one operand against another axis, or against a loss that has none."""
+"""Finds suspect broadcasts in elementwise ops.
+
+Such an op lines up one operand's batch axis with another axis of the other operand, or multiplies per-example weights
+by a loss that is already reduced.
+"""
 
 import itertools
 from typing import Any
@@ -14,12 +18,13 @@ ELEMENTWISE = frozenset(
     {"add", "sub", "rsub", "mul", "div", "maximum", "minimum", "xlogy", "where"}
     | {"mse_loss", "smooth_l1_loss", "huber_loss", "binary_cross_entropy_with_logits"}
 )
-_REDUCTIONS = ("NllLoss", "MseLoss", "BinaryCrossEntropy", "SmoothL1Loss", "HuberLoss", "Mean")  # of autograd's nodes
+# Prefixes of the names of autograd nodes.
+_REDUCTIONS = ("NllLoss", "MseLoss", "BinaryCrossEntropy", "SmoothL1Loss", "HuberLoss", "Mean")
 _REMEMBERED_VIEWS = 4
 
 
 def _own_shape(tensor: Any) -> list[int]:
-    """Loss functions expand their operands before the op sees them."""
+    """The shape before any `expand`. Loss functions expand their operands before the op sees them."""
     shape = [1 if stride == 0 else size for size, stride in zip(tensor.shape, tensor.stride(), strict=True)]
     while len(shape) > 1 and tensor.stride(-len(shape)) == 0:
         del shape[0]
@@ -40,13 +45,13 @@ def _is_reduced_loss(tensor: Any) -> bool:
 class Broadcasts:
     def __init__(self, lineage: Lineage) -> None:
         self._lineage = lineage
-        self._unsqueezed: list[tuple[int, Any]] = []  # the latest few
+        self._unsqueezed: list[tuple[int, Any]] = []  # address and shape of the latest few unsqueezed tensors
 
     def unsqueezed(self, tensor: Any) -> None:
         self._unsqueezed = [*self._unsqueezed[1 - _REMEMBERED_VIEWS :], (tensor.data_ptr(), tensor.shape)]
 
     def examine(self, site: Site, operands: list[Any], marks: int) -> int:
-        """Gives the marks that the op's result gains. `marks` are those of all its operands."""
+        """Returns the lineage marks that the op's result gains. `marks` are those of all its operands."""
         if any(tensor.layout is not torch.strided or tensor.is_nested for tensor in operands):
             return 0
         gained = 0
@@ -66,17 +71,19 @@ class Broadcasts:
         return viewed or (tensor.data_ptr(), tuple(shape)) in self._unsqueezed
 
     def _crossing(self, site: Site, left: Any, right: Any) -> int:
-        """Shapes like (N, 1) and (N,): of one length, which the result then has twice."""
+        """Marks an op on shapes like (N, 1) and (N,), whose result is (N, N). Returns the mark, or 0."""
         shapes = _own_shape(left), _own_shape(right)
         if not crossings.may_cross(*shapes) or _is_parameter(left) or _is_parameter(right):
             return 0
         inserted = [self._has_new_axis(left, shapes[0]), self._has_new_axis(right, shapes[1])]
         trainable = [self._from_model(left), self._from_model(right)]
         vectors = min(map(len, shapes)) == 1
-        # Tables and masks are made from data alone, by a product or with an axis added for the purpose.
+        # When no operand comes from the model, the op usually builds a table or a mask on purpose. It is suspect only
+        # if it adds or subtracts a plain vector and no axis was inserted for it.
         if not any(trainable) and (any(inserted) or not vectors or site.op not in ("add", "sub")):
             return 0
-        if vectors and left.requires_grad != right.requires_grad:  # a target, even if a model computed it
+        # The operand without gradients is the target, even if a model computed it.
+        if vectors and left.requires_grad != right.requires_grad:
             trainable = [left.requires_grad, right.requires_grad]
         operands = [
             {"shape": shape, "batch_axis": 0, "trainable": learns, "per_step": True, "axis_inserted": new_axis}
@@ -87,7 +94,7 @@ class Broadcasts:
         return self._lineage.mark_broadcast(site, fields)
 
     def _erasure(self, site: Site, left: Any, right: Any) -> int:
-        """Per-example weights times a loss that is already averaged."""
+        """Marks the product of per-example weights and a loss that is already averaged. Returns the mark, or 0."""
         loss, weights = (right, left) if left.dim() else (left, right)
         if site.op != "mul" or loss.dim() or weights.requires_grad or not _is_reduced_loss(loss):
             return 0
@@ -96,7 +103,10 @@ class Broadcasts:
         return self._lineage.mark_broadcast(site, {"operands": operands, "result": shape})
 
     def _rejoin(self, result: Any, other: Any) -> None:
-        """A broadcast is meant if its result meets a value with that shape of its own, such as a product of batches."""
+        """Notes that a broadcast looks intended.
+
+        That is so if its result meets a tensor that has the same shape by itself, such as the product of two batches.
+        """
         lineage = self._lineage
         if (
             result.shape == other.shape

@@ -8,7 +8,10 @@ _LATEST_PIECES = 8
 
 
 class Buffer:
-    """What is read from it becomes an op on the pieces written so far. If only the reading differs, it held junk."""
+    """Records each read of the buffer as an op whose inputs are the pieces written so far.
+
+    If two runs wrote the same pieces and read different values, they read uninitialized memory.
+    """
 
     def __init__(self, site: Site, size: int) -> None:
         self.site, self.size = site, size

@@ -23,7 +23,7 @@ class OpCapturer(OpRecorder):
         step, identity, self._op, threads, reference_threads, folder = os.environ[REQUEST].split(" ", 5)
         self._step, self._identity, self._folder = int(step), int(identity, 16), Path(folder)
         self._threads = {"threads": int(threads), "reference_threads": int(reference_threads)}
-        self._issued: dict[int, list[int]] = {}  # by thread: the identities of the results of the op at hand
+        self._issued: dict[int, list[int]] = {}  # by thread: the identities of the current op's results
         hooks.wrap(recorder, "identity", self._note_identity)
         self._dispatch = self._watch
 
@@ -39,7 +39,7 @@ class OpCapturer(OpRecorder):
         # An op gets its identity only after it has run, and by then it may have written to its inputs.
         described: tuple[dict[str, Any], list[Any]] | Exception
         try:
-            from samebits.capsules import store  # needs NumPy, which the program may do without
+            from samebits.capsules import store  # needs NumPy, which may not be installed
 
             with unobserved():
                 described = store.describe(op, args, kwargs or {})
@@ -52,8 +52,11 @@ class OpCapturer(OpRecorder):
         return result
 
     def _take_turn(self, described: tuple[dict[str, Any], list[Any]] | Exception, output: int) -> None:
-        """Every rank has this op, and only some may have inputs that show the fault. So one that fails goes on: if it
-        ended, a launcher would kill the others before their turn."""
+        """Lets one rank at a time try to make the capsule, and exits once one has succeeded.
+
+        Every rank runs this op, but only some may have inputs that show the fault. A rank that fails keeps running: if
+        it exited, the launcher would kill the others before they had tried.
+        """
         made = self._folder / "own-values"
         self.recorder.context.muted += 1
         try:

@@ -1,7 +1,14 @@
-"""The state of training around torch.save and torch.load.
+"""Records the state of training around torch.save and torch.load, so that a rule can tell what a checkpoint lost.
 
-It is taken just before the next update, a point that an unbroken and a resumed run both pass. A job that starts again
-within the process has no unbroken run, and is given with the state as it was at the save.
+The state is digested just before the next optimizer update, not at the save or the load itself. An uninterrupted run
+and a resumed run both pass that point, so their states can be compared part by part (see state.py for the parts).
+
+A *job* is the training done by one optimizer. A load counts as a restore only if the next update is the first of its
+job. A program may also save and resume within one process, and then there is no uninterrupted run to compare with. So
+if the new optimizer is made on the same line as the saved one, the restore is reported together with the state as it
+was at the save, and schedules.py follows the learning rate from there.
+
+A loaded file is matched with its save by the digests of its tensors, never by its name.
 """
 
 import weakref
@@ -42,28 +49,28 @@ class _Load:
     """All that was loaded since the last update."""
 
     site: Site
-    after_making: bool  # an optimizer that has taken no step was there
+    after_making: bool  # an optimizer existed that had not stepped yet
     files: set[int] = field(default_factory=set)  # the ids of the loaded objects
     tensors: set[int] = field(default_factory=set)
-    save: _Save | None = None  # that wrote one of the files
+    save: _Save | None = None  # the save that wrote one of the files
     holder: str = ""
     taken: bool = False
     buffers_loaded: set[int] = field(default_factory=set)
-    offered_to: set[int] = field(default_factory=set)  # the ids of the parameters of the models that loaded a state
-    buffers: dict[int, set[int]] = field(default_factory=dict)  # what each model's held before it first ran
+    offered_to: set[int] = field(default_factory=set)  # ids of the parameters of models that loaded a state_dict
+    buffers: dict[int, set[int]] = field(default_factory=dict)  # by model: buffers' digests before it first ran
 
 
 @dataclass
 class _Job:
     optimizer: weakref.ref[Any]
     made_at: Site
-    probe: int  # the index of the parameter that stands for the weights
+    probe: int  # index of the one parameter whose digest represents all the weights
     course: Course = field(default_factory=Course)
     watch: Watch | None = None
 
 
 def _is_for_resuming(saved: object) -> bool:
-    """It holds a counter, or the state of an optimizer."""
+    """Whether the saved object looks like a checkpoint to resume from: it holds an int or an optimizer's state."""
     parts = [saved, *saved.values()] if isinstance(saved, Mapping) else []
     return any(type(part) is int or (isinstance(part, dict) and "param_groups" in part) for part in parts)
 
@@ -77,9 +84,9 @@ class Checkpoints:
         self._waiting: weakref.WeakSet[Any] = weakref.WeakSet()  # optimizers that have taken no step
         self._past_weights: set[int] = set()
         self._saved_at: Site | None = None
-        self._stored: list[Stored] = []  # since the last update
+        self._stored: list[Stored] = []  # what was saved since the last update
         self._parts_saved: list[Part] = []
-        self._saves: dict[int, _Save] = {}  # those meant to be resumed from, by their tensors
+        self._saves: dict[int, _Save] = {}  # checkpoints to resume from, by the digest of their tensors
         self._load: _Load | None = None
         self._forward_hook: Any = None
         self._compiles = False
@@ -124,7 +131,7 @@ class Checkpoints:
         load = self._load = self._load or _Load(site, bool(self._waiting))
         load.site = site
         if not self._waiting and not _is_for_resuming(loaded) and not isinstance(loaded, Mapping):
-            return  # data, most likely
+            return  # probably a dataset, not a checkpoint
         tensors = Stored(loaded).tensors
         if len(load.files) < _REMEMBERED_SAVES:
             load.files.add(id(loaded))
@@ -146,7 +153,7 @@ class Checkpoints:
             self._forward_hook = None
 
     def _before_forward(self, module: Any, inputs: object) -> None:
-        """The first forward pass moves the buffers on."""
+        """Digests the model's buffers before its first forward pass changes them."""
         if not torch.compiler.is_compiling() and (load := self._load) and id(module) not in load.buffers:
             load.buffers |= {id(layer): set() for _, layer in models.layers(module) if id(layer) not in load.buffers}
             load.buffers[id(module)] = {part.digest for part in buffer_parts("", module)}
@@ -174,7 +181,7 @@ class Checkpoints:
         return result
 
     def _remember_weights(self, parameter: Any) -> None:
-        # Zeros are no sign of a copy: sums start from them too.
+        # These digests identify copies of the weights. Skip an all-zero start, since accumulators begin at zero too.
         if self._past_weights or host_digests([parameter]) != [digest_bytes(bytes(min(parameter.nbytes, 1 << 20)))]:
             self._past_weights.add(values_of([parameter])[0].digest)
 
@@ -222,7 +229,7 @@ class Checkpoints:
         else:
             uptake = Uptake.UNUSED if load.after_making and load.save else Uptake.UNKNOWN
         save = load.save or next(reversed(self._saves.values()), None)
-        if save and save.optimizer_made_at.line == job.made_at.line:  # the same code starts again
+        if save and save.optimizer_made_at.line == job.made_at.line:  # the saved job is being resumed
             before_running = load.buffers.get(id(survey.model[1])) if survey.model else None
             saved = [part for part in save.parts if part.kind not in _BUFFERS or before_running]
             for part in parts:

@@ -1,4 +1,4 @@
-"""torch.compile and TorchScript, at their boundaries."""
+"""Records torch.compile and TorchScript from outside: what enters and leaves each call, and whether it drew."""
 
 import functools
 import os
@@ -90,7 +90,8 @@ class _Compiled:
         if scripted not in self._scripted:
             return call(*args, **kwargs)
         region, source = self._scripted[scripted]
-        # It was traced all the same, so that tracing takes as much from the generators in both modes.
+        # The eager run calls the source function. It was still scripted or traced, so that tracing consumes the same
+        # random numbers in both modes.
         if self._recorder.settings.eager:
             call = source
             if isinstance(source, torch.nn.Module) and source.training != scripted.training:
@@ -99,12 +100,12 @@ class _Compiled:
 
 
 def _is_torchs_own() -> bool:
-    """PyTorch compiles small things for itself, such as torch.cond."""
+    """Whether PyTorch itself called torch.compile, as it does for torch.cond."""
     return next(sites.stack()).f_code.co_filename.startswith(os.path.join(torch.__path__[0], "_"))
 
 
 def _hide_recorder(dynamo: ModuleType) -> None:
-    """Or the compiler would compile the recorder's wrappers along with the program."""
+    """Tells Dynamo to skip the recorder's wrappers, which it would otherwise compile along with the program."""
     dynamo.trace_rules.add(samebits)
 
 
@@ -113,5 +114,5 @@ def _call(function: Function, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def install(recorder: Recorder, ops: OpRecorder, draws: Draws, lineage: Lineage, enter: Function | None) -> None:
-    """`enter(function, *args, **kwargs)` makes each call of compiled code, for hooks that the compiler must not see."""
+    """Compiled code is called through `enter(function, *args, **kwargs)`, which may hide hooks from the compiler."""
     _Compiled(recorder, ops, draws, lineage, enter or _call).install()

@@ -1,7 +1,7 @@
-"""CUDA graphs. While one is captured nothing runs, and CUDA refuses to read a tensor or a generator's offset.
+"""Records CUDA graphs from outside.
 
-So the recorder rests then, in every thread. A replay is seen from outside: as one draw, and as a step of each optimizer
-that was captured.
+While a graph is captured nothing runs, and CUDA refuses to read a tensor or a generator's offset, so the recorder
+pauses in every thread. A replay of the graph is recorded as one draw, and as one step of each captured optimizer.
 """
 
 import functools
@@ -22,7 +22,7 @@ from samebits.recorder.hooks import Function, wrap
 
 @contextmanager
 def _resting_in_pool(original: Function, /, *args: Any, **kwargs: Any) -> Iterator[None]:
-    """torch.compile warms a graph up in the graph's memory pool, and raises if a digest of ours is left there."""
+    """Pauses digests while torch.compile warms a graph up. It raises if a tensor of ours stays in the graph's pool."""
     before = tensors.reader.capturing()
     tensors.reader.set_capturing(True)
     try:
@@ -65,7 +65,7 @@ class CudaGraphs:
 
     def _replay(self, original: Function, graph: Any, /) -> Any:
         recorder = self._recorder
-        if recorder.context.muted:  # torch.compile's own graphs are part of its region
+        if recorder.context.muted:  # a graph of torch.compile, whose call is already being recorded
             return original(graph)
         why = "its draws count as one, and its ops show only in the weights and in what is read from it"
         recorder.gap("the inside of CUDA graphs", why)

@@ -29,7 +29,7 @@ def _signed(bits: int) -> int:
 
 
 class _Multipliers(dict[Any, Any]):
-    """By device: the odd numbers that SplitMix64 gives for the positions. No generator of PyTorch's is touched."""
+    """By device: an odd SplitMix64 number for each word position. No PyTorch generator is touched."""
 
     def __missing__(self, device: Any) -> Any:
         with torch.inference_mode(False):
@@ -37,7 +37,7 @@ class _Multipliers(dict[Any, Any]):
             for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
                 bits = (bits ^ ((bits >> shift) & (MASK >> shift))) * _signed(factor)
             bits |= 1
-        bits[-1].item()  # waits, since other streams will read them
+        bits[-1].item()  # synchronizes, since other streams will read them
         self[device] = bits
         return bits
 
@@ -46,7 +46,7 @@ _multipliers = _Multipliers()
 
 
 def start(tensor: Any, size: int) -> Started:
-    """Of `size` bytes from the tensor's first element on."""
+    """Starts the digest of `size` bytes, counted from the tensor's first element."""
     offset = tensor.storage_offset() * tensor.element_size()
     words = tensor.new_empty(0, dtype=torch.uint8).set_(tensor.untyped_storage(), offset, (size,))
     if size % 4 == 0:
@@ -57,7 +57,7 @@ def start(tensor: Any, size: int) -> Started:
 
 
 def read_back(started: list[Started]) -> list[int]:
-    """Waits once for each device."""
+    """Finishes the digests, synchronizing once with each device."""
     by_device: dict[Any, list[Any]] = {}
     for one in started:
         by_device.setdefault(one.sums[0].device, []).extend(one.sums)
@@ -70,7 +70,7 @@ def read_back(started: list[Started]) -> list[int]:
 
 
 class Batches:
-    """Hands out the tokens, and tells the trace their digests."""
+    """Hands out a token for each pending digest, and later gives the trace writer the real digests in batches."""
 
     def __init__(self, recorder: Recorder, read: Callable[[list[Started]], list[int]]) -> None:
         self._recorder, self._read = recorder, read
@@ -90,20 +90,20 @@ class Batches:
         return token
 
     def resolve(self, digest: int) -> int:
-        """For a digest that may be a token, and is needed at once."""
+        """Returns the real digest now, waiting for the device if `digest` is a token."""
         return self._read([self._waiting[digest]])[0] if digest in self._waiting else digest
 
     def settle(self) -> None:
         if not self._waiting:
             return
         waiting, self._waiting = self._waiting, {}
-        known = dict.fromkeys(waiting, 0)  # unobserved, if the device fails
+        known = dict.fromkeys(waiting, 0)  # 0 means "not observed", in case the device fails
         with self._recorder.guard("digests on the device"):
             known.update(zip(waiting, self._read(list(waiting.values())), strict=True))
         self._publish(known)
 
     def _drop(self) -> None:
-        """A forked process cannot use the device."""
+        """Gives up the pending digests after a fork, since a forked process cannot use the device."""
         waiting, self._waiting = self._waiting, {}
         if waiting:
             self._publish(dict.fromkeys(waiting, 0))

@@ -1,7 +1,16 @@
-"""Seeds and draws of PyTorch.
+"""Records the seeds and draws of PyTorch's generators, and pins and perturbs them.
 
-Each sampling op gets a kernel at the BackendSelect dispatch key, which every call passes just before the device's own
-kernel. So draws are seen in every thread, from Python and from C++, and other ops pay nothing.
+Wrapping Python functions would miss draws made in C++, such as dropout's. So each sampling op gets a kernel at the
+BackendSelect dispatch key, which every call passes just before the device's own kernel. Draws are then seen in every
+thread and from both languages, and other ops cost nothing extra.
+
+A draw's *address* says which part of its generator's stream it read. On the CPU that is a digest of the Mersenne
+Twister's state before the draw. The state is read in place where `_find_state` recognises its layout, and copied with
+get_state otherwise. On CUDA it is the Philox seed and the range of offsets.
+
+To *pin* is to replace entropy by a seed that every run of the audit shares. To *perturb* a draw is to make it as usual,
+make it again from another seed, and restore the generator: the program gets other values, and later draws stay as they
+were.
 """
 
 import ctypes
@@ -35,10 +44,11 @@ _SAMPLERS = (
     *(f"_scaled_dot_product_{kind}_attention" for kind in ("flash", "efficient", "cudnn")),
 )
 _SEED_BYTES = 8  # the state begins with the seed as given, of which only the low half is used
-# What get_state gives for the CPU, and the same fields as a generator holds them, without those that do not matter.
+# The layout of get_state's result for the CPU, and that of the same fields inside a generator. Fields that do not
+# affect draws are skipped as padding.
 _SAVED_STATE = struct.Struct("=8xiiQ624Q8xd8xi4xf?3x")
 _HELD_STATE = struct.Struct("=i4xI624I4xf?3xd?")
-_BEFORE_WORDS = 512  # bytes within which a generator's 624 words begin
+_BEFORE_WORDS = 512  # the 624 state words begin within this many bytes of a generator's address
 _MOST_PREVIEWED_BYTES = 1 << 15
 _SEEDERS = ("/utils/data/sampler.py", "/utils/data/_utils/worker.py")
 
@@ -46,11 +56,14 @@ get_state, set_state, _manual_seed = torch.Generator.get_state, torch.Generator.
 
 
 def _device_type(generator: Any) -> str:
-    return "cpu" if generator is torch.default_generator else generator.device.type  # the commonest, and slow to ask
+    return "cpu" if generator is torch.default_generator else generator.device.type  # .device is slow to read
 
 
 def _find_state() -> tuple[states.Part, ...] | None:
-    """Where a CPU generator holds its Mersenne Twister, and the normal numbers that it keeps for the next draw."""
+    """Finds where a CPU generator keeps its Mersenne Twister and its cached normal numbers.
+
+    It sets a known state and searches the generator's memory for it. Returns None if the layout is unexpected.
+    """
     probe = torch.Generator()
     left, position, words, single, double = 300, 325, range(0x5A170000, 0x5A170000 + 624), 0.25, 0.75
     saved = bytearray(_SAVED_STATE.pack(left, 1, position, *words, double, 1, single, True))
@@ -62,7 +75,7 @@ def _find_state() -> tuple[states.Part, ...] | None:
     first = states.find(probe._cdata, _BEFORE_WORDS, [struct.pack("4I", *words[:4])])
     if not first:
         return None
-    start = first[0][0] - 12  # of the engine's fields that follow its seed
+    start = first[0][0] - 12  # where the engine's fields after its seed begin
     held = _HELD_STATE.unpack(ctypes.string_at(probe._cdata + start, _HELD_STATE.size))
     if held != (left, position, *words, single, True, double, True):
         return None
@@ -88,7 +101,7 @@ def _position(generator: Any) -> int:
 
 
 def address(generator: Any, before: int, after: int) -> Address | None:
-    """CUDA's generator is Philox, addressed by its seed and its offset."""
+    """The part of the stream that a draw read. CUDA's generator is Philox, addressed by its seed and its offset."""
     if _device_type(generator) != "cuda":
         return sequential(before, after)
     return Address(generator.initial_seed() & MASK, 0, before, after) if after > before else None
@@ -97,13 +110,17 @@ def address(generator: Any, before: int, after: int) -> Address | None:
 def _default_generator(device: Any) -> Any:
     if device.type == "cpu":
         return torch.default_generator
-    if device.type == "cuda" and torch.cuda.is_initialized():  # until then it has none
+    if device.type == "cuda" and torch.cuda.is_initialized():  # CUDA has no generators before that
         return torch.cuda.default_generators[torch.cuda.current_device() if device.index is None else device.index]
     return None
 
 
 def _is_default(native: Any) -> bool:
-    """A generator's device may have no index, and CUDA seeds its generators before it counts as initialized."""
+    """Whether this is a global generator.
+
+    It compares addresses, since a generator's device may have no index, and CUDA seeds its generators before it counts
+    as initialized.
+    """
     return any(native._cdata == one._cdata for one in (torch.default_generator, *torch.cuda.default_generators))
 
 
@@ -123,17 +140,18 @@ def _builds_module() -> bool:
 
 class _Thread(threading.local):
     def __init__(self) -> None:
-        self.asked_at: Origin | None = None  # while CUDA carries out a seeding that it had put off
+        self.asked_at: Origin | None = None  # where the program asked for the deferred CUDA seeding that is running
 
 
 class Draws:
     def __init__(self, recorder: Recorder, lineage: Lineage, digest_later: Callable[[Any, int], int]) -> None:
         self._digest_later, self._thread = digest_later, _Thread()
         self._recorder, self._generators, self._lineage = recorder, recorder.generators, lineage
-        # Python's objects come and go, so generators are known by their C++ address, and by the seed they then had.
+        # A generator's Python object may be short-lived, so it is looked up by its C++ address. Its seed is kept too,
+        # to notice when a new generator reuses that address.
         self._by_address: dict[int, tuple[Generator, int]] = {}
         self._initializes: dict[Site, bool] = {}
-        self._samplers: weakref.WeakKeyDictionary[Any, Site] = weakref.WeakKeyDictionary()  # where each got its seed
+        self._samplers: weakref.WeakKeyDictionary[Any, Site] = weakref.WeakKeyDictionary()  # where each was made
         self._library: Any = None
         default = torch.default_generator
         self._default_state: Callable[[], int] = (
@@ -157,7 +175,7 @@ class Draws:
                     _manual_seed(native, entropy.seed("torch cuda", 63))
 
         if entropy.pins:
-            torch.cuda._lazy_call(seed_cuda)  # the program's own seeds come after it
+            torch.cuda._lazy_call(seed_cuda)  # the program's own seeds come later and override these
             wrap(torch.Generator, "seed", seed)
             entropy.pin_global(lambda: seed(_manual_seed, default), lambda: default.initial_seed() == pinned)
         if self._recorder.settings.pin is Pin.RUN:
@@ -186,7 +204,7 @@ class Draws:
         self._generator(torch.default_generator)
 
     def _put_off(self, original: Function, callback: Callable[[], None], /, **kwargs: Any) -> Any:
-        """CUDA sets a seed only when it starts, which may be many lines later."""
+        """Remembers the line that asked for a seed. CUDA defers seeding until it starts, which may be much later."""
         asked_at = self._generators.origin(0)
 
         def carry_out() -> None:
@@ -210,7 +228,7 @@ class Draws:
             unseeded = self._generators.unseeded
             generator = Generator("torch " + native.device.type, owner, unseeded, kind=GeneratorKind.GLOBAL)
             self._generators.global_states[generator] = lambda: _state(native)
-        else:  # a new one has a fixed seed
+        else:  # a new torch.Generator starts from a fixed default seed
             origin = Origin(seed=str(seed), source=SeedSource.GIVEN)
             generator = Generator("torch " + native.device.type, "a torch.Generator", origin)
         self._by_address[native._cdata] = generator, seed
@@ -228,7 +246,7 @@ class Draws:
         if asked_at := self._thread.asked_at:
             origin = origin._replace(site=asked_at.site, library=asked_at.library)
         if not _is_default(native):
-            self._by_address.pop(native._cdata, None)  # it may be another generator at the same address
+            self._by_address.pop(native._cdata, None)  # it may be a new generator at an old one's address
         self._generators.seeded(self._generator(native, reseeded=True), origin)
 
     def _saved(self, _: object, native: Any) -> None:
@@ -243,13 +261,13 @@ class Draws:
         call = functools.partial(onward, *args, **kwargs)
         context = self._recorder.context
         if context.muted or context.frozen_draws is not None or reader.capturing():
-            return call()  # while tracing it becomes part of the graph, and is drawn again at each execution
+            return call()  # a draw that is being traced goes into the graph, and is made at each execution
         native: Any = None
         tensor: Any = None
         for argument in (*args, *kwargs.values()):
             if issubclass(type(argument), torch.Tensor):
                 tensor = argument if tensor is None else tensor
-            elif torch.Generator in type(argument).__mro__:  # its class's own test is slow
+            elif torch.Generator in type(argument).__mro__:  # isinstance is slow for this class
                 native = argument
         if native is None:
             native = torch.default_generator if tensor.is_cpu else _default_generator(tensor.device)
@@ -261,12 +279,12 @@ class Draws:
         return self._observe(native, call, functools.partial(self._recorder.sites.here, name), repeatable=True)
 
     def across(self, site: Site, call: Callable[[], T], device: Any) -> T:
-        """Records all that compiled code takes from the global generator as one draw."""
+        """Runs compiled code, and records all that it takes from the global generator as one draw."""
         native = _default_generator(device) if self._library else None
         return self._observe(native, call, lambda: site, repeatable=False) if native else call()
 
     def _observe(self, native: Any, call: Callable[[], T], find_site: Callable[[], Site], repeatable: bool) -> T:
-        """A draw can be perturbed only if `call` may be made again."""
+        """Makes and records a draw. It can be perturbed only if it is `repeatable`, that is, `call` may run again."""
         generator = self._generator(native)
 
         def record(result: Any, before: int, after: int) -> int:

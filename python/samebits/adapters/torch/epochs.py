@@ -1,4 +1,7 @@
-"""Whether a program tells a loader's sampler or dataset of each new epoch, and whether the workers learn of it."""
+"""Detects whether a program tells a loader's sampler or dataset of each new epoch, and whether the workers see it.
+
+A call such as set_epoch shows as a change in the numeric attributes of those objects between two epochs.
+"""
 
 import sys
 from typing import Any, NamedTuple
@@ -14,7 +17,7 @@ _MOST_ATTRIBUTES = 64
 class _Numbers(NamedTuple):
     """The numbers among the attributes of an object, and of the objects that it holds."""
 
-    copied: list[object]  # a worker has a copy of its own
+    copied: list[object]  # those of which each worker has its own copy
     shared: list[object]
     has_set_epoch: bool
 
@@ -31,7 +34,7 @@ def _numbers(root: object) -> _Numbers:
         level = []
         for part in parts[:_MOST_ATTRIBUTES]:
             if isinstance(part, int | float):
-                copied.append(repr(part))  # a NaN equals itself so
+                copied.append(repr(part))  # as text, so that a NaN equals itself
             elif isinstance(part, shared_types):
                 shared.append(part.get_obj().value)
             elif isinstance(part, torch.Tensor):

@@ -1,6 +1,7 @@
 """Follows draws and broadcasts through the forward pass, to learn which of them reach a loss.
 
-Each storage has a set of marks, held as the bits of an integer. An op's results get the marks of its inputs.
+This is taint tracking. A *mark* is one bit, which stands for the site of a draw or a suspect broadcast. Each storage
+has an integer of marks, and an op's results get the marks of its inputs.
 """
 
 import threading
@@ -14,7 +15,7 @@ FROM_MODEL = 1  # the mark of everything computed from a parameter
 
 
 class _Draws(threading.local):
-    # The marks and the stream of a draw by the op that is running, which takes them from here.
+    # The marks and the stream address of the running op's draw. The op recorder takes them from here.
     latest: tuple[int, int] | None = None
 
 
@@ -25,7 +26,7 @@ class Lineage:
         self.drawn = _Draws()
         self._bits: dict[Site, int] = {}
         self._broadcasts: dict[Site, dict[str, Any]] = {}
-        self.broadcast_marks = 0  # of those that have not reached a loss yet
+        self.broadcast_marks = 0  # marks of the broadcasts that have not reached a loss yet
         self._in_a_loss = FROM_MODEL
         self.evaluated = FROM_MODEL
 
@@ -54,7 +55,7 @@ class Lineage:
                 self._recorder.trace.emit("influence", site=site, loss=True)
 
     def reached_gradients(self, parameters: list[Any]) -> None:
-        """Noise that is added to a gradient trains the model too, although no loss sees it."""
+        """Counts marks on gradients as reaching a loss: noise added to a gradient trains the model too."""
         if self.marks and (2 << len(self._bits)) - 1 != self._in_a_loss:
             for parameter in parameters:
                 if parameter.grad is not None:

@@ -1,4 +1,4 @@
-"""What data loaders yield, and which worker made it."""
+"""Records what each DataLoader yields, batch by batch, and which worker made each batch."""
 
 import itertools
 import weakref
@@ -21,7 +21,7 @@ _MOST_CYCLES = 16
 
 
 def _shuffles(sampler: object, depth: int = 0) -> bool:
-    """Looks through the samplers that libraries wrap around the user's."""
+    """Whether the sampler shuffles, or any sampler that it wraps does. Libraries often wrap the user's."""
     if getattr(sampler, "shuffle", None) is True or any(cls.__name__ in _SHUFFLERS for cls in type(sampler).__mro__):
         return True
     inner = [getattr(sampler, name, None) for name in ("sampler", "batch_sampler")]
@@ -59,11 +59,11 @@ class _Epoch:
 
 
 class _Cycle:
-    """An `itertools.cycle` keeps a loader's first epoch, and never asks for another."""
+    """An `itertools.cycle` over a loader. It caches the first epoch and repeats it, so nothing is shuffled again."""
 
     def __init__(self, epoch: _Epoch) -> None:
         self.epoch = epoch
-        self.batches: list[int] = []  # by id, since the cycle keeps them alive
+        self.batches: list[int] = []  # their ids, which stay valid since the cycle keeps the batches alive
         self._position = 0
 
     def replays(self, batch: object) -> bool:
@@ -81,7 +81,7 @@ class _Loaders:
         self._numbers = itertools.count(1)
         self._loaders: weakref.WeakKeyDictionary[Any, _Loader] = weakref.WeakKeyDictionary()
         self._epochs: weakref.WeakKeyDictionary[Any, _Epoch] = weakref.WeakKeyDictionary()
-        self._cycles: dict[int, _Cycle] = {}  # by id, since they take no weak references
+        self._cycles: dict[int, _Cycle] = {}  # by id, since a cycle takes no weak references
         self._latest: tuple[int, _Epoch] | None = None  # the id of the batch that was just yielded
 
     def install(self) -> None:
@@ -165,7 +165,7 @@ class _Loaders:
             return original(fetcher, indices)
         finally:
             context.synthesis = outer
-            # Samples that all come from one seed are not made from their index.
+            # Several indices used one seed, so this dataset does not derive each sample from its index.
             if seeds and len(seeds) == 1 and isinstance(indices, list) and len(set(map(repr, indices))) > 1:
                 fetcher._samebits_synthesizes = False
 

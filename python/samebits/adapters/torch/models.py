@@ -1,4 +1,4 @@
-"""The program's models: the names that it gives their parts, and the state that no optimizer reports.
+"""Finds the program's models, to name their parameters and to record the state that no optimizer updates.
 
 Models are found where the program trains, copies or evaluates them. Their construction is not wrapped, since
 torch.compile traces through it.
@@ -28,7 +28,7 @@ def is_module(found: object) -> bool:
 
 
 def inside(path: str, holder: Any) -> list[reach.Held]:
-    """For `reach.held`. A model is searched only for what it holds beside its layers."""
+    """The members of `holder` that `reach.held` should search. A model's layers and tensor tables are left out."""
     if is_module(holder):
         return [(f"{path}.{name}", item) for name, item in vars(holder).items() if name not in _MODULE_INTERNALS]
     return [] if issubclass(type(holder), _OPAQUE) else reach.members(path, holder)
@@ -39,7 +39,7 @@ def join(*parts: str) -> str:
 
 
 def layers(root: Any) -> list[tuple[str, Any]]:
-    """As `named_modules`, which a subclass may override."""
+    """Like `named_modules`, which is not called because a subclass may override it."""
     found: dict[int, tuple[str, Any]] = {}
 
     def visit(path: str, module: Any) -> None:
@@ -53,7 +53,7 @@ def layers(root: Any) -> list[tuple[str, Any]]:
 
 
 def _own(module: Any, table: str) -> dict[str, Any]:
-    """TorchScript's modules keep their tensors elsewhere."""
+    """A module's own parameters or buffers. Empty for TorchScript modules, which keep their tensors elsewhere."""
     found = reach.attributes(module).get(table)
     return found if isinstance(found, dict) else {}
 
@@ -77,26 +77,26 @@ def _has_values(tensor: Any) -> bool:
 
 
 def outermost(found: Iterable[reach.Held]) -> list[reach.Held]:
-    """The modules that are no layer of another."""
+    """The modules that are not a submodule of another one in `found`."""
     modules = [(path, module) for path, module in found if is_module(module)]
     inner = {id(layer) for _, module in modules for _, layer in layers(module)[1:]}
     return [(path, module) for path, module in modules if id(module) not in inner]
 
 
 def prefixed(found: Iterable[reach.Held]) -> list[reach.Held]:
-    """The models among the program's objects. Their variables begin the names of their parts if there are several."""
+    """The program's models, each with the prefix for its parts' names: its variable, if there are several models."""
     roots = [(path, root) for path, root in outermost(found) if parameters(root) or buffers(root, True)]
     return [(path if len(roots) > 1 else "", root) for path, root in roots]
 
 
 class _Layer:
-    """One module's own tensors. It outlives the module, whose last values it then holds as digests."""
+    """One module's own tensors. When the module is collected, this keeps the digests of their last values."""
 
     def __init__(self, module: Any, site: Site) -> None:
         self.site, self.kind = site, type(module).__name__
         self.path = ""
         self.depth = -1  # of `path` within its model
-        self.trained: set[str] = set()  # the parameters that an optimizer has
+        self.trained: set[str] = set()  # names of the parameters that an optimizer updates
         self._buffers, self._parameters = _own(module, "_buffers"), _own(module, "_parameters")
         self._transient = reach.attributes(module).get("_non_persistent_buffers_set", ())
         self._first: dict[str, Value] = {}
@@ -106,7 +106,10 @@ class _Layer:
         self._first = self._values(self._parameters, self.trained)
 
     def close(self) -> None:
-        """Frozen parameters are no results: they may never have been used."""
+        """Digests the persistent buffers, and the parameters that changed without an optimizer.
+
+        A parameter that never changed is not a result, since it may never have been used.
+        """
         moved = self._values(self._parameters, self.trained).items()
         self.left = {name: value for name, value in moved if self._first.get(name, value) != value}
         self.left |= self._values(self._buffers, self._transient)
@@ -131,9 +134,9 @@ class Models:
         recorder.on_fork.append(self._forget)
 
     def notice(self, root: Any, name: str = "", trained: frozenset[int] = frozenset()) -> None:
-        """A layer keeps the name that it has in the largest model."""
+        """Starts following the layers of `root`. A layer in several models is named by its path in the largest."""
         site = self._recorder.sites.here("model")
-        if not site.in_program or self._recorder.context.strand:  # threads would number the models by chance
+        if not site.in_program or self._recorder.context.strand:  # other threads run in no fixed order
             return
         for path, module in layers(root):
             layer = self._alive.get(id(module))
@@ -147,7 +150,7 @@ class Models:
                 layer.watch_parameters()
 
     def search(self, trained: list[Any]) -> list[str]:
-        """Notices the models that the program holds now, and gives its names for these parameters."""
+        """Follows the models that the program holds now, and returns its names for the `trained` parameters."""
         found = list(reach.held(inside))
         names = {id(tensor): path for path, tensor in found if issubclass(type(tensor), torch.Tensor)}
         for path, root in reversed(prefixed(found)):
@@ -174,9 +177,12 @@ class Models:
         self._layers, self._alive = [], {}
 
     def _report(self) -> None:
-        """All at the end, whenever each was collected. They count from the last, as a resumed run has fewer copies."""
+        """Writes every layer's last values at the end of the run, so that the time of its collection does not matter.
+
+        Layers of a class are numbered from the last one, because a resumed run makes fewer copies of a model.
+        """
         recorder = self._recorder
-        if recorder.trace.role == "helper":  # which has its models by the chance of its tasks
+        if recorder.trace.role == "helper":  # which models a pool's worker has depends on the tasks it got
             return
         for layer, finalizer in list(self._layers):
             if finalizer.detach():

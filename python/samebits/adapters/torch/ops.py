@@ -1,6 +1,15 @@
-"""Every ATen op, forward and backward, through a dispatch mode.
+"""Records every ATen op, forward and backward, with the digests of its inputs and results.
 
-The mode's body is in C++ (python/native/torch_ops.cpp), which calls OpRecorder for the rare cases.
+A TorchDispatchMode sees the ops of each thread. It runs for every op, so its body is in C++ (OpDispatcher in
+python/native/torch_ops.cpp), which calls OpRecorder only for rare cases: large inputs, tensors on a device, buffers
+that the user fills, and failures. schemas.py says what to record of each op. Views compute nothing and are left out.
+
+The dispatcher caches digests, so that one op's result is not hashed again as the next op's input. That holds only while
+every write goes through the mode. Whatever writes memory unseen, such as compiled code, a collective or an optimizer
+step with the mode off, must be followed by `forget`.
+
+A tensor on a device is digested there, without waiting. Until the digest is read back, a *token* takes its place (see
+device_digests.py). Ops also pass on the marks of lineage.py.
 """
 
 import ctypes
@@ -41,7 +50,7 @@ class OpRecorder:
     def __init__(self, recorder: Recorder, lineage: Lineage) -> None:
         self.recorder, self.lineage = recorder, lineage
         self.broadcasts = Broadcasts(lineage)
-        # Both by storage. A large input is digested again only when its version has changed.
+        # Both are keyed by storage. A large input is digested again only when its version has changed.
         self.large: dict[int, tuple[weakref.ref[Any], int, int]] = {}
         self.buffers: dict[int, Buffer] = {}
         self.batches = Batches(recorder, tensors.read_back)
@@ -59,7 +68,7 @@ class OpRecorder:
         recorder.steps.on_step.append(self._dispatcher.forget)
 
     def forget(self) -> None:
-        """Memory was written where no op showed it."""
+        """Drops the cached digests. Call it after memory was written without the dispatch mode seeing it."""
         self._dispatcher.forget()
         self.large.clear()
 
@@ -71,7 +80,7 @@ class OpRecorder:
 
     def _enter(self) -> None:
         self._thread.mode = _Mode(self._dispatch)
-        # Pushing it directly leaves alone the flags by which torch.compile would turn itself off.
+        # Pushed directly, because entering the mode would set flags that make torch.compile fall back to eager.
         torch._C._push_on_torch_dispatch_stack(self._thread.mode)
 
     def _leave(self) -> bool:
@@ -91,10 +100,13 @@ class OpRecorder:
                 self._enter()
 
     def begin_update(self, parameters: list[Any]) -> None:
-        """An optimizer's elementwise ops, half of all ops and all on one line, become one op per parameter."""
+        """Turns op recording off for an optimizer step, which `end_update` records as one op per parameter.
+
+        The step's elementwise ops would be half of all ops, and they all belong to one line.
+        """
         if self._leave():
             digest = self._dispatcher.digest
-            self._thread.update = []  # so that the mode is entered again, whatever fails
+            self._thread.update = []  # set first, so that end_update re-enters the mode even if a digest fails
             self._thread.update = [[digest(part) for part in (p, p.grad) if part is not None] for p in parameters]
 
     def end_update(self, site: Site, written: list[Value]) -> None:
@@ -105,10 +117,10 @@ class OpRecorder:
             for inputs, value in zip(update, written, strict=False):
                 self.recorder.trace.op(site, self.recorder.identity(site), inputs, value)
 
-    # The dispatcher calls the methods from here on.
+    # OpDispatcher calls the methods below from C++.
 
     def digest_elsewhere(self, tensor: Any, size: int = -1) -> int:
-        """It may give a token."""
+        """Digests a tensor that the C++ code cannot read. For one on a device, it may return a token."""
         begun = tensors.begin_digest(tensor, size)
         return self.batches.token(begun) if isinstance(begun, Started) else begun
 
@@ -116,7 +128,7 @@ class OpRecorder:
         return tensors.with_digest(tensor, self.digest_elsewhere(tensor))
 
     def await_copy(self, args: tuple[Any, ...], result: Any) -> None:
-        """A copy from a device to the host may still be under way when its op returns."""
+        """Waits for a non-blocking copy to the host, which may still be under way when its op returns."""
         if result.is_cpu:
             for device in {one.device for one in values.arrays_in(args) if has_memory(one) and not one.is_cpu}:
                 torch.get_device_module(device).current_stream(device).synchronize()
@@ -128,7 +140,7 @@ class OpRecorder:
         self.recorder.gap(_WHAT, f"the recorder failed at {op}: {type(error).__name__}: {error}")
 
     def note(self, schema: Schema, result: Any) -> None:
-        if schema.name != "unsqueeze":  # memory that was written elsewhere
+        if schema.name != "unsqueeze":  # a collective or set_, which changes memory unseen
             self._dispatcher.forget()
             self.buffers.clear()
             if schema.name == "set_" and has_memory(result):
@@ -140,7 +152,7 @@ class OpRecorder:
         return self.recorder.sites.at(name, forward.frames, forward.op)
 
     def digest_large(self, tensor: Any, block: tuple[int, int, int]) -> int:
-        """A whole dataset is an input of each op that picks a batch from it."""
+        """Digests a large input, with a cache: a whole dataset is an input of every op that picks a batch from it."""
         storage, _, size = block
         version = 0 if tensor.is_inference() else tensor._version
         known = self.large.get(storage)
@@ -161,7 +173,7 @@ class OpRecorder:
             self.buffers[storage] = buffer
 
     def fill(self, tensor: Any) -> None:
-        """Caching allocators hand out blocks that the C library's own filling never reaches."""
+        """Fills a new tensor with FILL_BYTE. Caching allocators reuse blocks, which malloc's own filling misses."""
         storage = tensor.untyped_storage()
         if tensor.is_cpu:
             ctypes.memset(storage.data_ptr(), FILL_BYTE, storage.nbytes())
@@ -174,7 +186,7 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
 
     def __init__(self, dispatch: Any) -> None:
         super().__init__()
-        self.__torch_dispatch__ = MethodType(dispatch, self)  # no Python frame for each op
+        self.__torch_dispatch__ = MethodType(dispatch, self)  # avoids a Python frame for each op
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:

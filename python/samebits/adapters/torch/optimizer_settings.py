@@ -35,7 +35,7 @@ def _text(value: object) -> str:
 
 
 class _WatchedGroup(dict[str, Any]):
-    """A group of parameters that notes where the user's code changes its settings."""
+    """A param_group that remembers on which line the user's code changed each setting."""
 
     recorder: Recorder
     set_at: dict[str, Site]
@@ -89,7 +89,7 @@ class OptimizerSettings:
     def _made(self, _: None, optimizer: Any, /, *args: Any, **kwargs: Any) -> None:
         self._know(optimizer)
         given, groups = args[0] if args else kwargs.get("params"), optimizer.param_groups
-        # The program may keep a group that it made itself, and change the settings through that.
+        # A group that the program made itself is not replaced: it may keep that dict and change settings through it.
         made_by_user = len(groups) != 1 or (isinstance(given, Collection) and any(one is groups[0] for one in given))
         if self._recorder.settings.flow_steps and not made_by_user:
             watched = groups[0] = _WatchedGroup(groups[0])
@@ -101,7 +101,7 @@ class OptimizerSettings:
     def _before_step(self, optimizer: Any, args: object, kwargs: object) -> None:
         known, groups = self._know(optimizer), optimizer.param_groups
         present = [value for group in groups for name, value in group.items() if name != "params"]
-        # A setting may be a tensor, which cannot be compared cheaply.
+        # Compared by identity, since a setting may be a tensor, whose value is costly to compare.
         if len(present) != len(known.latest) or any(a is not b for a, b in zip(present, known.latest, strict=True)):
             known.latest = present
             settings = [setting for group in groups for setting in self.of(optimizer, group)]

@@ -1,7 +1,8 @@
-"""Follows the learning rate of a job that goes on from a checkpoint within one process.
+"""Checks the learning rate of a job that resumes from a checkpoint within one process.
 
-A scheduler that starts over may be harmless, as an exponential one is. So its saved self is stepped beside it, and
-their rates are compared. A schedule that runs the program's code cannot be stepped: it shows by repeating its opening.
+A scheduler that starts over may be harmless, as an exponential one is. So a copy of the scheduler from the time of the
+save (the *shadow*) is stepped beside the new one, and their rates are compared. A schedule that calls the program's own
+code cannot be stepped safely. It is reported if it repeats the earlier job's first rates (its *opening*).
 """
 
 import copy
@@ -16,7 +17,7 @@ from samebits.recorder import reach
 from samebits.recorder.checkpoints import Part, StateKind
 from samebits.recorder.core import Recorder
 
-_OPENING = 2  # distinct rates
+_OPENING = 2  # how many distinct rates make up an opening
 
 
 def _rate(optimizer: Any) -> float:
@@ -25,7 +26,7 @@ def _rate(optimizer: Any) -> float:
 
 
 def _is_plain(scheduler: Any) -> bool:
-    """It steps without an argument, and calls nothing of the program's."""
+    """Whether we can step a copy of this scheduler: it needs no argument and calls none of the program's code."""
     held = vars(scheduler)
     return (
         type(scheduler).__module__ == lr_scheduler.__name__
@@ -61,7 +62,7 @@ class SavedSchedule:
         self.shadow: Any = None
         counted = [held for held in schedulers if "last_epoch" in vars(held[1])]
         if counted:
-            # One that drives others has counted furthest.
+            # Prefer a scheduler that drives others, such as SequentialLR, and then the one that has counted furthest.
             path, scheduler = max(counted, key=lambda held: ("_schedulers" in vars(held[1]), held[1].last_epoch))
             self.part, self.position = schedule_part(path, scheduler), scheduler.last_epoch
             if _is_plain(scheduler) and (len(schedulers) == 1 or "_schedulers" in vars(scheduler)):
@@ -87,7 +88,7 @@ class Watch:
                 self._report(rate, replayed=True)
             return
         taken, self._position = self._scheduler.last_epoch - self._position, self._scheduler.last_epoch
-        if taken not in (0, 1):  # the program has told it where it is
+        if taken not in (0, 1):  # the program moved the scheduler to its position itself
             self.active = False
         elif self._shadow is None:
             self.active = len(course.opening) < _OPENING

@@ -1,6 +1,6 @@
-"""Says in which module of the model the ops and draws run.
+"""Records in which module of the model each op and draw runs.
 
-Later steps repeat the first ones, so the hooks are removed after those, and cost nothing from then on. They are also
+Later steps repeat the first ones, so the hooks are removed after step 1 and cost nothing from then on. They are also
 removed before anything is compiled.
 """
 
@@ -62,7 +62,7 @@ class Scopes:
         known = self._names.get(id(module))
         if known and known[0]() is module:
             return known[1]
-        if self._open:  # made for this call
+        if self._open:  # an unknown module inside a call was made on the fly, and takes its caller's name
             return self._open[-1][0]
         self._searches += 1
         held = models.prefixed(reach.held(models.inside)) if self._searches <= _MOST_SEARCHES else []
@@ -76,7 +76,7 @@ class Scopes:
             return
         self._calls += 1
         if self._calls > _MOST_CALLS or threading.current_thread() is not threading.main_thread():
-            self._remove()  # the events of threads mix in the trace
+            self._remove()  # threads interleave in the trace, so a scope would cover other threads' ops
             return
         name = ""
         with self._recorder.guard(_WHAT):
@@ -93,7 +93,7 @@ class Scopes:
             self._name_gradients(name, first_node, output)
 
     def _name_gradients(self, name: str, first_node: int, output: object) -> None:
-        """The nodes that this call made, and no module within it."""
+        """Gives the module's name to the backward ops of this call, except those that an inner module has named."""
         made = range(first_node, _sequence_number())
         waiting = [getattr(tensor, "grad_fn", None) for tensor in values.arrays_in(output)]
         visited: set[int] = set()

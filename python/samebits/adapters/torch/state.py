@@ -1,4 +1,7 @@
-"""The state of training that the program holds, in parts, each with the code that would save and restore it."""
+"""Splits the training state that a program holds into parts, each with the code that would save and restore it.
+
+The parts are the weights, optimizer state, learning rate, buffers, copies of the weights, schedulers and generators.
+"""
 
 import inspect
 import sys
@@ -17,15 +20,15 @@ from samebits.recorder.native import combine, digest_text
 from samebits.recorder.sites import Site
 
 _DEEPEST_ENTRY = 4
-_GROUPS = frozenset({digest_text("param_groups")})  # stands for the rates in an optimizer's state
-_MOST_BARE_PARAMETERS = 4  # an optimizer with more has a model, whose copy is no single tensor
+_GROUPS = frozenset({digest_text("param_groups")})  # marks an entry that holds param_groups, and so the rates
+_MOST_BARE_PARAMETERS = 4  # with more parameters there is a model, and a lone tensor cannot be a copy of it
 
 
 class Stored:
-    """What was given to torch.save, or came from torch.load."""
+    """The entries of an object that was given to torch.save or came from torch.load, with the digests in each."""
 
     def __init__(self, root: object) -> None:
-        self._entries: list[tuple[str, frozenset[int]]] = []  # the innermost first
+        self._entries: list[tuple[str, frozenset[int]]] = []  # subscript and digests; inner entries first
         self.tensors: set[int] = set()
         self._read("", root, 0)
 
@@ -43,7 +46,7 @@ class Stored:
             found = frozenset().union(*inner)
             if len(self.tensors) == tensors:
                 found |= {values.digest(node)}
-            if isinstance(node, Mapping) and "param_groups" in node:  # an optimizer's state is loaded whole
+            if isinstance(node, Mapping) and "param_groups" in node:  # an optimizer's state is one entry
                 del self._entries[known:]
                 found |= _GROUPS
         else:
@@ -66,7 +69,7 @@ def _by_state_dict(path: str) -> tuple[str, str]:
 
 
 def _unwrapped(generator: Any, method: str) -> Any:
-    """The recorder's wrapper would take the call for the program's."""
+    """Calls a generator's method without the recorder's wrapper, which would record the call as the program's."""
     return inspect.unwrap(getattr(type(generator), method))(generator)
 
 
@@ -98,21 +101,21 @@ def _global_access(family: str) -> tuple[object, str, str] | None:
 
 
 def _tensors_in(holder: Any) -> list[Any]:
-    """Of a list or a dictionary of nothing else."""
+    """The items of a list, tuple or dict that holds only tensors. Otherwise empty."""
     items = list(dict.values(holder)) if isinstance(holder, dict) else holder if type(holder) in (list, tuple) else []
     return list(items) if all(issubclass(type(item), torch.Tensor) for item in items) else []
 
 
 def largest(parameters: list[Any]) -> Any:
-    """The parameter that stands for the weights."""
+    """The largest trainable parameter, whose digest represents all the weights."""
     return max(parameters, key=lambda parameter: (parameter.requires_grad, parameter.numel()))
 
 
 class Survey:
-    """One look at what the program holds around an optimizer."""
+    """One search of the program's variables for the training state that belongs with an optimizer."""
 
     def __init__(self, recorder: Recorder, optimizer: Any, is_file: Callable[[object], bool]) -> None:
-        """What `is_file` accepts was loaded or is being saved, and is not the program's state."""
+        """`is_file` recognises the objects that were loaded or are being saved. They do not count as live state."""
         self._recorder, self._optimizer = recorder, optimizer
         self._parameters = parameters_of(optimizer)
         self._trained = set(map(id, self._parameters))
@@ -131,7 +134,11 @@ class Survey:
         ]
 
     def parts(self, made_at: Site, past_weights: set[int]) -> list[Part]:
-        """A part's key is its kind and its place among those of that kind, unless it has a better one."""
+        """All parts, with keys that pair them across runs.
+
+        A global generator's key is its name. Any other is made from the part's kind, its own key if it has one, and its
+        position among the parts that agree in both.
+        """
         parts = [*self._of_optimizer(made_at), *self.buffers(), *self._copies(past_weights), *self._others()]
         counts: Counter[tuple[int, int]] = Counter()
         for part in parts:
@@ -206,7 +213,7 @@ def buffer_parts(path: str, model: Any) -> list[Part]:
     ):
         if held := models.buffers(model, persistent):
             found = host_digests(held)
-            # A cache that grows is no twin of its former self.
+            # The shapes are the key, so that a cache that has grown is not compared with its earlier contents.
             shapes = values.digest([tuple(one.shape) for one in held])
             parts.append(Part(name, kind, combine(*found), *code, key=shapes, contents=frozenset(found)))
     return parts
@@ -216,6 +223,6 @@ def schedule_part(path: str, scheduler: Any) -> Part:
     part = Part(path, StateKind.SCHEDULE, 0, *_by_state_dict(path))
     numbers = {name: value for name, value in vars(scheduler).items() if isinstance(value, int | float)}
     part.digest = values.digest(numbers)
-    if type(scheduler).state_dict.__module__ == torch.optim.lr_scheduler.__name__:  # and so none of the program's code
+    if type(scheduler).state_dict.__module__ == torch.optim.lr_scheduler.__name__:  # so it runs no user code
         part.contents = frozenset({values.digest(scheduler.state_dict())})
     return part

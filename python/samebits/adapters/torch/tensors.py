@@ -1,4 +1,4 @@
-"""Digests of tensors. The host reads its own memory, and any other device computes the digests of its tensors."""
+"""Digests of tensors. CPU tensors are hashed in place, and other devices hash their own (see device_digests.py)."""
 
 from typing import Any, cast
 
@@ -22,7 +22,7 @@ dtype_names = _DtypeNames()
 
 
 class unobserved:
-    """The recorder's own tensor operations must be seen by no mode, subclass or gradient."""
+    """Hides the recorder's own tensor operations from dispatch modes, tensor subclasses and autograd."""
 
     def __enter__(self) -> None:
         self._guards = torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction()
@@ -38,7 +38,7 @@ class unobserved:
 
 
 def has_memory(tensor: Any) -> bool:
-    """Whether its elements lie in one strided block."""
+    """Whether the tensor's elements lie in one strided block of memory."""
     if type(tensor) not in PLAIN and torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python):
         return False
     return tensor.layout is torch.strided and not (tensor.is_meta or tensor.is_nested or tensor._is_zerotensor())
@@ -62,7 +62,7 @@ def choose_place(digests: Digests) -> None:
 
 
 def hashes_itself(tensor: Any) -> bool:
-    """Whether PyTorch's ops compute its digest."""
+    """Whether the tensor's digest is computed with PyTorch's ops, as in device_digests.py."""
     return _Place.digests is Digests.TORCH or (_Place.digests is Digests.OWN_DEVICE and not tensor.is_cpu)
 
 
@@ -71,7 +71,10 @@ def _dense_on_host(tensor: Any) -> Any:
 
 
 def begin_digest(tensor: Any, size: int = -1) -> int | Started:
-    """0 for a tensor whose elements cannot be reached. With a `size`, of that many bytes as they lie in memory."""
+    """Returns the digest, a pending one for a device, or 0 if the elements cannot be reached.
+
+    With a `size`, it digests that many bytes in the order in which they lie in memory.
+    """
     if (block := block_of(tensor)) and block[2] >= 0 and (size >= 0 or tensor.is_contiguous()):
         return digest_memory(*block[1:])
     if hasattr(tensor, "_local_tensor"):  # this rank's shard of a distributed tensor
@@ -108,7 +111,7 @@ def value(tensor: Any) -> Value:
 
 
 def values_of(tensors: list[Any]) -> list[Value]:
-    """A device is waited for only once."""
+    """Digests many tensors, synchronizing only once with each device."""
     dense = [reader.dense_value(tensor) for tensor in tensors]
     if all(dense):
         return cast(list[Value], dense)
@@ -120,14 +123,14 @@ def values_of(tensors: list[Any]) -> list[Value]:
 
 
 def on_host(value: Any) -> Any:
-    """A copy of a tensor that lies on a device. Anything else stays as it is."""
+    """Copies a tensor from its device to the host. Returns anything else unchanged."""
     with unobserved():
         elsewhere = isinstance(value, torch.Tensor) and has_memory(value) and not value.is_cpu
         return _dense_on_host(value) if elsewhere else value
 
 
 def host_digests(tensors: list[Any]) -> list[int]:
-    """The same wherever the tensors lie, as a checkpoint needs them."""
+    """Digests that do not depend on the tensors' device, since a checkpoint may be loaded onto another one."""
     return [value.digest for value in values_of(list(map(on_host, tensors)))]
 
 

@@ -1,4 +1,4 @@
-"""The shape of training: backward passes, optimizer steps, evaluation, checkpoints and ranks."""
+"""Follows the structure of training: backward passes, optimizer steps, evaluation, checkpoints and ranks."""
 
 import functools
 import itertools
@@ -32,7 +32,7 @@ class _Optimizer:
         # Digests of its last parameter, before its first step and after its latest.
         self.first_weights: int | None = None
         self.latest_weights: int | None = None
-        self.shared: tuple[int, int] | None = None  # a parameter's index and memory, if other workers may write it
+        self.shared: tuple[int, int] | None = None  # index and memory of a parameter that other workers may write
         self.step_began = 0
         self.labels: list[str] = []  # the program's names for its parameters
 
@@ -42,7 +42,7 @@ class Training:
         self._recorder, self._lineage, self._ops = recorder, lineage, ops
         self._numbers = itertools.count(1)
         self._optimizers: weakref.WeakKeyDictionary[Any, _Optimizer] = weakref.WeakKeyDictionary()
-        self._trained: set[int] = set()  # digests of the weights that steps have left
+        self._trained: set[int] = set()  # digests of the last parameter after each step so far
         self._in_eval_mode: dict[int, weakref.ref[Any]] = {}
         self._setting_mode = False
         self._hooked_step = optimizers.Optimizer.profile_hook_step(lambda: None).__code__
@@ -77,7 +77,7 @@ class Training:
         processes.learn_rank(self._recorder, torch.distributed.get_rank())
 
     def _wait_for_ranks(self) -> None:
-        """A rank that left first would break the others' last collective."""
+        """Waits for all ranks before stopping. A rank that exited first would break the others' last collective."""
         if torch.distributed.is_initialized():
             torch.distributed.barrier()
 
@@ -108,7 +108,10 @@ class Training:
                         self._in_eval_mode[id(module)] = weakref.ref(module)
 
     def _evaluating(self) -> bool:
-        """Gradients are off, or a model in training was put in eval mode since the last backward pass."""
+        """Whether gradients are off (after the set-up), or eval() was called since the last backward pass.
+
+        Only eval() on a model that an optimizer trains counts.
+        """
         modules = [reference() for reference in list(self._in_eval_mode.values())]
         no_gradients = not torch.is_grad_enabled() and self._recorder.steps.current >= 0
         return no_gradients or any(module is not None and not module.training for module in modules)
@@ -138,7 +141,7 @@ class Training:
         return self._optimizers[optimizer]
 
     def _is_nested(self) -> bool:
-        """Where one optimizer wraps another, only the outer one's step counts."""
+        """Whether this step runs inside another optimizer's. Only the outer step counts."""
         return sum(frame.f_code is self._hooked_step for frame in sites.stack()) > 1
 
     def memory_changed(self) -> None:
@@ -172,7 +175,7 @@ class Training:
                 self._ops.begin_update(parameters)
 
     def _shared_memory(self, parameters: list[Any]) -> tuple[int, int] | None:
-        """The first parameter that others can reach stands for all."""
+        """The index and memory of the first parameter that other threads or processes can write, if there is one."""
         blocks = [(index, block[0]) for index, block in enumerate(map(block_of, parameters)) if block]
         if self._recorder.context.strand and blocks:
             index, address = blocks[0]
@@ -181,11 +184,14 @@ class Training:
         return next(((index, memory) for index, address in blocks if name and (memory := name(address))), None)
 
     def _note_start(self, optimizer: Any, known: _Optimizer, weights: int) -> None:
-        """A trial begins on weights that no step has produced, or on those that this optimizer began with."""
+        """Reports a new trial, as in a sweep.
+
+        One begins when an optimizer starts from weights that no step has produced, or is reset to its first weights.
+        """
         recorder = self._recorder
         if known.first_weights is None:
             known.first_weights, fresh = weights, weights not in self._trained
-            self._trained.discard(weights)  # a second start from the same weights is a sweep over fine-tunings
+            self._trained.discard(weights)  # so a second fine-tuning from these weights counts as a new trial
         elif fresh := weights == known.first_weights != known.latest_weights:
             known.number = next(self._numbers)
         if fresh and recorder.steps.current > 0:

@@ -1,4 +1,7 @@
-"""Picks the calls to probe: those of an outermost module, without gradients or in eval mode, and only a few of them."""
+"""Picks the calls to probe: a few calls of an outermost module, made without gradients or in eval mode.
+
+A *look* is a call that is saved as a candidate. It becomes a probe only if no similar call has been probed.
+"""
 
 import collections
 import inspect
@@ -30,9 +33,9 @@ from samebits.recorder.native import Variation
 from samebits.recorder.sites import Site
 
 _MOST_PROBES = 24  # in one process
-_MOST_LOOKS = 12  # at the calls of one model from one place, before its training and after
+_MOST_LOOKS = 12  # calls of one model from one site, counted separately before and during training
 _MOST_LOOKS_IN_ALL = 256
-_BLOCKS_PER_PLACE = 2  # without gradients, whose first ops are kept
+_BLOCKS_PER_PLACE = 2  # no_grad blocks from one site whose first ops are kept for `glue`
 _MOST_BLOCKS = 64
 _WRAPPERS = (torch.nn.parallel.DistributedDataParallel, torch.nn.DataParallel)
 
@@ -42,12 +45,12 @@ class _Look:
 
     def __init__(self, site: Site, snapshot: Snapshot, main: Path, given: Any) -> None:
         self.site, self.snapshot, self.main = site, snapshot, main
-        self.given = given  # the main input as the program has it
+        self.given = given  # the program's own main input, not the snapshot's copy
         self.continues = False
 
 
 def _running_forward() -> tuple[FrameType, Any, tuple[Any, ...], dict[str, Any]] | None:
-    """The outermost `forward` that the program called directly, with what its arguments hold by now."""
+    """The outermost running `forward` that was called directly: its frame, module and current argument values."""
     found = None
     for frame in sites.stack():
         code = frame.f_code
@@ -67,7 +70,7 @@ def _running_forward() -> tuple[FrameType, Any, tuple[Any, ...], dict[str, Any]]
 
 
 def _is_transformed() -> bool:
-    """The call is being traced, or runs under vmap."""
+    """Whether the call is being traced, or runs under a functorch transform such as vmap."""
     return bool(torch._C._get_tracing_state() or torch._C._functorch.peek_interpreter_stack())
 
 
@@ -80,16 +83,16 @@ class Calls:
         self._thread = threading.get_ident()
         self._depth = 0
         self._wrapped = 0  # the id of the module in the latest data-parallel wrapper
-        self._in_forward = 0, 0  # the id of the latest directly called `forward`'s frame, and how far it had come
+        self._in_forward = 0, 0  # the id and bytecode offset of the latest directly called `forward`'s frame
         self._hooks: list[tuple[Any, str, Any, Any]] = []
         self._looks: collections.Counter[object] = collections.Counter()
         self._blocks: collections.Counter[Site] = collections.Counter()
         self._probed: set[tuple[object, ...]] = set()
         self._located: set[tuple[type, bool]] = set()
         self._probes_left, self._looks_left = _MOST_PROBES, _MOST_LOOKS_IN_ALL
-        self._decoding: tuple[Any, int, Decoding] | None = None  # with its model and its step
+        self._decoding: tuple[Any, int, Decoding] | None = None  # its model, its training step, and the sequence
         self._longest: dict[type, tuple[int, ...]] = {}  # the largest sizes of the first argument, by the model's class
-        self._loaded: list[Any] = []  # the tensors of the latest batch that a loader stacked
+        self._loaded: list[Any] = []  # the latest batch that a loader made with default_collate
 
     def install(self) -> None:
         recorder = self._recorder
@@ -120,7 +123,7 @@ class Calls:
         return not self._depth and threading.get_ident() == self._thread and not self._recorder.context.probing
 
     def compiled(self, function: Function, /, *args: Any, **kwargs: Any) -> Any:
-        """Calls what may compile. The compiler must find PyTorch as it knows it."""
+        """Calls `function`, which may compile, with our hooks removed: the compiler expects PyTorch's own methods."""
         if self._recorder.context.probing or torch.nn.Module.__call__ is self._call_module:
             return function(*args, **kwargs)
         for owner, name, original, _ in self._hooks:
@@ -142,7 +145,7 @@ class Calls:
         self._loaded = [tensor for tensor in tensors_in(batch) if has_memory(tensor)] if stacked else []
 
     def _loader_axis(self, given: Any, saved: Any) -> int | None:
-        """Where the loader's samples lie in this input, if it is the loader's tensor, a view of all of it or a copy."""
+        """The input's batch axis, if the input is the loader's tensor, a view of all of it, or a copy."""
         for tensor in self._loaded:
             if tensor.dim() and tensor.numel() == given.numel():
                 if tensor.untyped_storage() is given.untyped_storage():
@@ -211,11 +214,14 @@ class Calls:
         return result
 
     def _only_passes_on(self, module: Any) -> bool:
-        """Whether the calls inside it count as outermost ones, and its ops as code around the model."""
+        """Whether the module is only a wrapper, or has neither parameters nor layers.
+
+        Calls inside it then count as outermost, and its own ops as code around the model.
+        """
         if isinstance(module, _WRAPPERS):
             self._wrapped = id(module.module)
             return True
-        if id(module) == self._wrapped:  # a trainer may put a whole step, with its logging, in place of `forward`
+        if id(module) == self._wrapped:  # a trainer may replace `forward` by a whole step, with its logging
             return "forward" in vars(module) and not hasattr(module.forward, "__wrapped__")
         return not vars(module).get("_parameters", True) and not vars(module).get("_modules")
 
@@ -235,7 +241,7 @@ class Calls:
         if direct := _running_forward():
             frame, module, args, kwargs = direct
             (earlier, progress), self._in_forward = self._in_forward, (id(frame), frame.f_lasti)
-            if earlier == id(frame) and progress < frame.f_lasti:  # a later layer, by when the arguments may be gone
+            if earlier == id(frame) and progress < frame.f_lasti:  # a later layer: the arguments may have changed
                 return None
             outside = next((at for at, one in reversed(list(enumerate(site.frames))) if one.function == "forward"), -1)
             site = recorder.sites.at("forward", site.frames[outside + 1 :] or site.frames)
@@ -264,7 +270,7 @@ class Calls:
         layers = [layer for _, layer in models.layers(module)]
         weights = list(module.parameters())
         if not weights or any(map(torch.nn.parameter.is_lazy, weights)):
-            return False  # a loss, a metric or a transform; or a model that this call completes
+            return False  # a loss, metric or transform, or a lazy model that this call initializes
         what = f"{WHAT} of {type(module).__name__}"
         if any(isinstance(layer, torch.jit.ScriptModule) for layer in layers):
             self._recorder.gap(what, "TorchScript keeps a model's state where a probe cannot restore it")
@@ -276,7 +282,10 @@ class Calls:
         return all(has_memory(tensor) or tensor.is_sparse for tensor in tensors_in((args, kwargs, weights[:1])))
 
     def _after(self, look: _Look, result: object, arguments: object) -> Probed:
-        """`arguments` is None where only a layer has returned, within a `forward` that was called directly."""
+        """Probes a call once it has returned.
+
+        `arguments` is None for a directly called `forward`, of which only the first layer has returned.
+        """
         recorder, snapshot, outputs = self._recorder, look.snapshot, tensors_in(result)
         module = snapshot.module
         state = snapshot.changed_since()
@@ -296,13 +305,13 @@ class Calls:
             probed.reports.append(
                 Report({**({"variation": Variation.CACHE} if look.continues else {}), **blocked.fields})
             )
-        if (type(module), look.continues) not in self._located:  # a model's rounding is noted once
+        if (type(module), look.continues) not in self._located:  # search for rounding only once per model
             for report in probed.reports:
                 if report.locate:
                     self._located.add((type(module), look.continues))
                     with suppress(Blocked):
                         report.fields.update(report.locate())
-        probed.reports = [report._replace(locate=None) for report in probed.reports]  # which hold large tensors
+        probed.reports = [report._replace(locate=None) for report in probed.reports]  # frees its large tensors
         if arguments is None:
             probed.reports = [report._replace(output=None) for report in probed.reports]
         return probed
@@ -334,7 +343,7 @@ class Calls:
         if not (layout := probes.layout):
             return
         probed.fields |= probes.fields
-        # With three axes, a layer that treats each position alike does not say which of the first two is the batch.
+        # With three axes the first may be time, since a layer that treats all positions alike accepts either order.
         first_is_batch = layout.axis == 0 and (tensor.dim() != 3 or probes.fields["axis_known"])
         if first_is_batch and (change := glue.probe_input(self._around.operand_of(look.given))):
             probed.reports.append(Report(change, persists=True))

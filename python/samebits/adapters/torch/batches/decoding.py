@@ -1,8 +1,8 @@
-"""Compares a step that decodes with a cache against one pass over the whole sequence.
+"""Compares a decoding step that uses a cache with one pass over the whole sequence.
 
-A call continues the previous one if it is given, or finds in the model, values that the previous call made, and nothing
-else has been done to them: a beam search, which reorders its cache, ends the sequence. The whole pass is the first call
-again, with the tokens of all the steps.
+A call *continues* the previous one if its arguments or the model hold values that the previous call made, unchanged. A
+beam search reorders its cache, and so ends the sequence. The whole pass is the first call made again, with the tokens
+of all the steps.
 """
 
 from typing import Any
@@ -22,7 +22,7 @@ PROBED_STEPS = (1, 2, 8)
 
 
 def _state(snapshot: Snapshot, without: Path | None) -> dict[Any, int]:
-    """Digests of the floats in the arguments and the model, by their keys in the snapshot."""
+    """Digests of the float tensors in the arguments and the model, except masks, by their keys in the snapshot."""
     found: dict[Any, Any] = {key: copy for key, (_, copy) in snapshot.held.items()}
     found |= snapshot.inputs
     return {
@@ -38,7 +38,7 @@ def _differing_axis(long: Any, short: Any) -> int | None:
 
 
 class Decoding:
-    """The calls of one model since the latest that continued no other."""
+    """One sequence of calls of a model, in which each call continues the one before."""
 
     def __init__(self, first: Snapshot, main: Path) -> None:
         self._first, self._main = first, main
@@ -47,18 +47,21 @@ class Decoding:
         self._given = set(_state(first, None).values())
         self._left: set[int] = set()
         self._axis: int | None = None
-        self._cache: list[Any] = []  # the keys of what the latest call got from the one before
+        self._cache: list[Any] = []  # keys of the tensors that the latest call got from the one before
 
     @property
     def steps(self) -> int:
         return len(self._steps)
 
     def returned(self, after: Snapshot) -> None:
-        """`after` reaches the latest call's arguments and its result."""
+        """Notes what the latest call left behind. `after` is a snapshot of its arguments and its result."""
         self._left = set(_state(after, None).values())
 
     def extend(self, call: Snapshot, main: Path, longest: Any) -> bool:
-        """`longest` is the largest input that the program has given this model."""
+        """Adds the call if it continues the sequence by one token, and returns whether it did.
+
+        `longest` has the largest size that the program has given this model on each input axis.
+        """
         tokens, state = call.inputs[main], _state(call, main)
         self._cache = [key for key, digest in state.items() if digest in self._left and digest not in self._given]
         if not self._cache or not self._left.issuperset(state.values()):
@@ -80,7 +83,7 @@ class Decoding:
         return True
 
     def _whole_input(self, path: Path, first: Any, length: int) -> Any:
-        """For an input beside the tokens, such as a mask or positions."""
+        """Builds the whole pass's version of an input other than the tokens, such as a mask or positions."""
         assert self._axis is not None
         prompt, steps = self._tokens[0].shape[self._axis], [step.get(path) for step in self._steps]
         if first.dim() > 1 and first.shape[-2:] == (prompt, prompt) and prompt > 1 and is_binary(first):
@@ -96,12 +99,12 @@ class Decoding:
         if axis is None or axis < 0 or first.is_floating_point():
             return first
         last = first.narrow(axis, first.shape[axis] - 1, 1)
-        if prompt > 1 and bool((last - first.narrow(axis, prompt - 2, 1) == 1).all()):  # positions, which count on
+        if prompt > 1 and bool((last - first.narrow(axis, prompt - 2, 1) == 1).all()):  # position ids: keep counting
             steps = [last + number for number in range(1, len(steps) + 1)]
         return torch.cat([first, *steps], axis)
 
     def probe(self, sandbox: Sandbox, call: Snapshot) -> list[Report] | None:
-        """Of the latest step. None if what it got from the step before does not matter, and so is no cache."""
+        """Probes the latest step. Returns None if the output ignores what the step before left, which is no cache."""
         step = Trial(sandbox, call, {})
         inputs = {key: disturbed(call.inputs[key]) for key in self._cache if key in call.inputs}
         held = {key: disturbed(call.held[key][1]) for key in self._cache if key in call.held}

@@ -1,9 +1,14 @@
 """Finds the first op at which a row's values change, without knowing where the row lies in any tensor.
 
-The smaller form of a call, such as a row alone, runs first and keeps each op's result. The larger form runs next. An
-op agrees if all its vectors also occur among the results of the same line and module in the larger form, whatever the
-layout there. From the output that differs, the search walks back through ops that do not agree, and takes the
-earliest. So a difference that never reaches the output is not blamed.
+A comparison has a smaller call, such as one row alone, and a larger one. The smaller runs first, and each op's result
+is kept. Then the larger runs. An op *agrees* if every vector (along the last axis) of its result also occurs among the
+larger call's results for the same line and module, at any position.
+
+The search starts at the output that differs, walks back through the ops that do not agree, and takes the earliest. So a
+difference that never reaches the output is not blamed.
+
+For a change that persists, both calls run in float64 and values are compared on a grid, which hides rounding. To locate
+rounding itself, they run in their own precision and are compared exactly.
 """
 
 from collections import defaultdict
@@ -23,7 +28,7 @@ from samebits.recorder.sites import Site
 _MOST_KEPT_ELEMENTS = 1 << 26
 _MOST_OUTPUTS = 4
 _GRID = 2.0**-24  # float64 values agree if they round to the same multiple of this, relative to their size
-_STEPS_IN_ATTENTION = 8  # ops between its softmax and either of its products
+_STEPS_IN_ATTENTION = 8  # the most ops between attention's softmax and either of its matrix products
 _CLASSES = {
     OpClass.PRODUCT: "mm addmm bmm baddbmm mv addmv dot linear matmul",
     OpClass.SOFTMAX: "_softmax _log_softmax _safe_softmax _masked_softmax softmax log_softmax logsumexp",
@@ -50,7 +55,7 @@ def class_of(schema: Schema, args: tuple[Any, ...], layer: Any = None) -> OpClas
 
 
 class _Node:
-    """One op of the smaller form that depends on the inputs."""
+    """One op of the smaller call that depends on the inputs."""
 
     def __init__(self, number: int, site: Site, layer: Any, kind: OpClass, parents: list["_Node"]) -> None:
         self.number, self.site, self.layer, self.kind, self.parents = number, site, layer, kind, parents
@@ -59,7 +64,7 @@ class _Node:
 
 
 class _Table:
-    """The vectors of one width that the smaller form has at one line, and which of them the larger form has too."""
+    """Hashes of the smaller call's vectors of one width at one line, and which of them the larger call has too."""
 
     def __init__(self, tensors: list[Any], width: int, grid: float) -> None:
         self._width, self._grid = width, grid
@@ -90,7 +95,7 @@ def _width(tensor: Any) -> int:
 
 
 class _Line:
-    """The ops of one line in one module. Other shapes may take other ops there, so their results are pooled."""
+    """The results of all ops on one line of one module. They are pooled, since other shapes may run other ops there."""
 
     def __init__(self, exact: bool) -> None:
         self._exact = exact
@@ -98,7 +103,7 @@ class _Line:
         self._widths: dict[str, set[int]] = defaultdict(set)  # by op
         self._tables: dict[int, _Table] = {}
         self._by_element: _Table | None = None
-        self._loose: set[tuple[str, int]] = set()  # the ops and widths whose last axis is one that was varied
+        self._loose: set[tuple[str, int]] = set()  # ops and widths whose last axis differs between the two calls
 
     def add(self, op: str, tensor: Any) -> None:
         self._tensors[_width(tensor)].append(tensor)
@@ -106,7 +111,7 @@ class _Line:
 
     def _table(self, tensors: list[Any], width: int) -> _Table:
         sizes = torch.cat([tensor.flatten()[:4096].cpu().double().abs() for tensor in tensors[:64]])
-        sizes = sizes[(sizes > 0) & (sizes < 1e4)]  # larger ones are masks
+        sizes = sizes[(sizes > 0) & (sizes < 1e4)]  # larger values are masks
         return _Table(tensors, width, 0 if self._exact else _GRID * (float(sizes.max()) if len(sizes) else 1.0) / 3)
 
     def look_in(self, op: str, tensor: Any) -> None:
@@ -135,7 +140,7 @@ class Search:
         self._names = {id(layer): path for path, layer in models.layers(comparison.part.snapshot.module)}
         self._nodes: list[_Node] = []
         self._lines: dict[object, _Line] = {}
-        self._makers: dict[int, tuple[Any, _Node]] = {}  # by id, with the tensor so that the id stays its own
+        self._makers: dict[int, tuple[Any, _Node]] = {}  # by id; holding the tensor keeps its id from being reused
         self._writers: dict[int, _Node] = {}  # by memory
         self._room = _MOST_KEPT_ELEMENTS
         dtype = None if exact else torch.float64
@@ -159,7 +164,7 @@ class Search:
 
     @staticmethod
     def _result(schema: Schema, result: Any) -> Any:
-        """What is compared of an op, if anything. Views compute nothing, but some choose."""
+        """The tensor by which an op is compared, if any. Views are skipped, except those that select elements."""
         if schema.kind is not OpKind.KERNEL or (schema.ignored and schema.name not in ("select", "slice")):
             return None
         tensor = next(iter(tensors_in(result)), None)
@@ -217,7 +222,7 @@ class Search:
         return fields | ({"one_sample": True} if kind is OpClass.REDUCTION and self._is_context(first) else {})
 
     def _is_context(self, pooled: _Node) -> bool:
-        """A set's model feeds its pooled value to a layer, or joins it to each element. Normalising does neither."""
+        """Whether a pooled value is fed to a layer or concatenated, as in a model of sets but not in normalising."""
         derived = {pooled}
         for node in self._nodes[pooled.number + 1 :]:
             if not derived.isdisjoint(node.parents):
@@ -230,12 +235,12 @@ class Search:
 
 
 def _joins_two(node: _Node) -> bool:
-    """A product of two values that both come from the model's inputs."""
+    """Whether the op is a matrix product of two values that both come from the model's inputs."""
     return node.kind is OpClass.PRODUCT and len(set(node.parents)) > 1
 
 
 def _is_attention(node: _Node) -> bool:
-    """Written out by hand, it is such a product, a softmax, and another such product."""
+    """Whether the op is part of hand-written attention: such a product, a softmax, and another such product."""
     level = node.parents if node.kind is OpClass.SOFTMAX or _joins_two(node) else []
     for _ in range(_STEPS_IN_ATTENTION):
         if any(_joins_two(one) if node.kind is OpClass.SOFTMAX else one.kind is OpClass.SOFTMAX for one in level):
@@ -245,7 +250,7 @@ def _is_attention(node: _Node) -> bool:
 
 
 def explain(comparison: Comparison, fields: Fields) -> list[Report]:
-    """A report for each output whose change persists, or else for the one that changes most."""
+    """Returns a report for each output whose change persists, or else one for the output that changes most."""
     fields = {**fields, "variation": comparison.variation}
     sizes = comparison.sizes()
     if not sizes:

@@ -1,7 +1,10 @@
-"""Probes the code around a model: a batch normalised on its way in, and a softmax or pooling of what comes out.
+"""Probes the code around a model for three faults.
 
-That code cannot be called again, so its ops are kept as expressions, and those are evaluated on other rows. Most of it
-mixes rows on purpose, as every metric does. So only these three forms are probed.
+They are a batch that is normalised by its own statistic on its way in, a softmax over an output's rows, and pooling
+over an output's padding.
+
+That code cannot be called again, so its ops are kept as expression trees, which are evaluated on other rows. Nothing
+else is probed, because most such code mixes rows on purpose, as every metric does.
 """
 
 from collections.abc import Callable
@@ -27,7 +30,7 @@ class Expression(NamedTuple):
     schema: Schema
     args: Any  # with an Operand for each tensor
     kwargs: dict[str, Any]
-    result: int  # which of the op's
+    result: int  # the index among the op's results
     site: Site
     kind: OpClass
     operands: list["Operand"]
@@ -73,7 +76,7 @@ class Operand:
 def express(
     schema: Schema, args: Any, kwargs: Any, result: Any, site: Site, operand_of: Callable[[Any], Operand]
 ) -> list[Operand]:
-    """Nothing for an op that is not followed."""
+    """Returns the op's results as expressions, or nothing for an op that is not followed."""
     kind = class_of(schema, args)
     followed = kind in _FOLLOWED or schema.op.is_view or schema.name in ("_to_copy", "clone")
     if not followed or schema.written or tensors_in(kwargs) or torch.Tag.nondeterministic_seeded in schema.op.tags:
@@ -89,13 +92,13 @@ def express(
 def _change(
     value: Operand, leaf: Any, forms: tuple[Any, Any], align: Callable[[Any, Any], tuple[Any, Any]]
 ) -> Fields | None:
-    """If the value differs between two forms of the leaf, also in float64."""
+    """Evaluates `value` with each of `forms` in place of `leaf`, and describes the change if it persists."""
     try:
         pairs = [
             align(*(value.evaluate(leaf, form, dtype) for form in forms))
             for dtype in (None, twin_type(value.tensor.dtype))
         ]
-    except (RuntimeError, IndexError):  # an op has the batch's shape among its arguments
+    except (RuntimeError, IndexError):  # an op's arguments spell out the batch's shape
         return None
     if pairs[0][0].shape != pairs[0][1].shape or not value.tensor.is_floating_point():
         return None
@@ -115,7 +118,7 @@ def _with_other_neighbours(value: Operand, leaf: Any, origin: Expression) -> Fie
 
 
 def probe_input(value: Operand) -> Fields | None:
-    """Whether a statistic of the batch went into the model's input. The batch axis is the first."""
+    """Describes the change if the model's input depends on a statistic of the batch, whose axis is the first."""
     for leaf in value.leaves.values():
         if leaf.shape == value.tensor.shape and len(leaf) > 1 and value.reaches_unreduced(leaf):
             for step in value.steps():
@@ -126,7 +129,7 @@ def probe_input(value: Operand) -> Fields | None:
 
 
 def probe_softmax(value: Operand, output: Any) -> Fields | None:
-    """Of an output [rows, classes] of a model."""
+    """Describes the change if `value` is a softmax across the rows of a model's `output` of [rows, classes]."""
     if (
         value.made
         and value.made.kind is OpClass.SOFTMAX
@@ -141,14 +144,17 @@ def probe_softmax(value: Operand, output: Any) -> Fields | None:
 
 
 def _names_a_position(step: Expression) -> bool:
-    """The program worked such an index out for the padded batch, perhaps to skip the padding."""
+    """Whether the op takes an index other than an end. The program may have computed it to skip the padding."""
     if step.schema.name == "select":
         return step.args[2] not in (0, -1)
     return step.schema.name == "slice" and any(bound is not None and 1 < abs(bound) < _END for bound in step.args[2:4])
 
 
 def probe_pooling(value: Operand, output: Any, padding: Padding) -> Fields | None:
-    """Of an output that has the axes of the padded input. Anything that meets a mask is left alone."""
+    """Describes the change if `value` pools over the padding of `output`, which has the padded input's axes.
+
+    A value that also depends on a mask has two leaves, and never gets here.
+    """
     axis, made = padding.batch_axis, value.made
     if (
         made is None

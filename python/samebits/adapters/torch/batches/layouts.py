@@ -1,4 +1,7 @@
-"""Finds a call's batch axis by experiment: with fewer rows along it, the model runs and an output has fewer too."""
+"""Finds a call's batch axis by experiment: given fewer rows along it, the model runs and returns fewer rows too.
+
+A *layout* is one choice of the batch axis for each input.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -18,13 +21,13 @@ _MOST_ASSIGNMENTS = 6
 
 
 def is_binary(tensor: Any) -> bool:
-    """As a mask is: zero, and at most one other value."""
+    """Whether the tensor looks like a mask: it holds zeros and at most one other value."""
     others = tensor[tensor != 0]
     return tensor.dtype is torch.bool or not others.numel() or bool((others == others[0]).all())
 
 
 def main_input(inputs: dict[Path, Any]) -> Path | None:
-    """The first of the inputs with two axes or more, passing over a mask that comes before its data."""
+    """The first input with two or more axes, or else with one. A mask that comes before its data is skipped."""
     paths = [path for path, tensor in inputs.items() if tensor.dim() and tensor.numel()]
     paths = [path for path in paths if inputs[path].dim() > 1] or paths
     for path in paths[1:8]:
@@ -38,7 +41,7 @@ def main_input(inputs: dict[Path, Any]) -> Path | None:
 
 
 def _assignments(inputs: dict[Path, Any], main: Path, axis: int) -> Iterator[Axes]:
-    """The likeliest first. Other inputs may have an axis of the batch's size by chance."""
+    """Yields choices of batch axes, the likeliest first. Another input may match the batch's size by chance."""
     shape = inputs[main].shape
     choices = {}
     for path, tensor in inputs.items():
@@ -79,7 +82,7 @@ class Layout:
         return self._trials[tuple(rows)]
 
     def alone(self, row: int) -> list[int]:
-        """Twice, for a model that takes no batch of one."""
+        """The rows for running `row` by itself. It is given twice if the model rejects a batch of one."""
         return [row] if self.trial([row]).runs() else [row, row]
 
     @property
@@ -103,7 +106,7 @@ class Layout:
         return bool(self.outputs)
 
     def guess_outputs(self) -> bool:
-        """For a model whose batch has a fixed size."""
+        """Finds the outputs' batch axes by size alone, for a model that accepts only one batch size."""
         if len(self.rows) == self.shape[self.axis] and self.trial(self.rows).runs():
             for index, output in enumerate(self.trial(self.rows).outputs()[:-1]):
                 if output.dim() > self.axis and output.shape[self.axis] == len(self.rows):
@@ -112,7 +115,7 @@ class Layout:
 
 
 def layouts(sandbox: Sandbox, snapshot: Snapshot, main: Path, axis: int, include: list[int]) -> Iterator[Layout]:
-    """Those with the batch along this axis of the main input. `include` are rows that the probes will need."""
+    """Yields the layouts that have the batch on `axis` of the main input. `include` lists rows that must be kept."""
     tensor = snapshot.inputs[main]
     if axis < tensor.dim() and tensor.shape[axis] > 1:
         for _, axes in zip(range(_MOST_ASSIGNMENTS), _assignments(snapshot.inputs, main, axis), strict=False):

@@ -1,4 +1,7 @@
-"""Two forms of one call, and how far apart their outputs are in the model's precision and in another."""
+"""Runs two variants of one call, and measures how far their outputs differ in the model's precision and in another.
+
+The other precision is the *twin*: float64, or float32 for a model that is already in float64.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,7 +13,7 @@ from samebits.adapters.torch.batches.snapshot import Path, Snapshot
 from samebits.recorder.native import Obstacle, Variation
 
 Fields = dict[str, Any]  # of a batch_probe event
-# Given an output's index and that output in both forms: the parts that should be equal, or None if there are none.
+# Takes an output's index and its value in both variants. Returns the parts that should be equal, or None.
 Alignment = Callable[[int, Any, Any], tuple[Any, Any] | None]
 
 
@@ -22,9 +25,10 @@ class Blocked(Exception):
 
 class Report(NamedTuple):
     fields: Fields
-    output: int | None = None  # the one that it is about, among those of the program's own call
+    output: int | None = None  # the index of the output that it is about
     persists: bool = False  # the change does not go away in float64
-    locate: Callable[[], Fields] | None = None  # finds the first op of a change that does, which takes two more calls
+    # For a change that is only rounding: finds its first op, in two more calls.
+    locate: Callable[[], Fields] | None = None
 
 
 class Trial:
@@ -54,7 +58,7 @@ class Trial:
 
 
 def gaps(left: Any, right: Any) -> Any:
-    """For each element. Two NaNs are equal, and a NaN is infinitely far from a number."""
+    """The absolute difference of each element. Two NaNs are equal, and a NaN is infinitely far from a number."""
     left, right = left.cpu().double(), right.cpu().double()
     equal = (left == right) | (left.isnan() & right.isnan())
     return (left - right).abs().nan_to_num(torch.inf, torch.inf).masked_fill(equal, 0)
@@ -69,7 +73,10 @@ def twin_type(dtype: Any) -> Any:
 
 
 def sizes_of_change(native: tuple[Any, Any], twin: tuple[Any, Any], coarsest: float = 0) -> Fields:
-    """`coarsest` is the epsilon of a type that the values went through, if that is coarser than their own."""
+    """Measures a change, and the rounding error to hold it against.
+
+    `coarsest` is the epsilon of a less precise type that the values passed through, if any.
+    """
     dtype, changes = native[0].dtype, gaps(*native)
     precise = changes if dtype is torch.float64 else gaps(*twin)
     changed = (changes > 0) | (precise > 0)
@@ -87,7 +94,10 @@ def sizes_of_change(native: tuple[Any, Any], twin: tuple[Any, Any], coarsest: fl
 
 
 def persists(sizes: Fields) -> bool:
-    """Chooses what to look into. The rule has the last word, and is no less strict."""
+    """Whether a change is larger in float64 than rounding explains.
+
+    This only chooses what to investigate. The rule decides, and its test is at least as strict.
+    """
     least = sizes["rounding_error"] * (2.0**-15 if sizes["dtype"] == "float64" else 1)
     return bool(sizes["precise_difference"] > least)
 
@@ -109,7 +119,7 @@ class Comparison:
         return {index: pair for index, pair in pairs.items() if pair and pair[0].shape == pair[1].shape}
 
     def sizes(self) -> dict[int, Fields]:
-        """Of the outputs that change."""
+        """The measurements of each output that changes, by its index."""
         sizes = {}
         for index, native in self._pairs(None).items():
             if self.differences[index]:

@@ -1,4 +1,4 @@
-"""Which positions of an input are padding, and the call of one row without them."""
+"""Finds which positions of an input are padding, and calls the model on one row without them."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -16,12 +16,12 @@ from samebits.recorder.native import PaddingSource, Variation
 
 _MOST_INPUTS = 6
 _MOST_HELD = 16
-_LEAST_NUMBERS = 3  # fewer may be equal by chance, or be the padding index among random tokens
+_LEAST_NUMBERS = 3  # fewer padded numbers may be equal by chance, or be random tokens that equal the padding index
 _LEAST_FEATURES = 4  # a shorter vector may well repeat in real data
 
 
 def _is_plain(lengths: list[int], size: int) -> bool:
-    """So much is missing, from several rows, that it is no accident of the values."""
+    """Whether several rows are short, by enough in total that it cannot be a coincidence of the values."""
     missing = [size - length for length in lengths if length < size]
     return len(missing) > 1 and sum(missing) > _LEAST_NUMBERS
 
@@ -34,8 +34,8 @@ class Padding(NamedTuple):
     lengths: list[int]
     left: bool
     source: PaddingSource
-    told_by: Path | None  # the mask or the lengths among the inputs
-    certain: bool  # otherwise it is padding only if the model ignores what it holds
+    told_by: Path | None  # the input that holds the mask or the lengths
+    certain: bool  # if not, it counts as padding only if the model ignores its values
 
     @property
     def shortest(self) -> int:
@@ -62,7 +62,7 @@ class Padding(NamedTuple):
 
 
 def _readings(tensor: Any, rows: int, size: int) -> Iterator[tuple[PaddingSource, Any]]:
-    """The positions that this tensor would mark, if it were a mask or lengths."""
+    """Yields the positions that this tensor would mark as padding, for each way to read it as a mask or lengths."""
     shape = [length for length in tensor.shape if length > 1]
     if tensor.shape == (rows,) and not tensor.is_floating_point() and tensor.dtype is not torch.bool:
         if int(tensor.max()) <= size:
@@ -99,7 +99,7 @@ def _candidates(
 
 
 def _padding_of(snapshot: Snapshot, path: Path, axes: tuple[int, int], held: list[Any]) -> list[Padding]:
-    """The one that is certain, or else those that may be."""
+    """The input's padding if the evidence is certain, or else all the doubtful candidates."""
     tensor = snapshot.inputs[path].cpu()
     cells = tensor.movedim(axes, (0, 1)).reshape(tensor.shape[axes[0]], tensor.shape[axes[1]], -1)
     size, doubtful = cells.shape[1], []
@@ -112,7 +112,7 @@ def _padding_of(snapshot: Snapshot, path: Path, axes: tuple[int, int], held: lis
         filling = cells[padded]
         uniform = filling.numel() >= _LEAST_NUMBERS and len(filling) > 1 and bool((filling == filling[0]).all())
         has_full_row = int(lengths.max()) == size
-        # Nothing but the values speaks for this one, so chance must be ruled out.
+        # Repeated values are the only evidence for FILL, so it needs stricter checks against chance.
         if source is PaddingSource.FILL and (left or not has_full_row or not _is_plain(lengths.tolist(), size)):
             continue
         # A triangle is a causal mask whose size happens to be the batch's.
@@ -127,7 +127,7 @@ def _padding_of(snapshot: Snapshot, path: Path, axes: tuple[int, int], held: lis
 
 
 def find_padding(snapshot: Snapshot) -> list[Padding]:
-    """For each way in which the inputs' axes might be meant."""
+    """The padding of the first two sequence inputs, for each plausible choice of batch axis and time axis."""
     inputs = list(snapshot.inputs.items())[:_MOST_INPUTS]
     sequences = [(path, tensor) for path, tensor in inputs if tensor.dim() > 1 and not is_binary(tensor)][:2]
     sizes = {size for _, tensor in sequences for size in tensor.shape[:3]}
@@ -143,7 +143,10 @@ def find_padding(snapshot: Snapshot) -> list[Padding]:
 
 
 def _croppings(layout: Layout, padding: Padding, inputs: dict[Path, Any], cut: int) -> Iterator[dict[Path, Any]]:
-    """First only the padded input and its mask. Other inputs of that length may be another sequence, or go with it."""
+    """Yields ways to cut the padding off, beginning with only the padded input and its mask or lengths.
+
+    Another input of the same length may belong to this sequence or to a different one, so both are tried.
+    """
 
     def cropped(path: Path) -> Any:
         tensor = inputs[path]
@@ -180,7 +183,7 @@ def _comparisons(layout: Layout, padding: Padding, row: int) -> Iterator[Compari
 
 
 def _ignores(padded: Trial, cropped: Trial, padding: Padding, cut: int, outputs: list[int]) -> bool:
-    """Whether other values in the padding change nothing."""
+    """Whether the model ignores the padding: other values there leave the outputs as they were."""
     tensor = padded.inputs[padding.path].clone()
     tail = tensor.narrow(padding.time_axis, 0 if padding.left else padding.size - cut, cut)
     tail.copy_((tail == 0).to(tail.dtype))
@@ -196,11 +199,15 @@ def _ignores(padded: Trial, cropped: Trial, padding: Padding, cut: int, outputs:
 
 
 def probe_padding(layout: Layout, padding: Padding, fields: Fields) -> list[Report] | None:
-    """None if the model takes no shorter input. It passes if any way of cropping its inputs gives the same values."""
+    """Compares a row with and without its padding. The model passes if any way of cropping gives the same values.
+
+    Returns None if the model accepts no shorter input.
+    """
     by_length = sorted(
         (row for row, length in enumerate(padding.lengths) if length < padding.size), key=padding.lengths.__getitem__
     )
-    for row in dict.fromkeys([by_length[0], by_length[len(by_length) // 2], by_length[-1]]):  # a row may be too short
+    # The model may reject a row.
+    for row in dict.fromkeys([by_length[0], by_length[len(by_length) // 2], by_length[-1]]):
         first = None
         for comparison in _comparisons(layout, padding, row):
             if not comparison.persists():

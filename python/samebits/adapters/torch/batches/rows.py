@@ -1,4 +1,4 @@
-"""Probes one call: a row alone, beside other rows, in another place, and without its padding."""
+"""Probes one call: runs a row alone, beside other rows, at another index, and without its padding."""
 
 import itertools
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ _BATCH_NORMS = (OpClass.RUNNING_BATCH_NORM, OpClass.BATCH_NORM)
 
 
 def _is_given_one_sample(layer: Any, args: tuple[Any, ...]) -> bool:
-    """By the layouts that PyTorch documents for its layers."""
+    """Whether the layer gets a single sample, judging by the input layouts that PyTorch documents."""
     if not args or not isinstance(args[0], torch.Tensor) or args[0].is_nested:
         return False
     shape = args[0].shape
@@ -46,13 +46,13 @@ class RowProbes:
         self._known_axis = loader_axis if loader_axis is not None or len(ragged) != 1 else ragged.pop()
         self._needed = [row for one in paddings[:1] for row in (one.shortest, one.longest)]
         self.reports: list[Report] = []
-        # What is known afterwards, if the rows are independent.
+        # `run` sets these if the rows are independent.
         self.layout: Layout | None = None
         self.padding: Padding | None = None
         self.fields: Fields = {}
 
     def run(self, state: set[int]) -> None:
-        """`state` are the model's tensors that the call changed."""
+        """`state` has the keys, in `Snapshot.held`, of the model's tensors that the program's call changed."""
         inputs = self._snapshot.inputs
         if inputs[self._main].shape[self._known_axis or 0] == 1:
             layout = Layout(self._sandbox, self._snapshot, self._main, {self._main: self._known_axis or 0}, [])
@@ -85,7 +85,10 @@ class RowProbes:
         return [one for one in self._paddings if layout.axes.get(one.path) == one.batch_axis]
 
     def _check_steady(self, trial: Trial, state: set[int]) -> None:
-        """What a model keeps from call to call may belong to the rows of its batch, and cannot move with them."""
+        """Raises Blocked if the model draws, or its output depends on state that it keeps from call to call.
+
+        Such state may belong to particular rows of the batch, and a probe cannot move it with them.
+        """
         held = {key: disturbed(self._snapshot.held[key][1]) for key in state}
         first, again = trial.outputs(), trial.run(held=held)
         if self._sandbox.drew or len(first) != len(again) or not all(map(same_bits, first, again)):
@@ -135,7 +138,7 @@ class RowProbes:
 
     @staticmethod
     def _clearest(comparisons: dict[Variation, Comparison]) -> Comparison:
-        """A row alone is the cheapest to search, unless another form shows much more."""
+        """Picks the largest difference to explain, favouring a row alone, which is the cheapest to search."""
         if not comparisons:
             raise Blocked(Obstacle.NO_BATCH_AXIS)
         return max(
@@ -143,7 +146,7 @@ class RowProbes:
         )
 
     def _probe_rows(self, layout: Layout) -> Layout | None:
-        """Gives a layout whose rows are independent."""
+        """Probes the rows, and returns a layout in which they are independent, if there is one."""
         comparisons = self._comparisons(layout)
         clearest = self._clearest(comparisons)
         reports = explain(clearest, self._describe(layout))
@@ -154,12 +157,14 @@ class RowProbes:
             return None
         same_size = [one for variation, one in comparisons.items() if variation is not Variation.ALONE]
         padding = next(iter(self._paddings_of(layout)), None)
-        if padding and same_size and not any(one.persists() for one in same_size):  # the longest row is what matters
+        # Other rows matter only through the batch's length, so the padding is the cause.
+        if padding and same_size and not any(one.persists() for one in same_size):
             for report in reports:
                 report.fields.update(padding.fields(padding.shortest), variation=Variation.PADDING)
             return None
         other = self._independent_layout(layout) if layout.axis != self._known_axis or len(layout.axes) > 1 else None
-        if other and other.axis == layout.axis and other.main in layout.axes:  # an input of that size by chance
+        # Another input matched the batch's size by chance, and should not have been cut.
+        if other and other.axis == layout.axis and other.main in layout.axes:
             del self.reports[-len(reports) :]
             return other
         self._add_evidence(layout, reports, comparisons.get(Variation.NEIGHBOURS))
@@ -186,7 +191,7 @@ class RowProbes:
         return None
 
     def _add_evidence(self, layout: Layout, reports: list[Report], neighbours: Comparison | None) -> None:
-        """On whether the rows are samples."""
+        """Adds evidence on whether the rows are separate samples or parts of one."""
         one_sample = layout.has_pooled_output
 
         def on_layer(layer: Any, args: tuple[Any, ...]) -> None:
@@ -218,13 +223,13 @@ class RowProbes:
 
     @staticmethod
     def _keeps_values(layout: Layout, neighbours: Comparison) -> bool:
-        """Whether the rows that stayed in place do."""
+        """Whether the rows that stayed in place keep their exact values beside other neighbours."""
         index, axis = next(iter(layout.outputs.items()))
         whole, part = (trial.outputs()[index] for trial in (neighbours.whole, neighbours.part))
         return same_bits(*(output.narrow(axis, 0, len(layout.rows) // 2) for output in (whole, part)))
 
     def _tables(self, trial: Trial, rows: int) -> set[tuple[object, int]]:
-        """The place and the rank of each result that has two axes of this size."""
+        """The line and rank of each result that has two axes of size `rows`, as a table of all pairs does."""
         found: set[tuple[object, int]] = set()
 
         def observe(schema: Schema, _: object, result: Any) -> None:

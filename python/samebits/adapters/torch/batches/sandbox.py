@@ -1,4 +1,4 @@
-"""Calls the program's model so that the program cannot tell: nothing is printed, written, drawn or recorded.
+"""Calls the program's model without side effects: nothing is printed, written, drawn or recorded.
 
 A dispatch mode sees each op of such a call. It refuses writes to the program's tensors, gives dropout and noise
 constant values, and can run the call in another precision without converting the model.
@@ -32,7 +32,7 @@ from samebits.recorder.hooks import Function, untraced
 
 Observer = Callable[[Schema, tuple[Any, ...], Any], None]
 
-# With one value for all elements, a draw does not depend on the batch.
+# Draws are filled with these constants, so that a row's noise does not depend on the batch.
 _CONSTANT_DRAWS = {"bernoulli": 1.0, "exponential": 1.0} | dict.fromkeys(
     ("normal", "randn", "randn_like", "uniform", "rand", "rand_like"), 0.5
 )
@@ -47,7 +47,7 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
 
     def __init__(self, dispatch: Function) -> None:
         super().__init__()
-        # A method of the class would be wrapped in a guard that imports the compiler.
+        # Set on the instance, because PyTorch wraps a class's method in a guard that imports the compiler.
         self.__torch_dispatch__ = MethodType(
             lambda _, op, types, args=(), kwargs=None: dispatch(op, args, kwargs or {}), self
         )
@@ -70,7 +70,7 @@ def _state_of(generator: Any) -> Any:
         return _random.Random.getstate(generator), vars(generator).get("gauss_next")
     if not hasattr(generator, "_bit_generator"):
         return get_state(generator)
-    legacy = type(generator).__name__ == "RandomState"  # which also keeps a normal number for its next draw
+    legacy = type(generator).__name__ == "RandomState"  # its state includes a cached normal number
     return _unwrapped(generator, "get_state")(generator, legacy=False) if legacy else generator._bit_generator.state
 
 
@@ -93,7 +93,7 @@ def _unwrapped(instance: Any, name: str) -> Any:
 
 
 class _Silenced:
-    """A stream that drops what one thread writes."""
+    """A stream that drops what the probing thread writes, and passes on the rest."""
 
     def __init__(self, stream: Any) -> None:
         self._stream, self._thread = stream, threading.get_ident()
@@ -120,7 +120,7 @@ class Sandbox:
 
     @contextmanager
     def opened(self) -> Iterator[None]:
-        """All probing happens inside. Other dispatch modes are set aside."""
+        """Pauses recording and removes other dispatch modes. All probing happens inside this context."""
         context = self.recorder.context
         if not self._guards_files:
             self._guards_files = True
@@ -145,7 +145,7 @@ class Sandbox:
             raise PermissionError("a probe may change nothing outside its process")
 
     def enter_layer(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """A module's call within a probe."""
+        """Calls a module within a probe, keeping track of the running layers."""
         if self.on_layer:
             self.on_layer(module, args)
         self.layers.append(module)
@@ -166,7 +166,10 @@ class Sandbox:
         held: dict[int, Any] | None = None,
         on_input: Callable[[Any], None] | None = None,
     ) -> list[Any]:
-        """The tensors of the output, and last that of the last layer, for models that return only a loss."""
+        """Makes the saved call, and returns the tensors of its output.
+
+        One more tensor comes last: the output of the last layer, which matters for models that return only a loss.
+        """
 
         def copy(tensor: Any) -> Any:
             made = tensor.detach().to(dtype if dtype and tensor.is_floating_point() else tensor.dtype, copy=True)

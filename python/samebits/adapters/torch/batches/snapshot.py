@@ -1,8 +1,8 @@
-"""A call of a model, saved so that it can be made again without a trace in the program's objects.
+"""Saves a call of a model, so that it can be made again without changing the program's objects.
 
-A snapshot holds the contents of every container that the call can reach: its arguments, the model's attributes, and
-the globals and closures of the model's own code. To make the call again, it puts those contents back with copies in
-place of the tensors. Afterwards each container gets back what the program had left in it.
+A snapshot holds the contents of every container (a *box*) that the call can reach: its arguments, the model's
+attributes, and the globals and closures of the model's own code. To make the call again, it puts those contents back,
+with copies in place of the tensors. Afterwards each container gets back what the program had left in it.
 """
 
 import collections
@@ -23,9 +23,9 @@ from samebits.recorder import reach, sites
 Path = tuple[object, ...]
 Entries = list[tuple[Any, Any]]
 
-_DEEPEST = 6  # containers below a module or an argument
-_MOST_ITEMS = 512  # that are searched in one container
-_MOST_COPIED_ELEMENTS = 1 << 26  # the sandbox refuses to write to a larger tensor of the model
+_DEEPEST = 6  # levels of containers below a module or an argument
+_MOST_ITEMS = 512  # searched in one container
+_MOST_COPIED_ELEMENTS = 1 << 26  # a larger tensor of the model is not copied, so a probe may not write to it
 _MOST_CONVERTED_ELEMENTS = 1 << 25
 _MOST_ARRAY_BYTES = 1 << 20
 _ATOMS = (str, bytes, int, float, type(None), ModuleType, torch.dtype, torch.device)
@@ -101,7 +101,7 @@ def is_tensor(found: object) -> bool:
 
 
 def _is_numbers(found: Any) -> bool:
-    """Lengths are often given as a list or an array."""
+    """Whether it is a list or an array of integers, as sequence lengths often are."""
     if type(found) is getattr(sys.modules.get("numpy"), "ndarray", None):
         return bool(found.ndim == 1 and found.dtype.kind in "iu")
     return type(found) in (list, tuple) and len(found) > 1 and all(type(item) is int for item in found)
@@ -117,7 +117,7 @@ class Snapshot:
     def __init__(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.module = module
         self.inputs: dict[Path, Any] = {}  # copies of the tensors, and of the lists of whole numbers, in the arguments
-        self.held: dict[int, tuple[Any, Any]] = {}  # by id: the other tensors that are no parameters, and their copies
+        self.held: dict[int, tuple[Any, Any]] = {}  # by id: other non-parameter tensors, and their copies
         self.generators: list[Any] = []
         self.parameters: list[Any] = []
         self.packed = False  # an argument holds a PackedSequence
@@ -175,7 +175,10 @@ class Snapshot:
             self.held[id(tensor)] = tensor, tensor.detach().clone()
 
     def _visit_object(self, found: Any, path: Path | None, depth: int) -> None:
-        """A library's objects may belong to its threads, so only those among the arguments are entered."""
+        """Enters modules and the user's objects.
+
+        A library's objects are entered only among the arguments, since its own threads may be using the others.
+        """
         kind = type(found)
         owner = _owner_of(kind)
         if issubclass(kind, torch.nn.Module):
@@ -193,7 +196,7 @@ class Snapshot:
             self._visit(cls, None, 0)
 
     def _visit_code(self, code: Any, depth: int) -> None:
-        """What the user's own classes and functions, such as hooks, may change beside the model."""
+        """Saves what the user's classes and functions, such as hooks, can change: class attributes, globals, cells."""
         if isinstance(code, MethodType):
             self._visit((code.__func__, code.__self__), None, depth)
         elif isinstance(code, functools.partial):
@@ -220,13 +223,16 @@ class Snapshot:
         return next(self._seen[key] for key, known in self._paths.items() if known == path)
 
     def _weights_to_convert(self) -> set[int]:
-        """Some layers check their weights' type before any op runs. A large model's matrices are left to the ops."""
+        """The ids of the weights to convert before the call, since some layers check their dtype before any op runs.
+
+        A large model's matrices are converted op by op instead.
+        """
         small = sum(weight.numel() for weight in self.parameters) <= _MOST_CONVERTED_ELEMENTS
         floats = (weight for weight in self.parameters if weight.is_floating_point())
         return {id(weight) for weight in floats if small or weight.dim() < 2 or id(weight) in self._recurrent}
 
     def changed_since(self) -> set[int]:
-        """The held tensors that the program has since written or replaced."""
+        """The keys of the held tensors that the program has written or replaced since the snapshot."""
         present = {id(found) for box, _ in self._boxes for _, value in box.read() for found in _unpacked(value)}
         return {key for key, (tensor, copy) in self.held.items() if key not in present or not same_bits(tensor, copy)}
 
@@ -234,9 +240,9 @@ class Snapshot:
     def restored(
         self, inputs: dict[Path, Any], held: dict[int, Any], copy: Callable[[Any], Any], converts: bool
     ) -> Iterator[Any]:
-        """Gives the call's arguments. `inputs` and `held` replace those of the snapshot.
+        """Puts the saved state in place, and yields the call's arguments.
 
-        `copy` copies a tensor, and changes its type if `converts`.
+        `inputs` and `held` override the snapshot's own. `copy` copies a tensor, and changes its dtype if `converts`.
         """
         to_convert = self._weights_to_convert() if converts else set()
         copies: dict[int, Any] = {}
@@ -296,7 +302,7 @@ def same_bits(left: Any, right: Any) -> bool:
 
 
 def tensors_in(value: Any, depth: int = 0) -> list[Any]:
-    """Of a model's output or an op's arguments."""
+    """The tensors in a model's output or an op's arguments."""
     if is_tensor(value):
         return [value]
     if depth > _DEEPEST or isinstance(value, (*_ATOMS, torch.nn.utils.rnn.PackedSequence)):

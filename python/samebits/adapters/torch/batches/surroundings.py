@@ -23,7 +23,7 @@ from samebits.recorder.core import Recorder
 from samebits.recorder.native import OpClass, OutputUse
 
 WHAT = "batch dependence"
-_EXPRESSED_OPS = 128  # after a probed call, or from the start of a block without gradients
+_EXPRESSED_OPS = 128  # kept as expressions after a probed call, or at the start of a no_grad block
 _FOLLOWED_OPS = 1_000
 _FOLLOWED_OPS_FOR_A_CHANGE = 30_000
 _BACKWARD_PASSES = 4
@@ -34,7 +34,7 @@ def _has_storage(tensor: Any) -> bool:
 
 
 class Probed:
-    """A call whose reports wait."""
+    """A probed call whose reports are held back until the use of its outputs is known."""
 
     def __init__(self, fields: Fields, reports: list[Report], outputs: list[Any]) -> None:
         self.fields, self.reports = fields, reports
@@ -45,7 +45,7 @@ class Probed:
         self.first = next((index for index, tensor in enumerate(outputs) if tensor.dim()), None)
         self.trained = False
         self.ops = self.backward_passes = 0
-        # The outputs that the code after the model is probed on, by id.
+        # By id: the outputs on which `glue` looks for a softmax over rows, and for pooling over padding.
         self.scores: dict[int, Any] = {}
         self.sequences: dict[int, tuple[Any, Padding]] = {}
 
@@ -57,8 +57,8 @@ class Probed:
         if self.trained:
             return OutputUse.TRAINED
         read = output in self.read if output is not None and output < self.count else bool(self.read)
-        read = read or (output == self.first and bool(self.read & self.losses))  # a loss is made from the scores
-        # Outputs that are gathered may be read only after the last batch.
+        read = read or (output == self.first and bool(self.read & self.losses))  # the loss read it
+        # A program that collects outputs may read them only after the last batch, when we no longer follow it.
         gathered = cut_short and not self.read and not self.backward_passes and any(one() for one in self.storages)
         return OutputUse.READ if read or gathered or not self.count else OutputUse.UNREAD
 
@@ -75,10 +75,10 @@ class Surroundings:
         self._marks: weakref.WeakKeyDictionary[Any, Marks] = weakref.WeakKeyDictionary()  # by storage
         self._operands: dict[int, glue.Operand] = {}  # by id
         self._ops_to_express = 0
-        self._changed: tuple[Any, Fields] | None = None  # the latest value that a probe of `glue` reported
+        self._changed: tuple[Any, Fields] | None = None  # the latest value that `glue` reported, and its report
 
     def _switch(self, on: bool) -> None:
-        """The mode lies below all others, so that they can come and go."""
+        """Adds or removes our dispatch mode. It lies at the bottom, so that others can be pushed and popped."""
         if on != self.active:
             count = torch._C._len_torch_dispatch_stack()
             modes = [torch._C._pop_torch_dispatch_stack(None) for _ in range(count)]
@@ -87,7 +87,7 @@ class Surroundings:
             self.active = on
 
     def update(self, finished: bool = False) -> None:
-        """Reports what is settled, and stops following if nothing is left. Not from within an op."""
+        """Emits the reports that are settled, and stops following if none is left. Never call it inside an op."""
         for probed in [one for one in self._waiting if finished or one.is_settled()]:
             self._waiting.remove(probed)
             for report in probed.reports:
@@ -128,7 +128,7 @@ class Surroundings:
 
     @contextmanager
     def aside(self) -> Iterator[None]:
-        """For a model's call, a backward pass or compiled code, whose insides are not followed."""
+        """Stops following ops during a model's call, a backward pass or compiled code."""
         self._switch(False)
         try:
             yield
@@ -147,7 +147,7 @@ class Surroundings:
             self._marks[storage] = marks | self._marks.get(storage, frozenset())
 
     def computed(self, inputs: object, results: object) -> None:
-        """The results come from the inputs."""
+        """Notes that `inputs` were read, and passes their marks on to `results`."""
         if not self._waiting:
             return
         marks = self._marks_of(tensors_in(inputs))
@@ -166,7 +166,7 @@ class Surroundings:
 
     def _dispatch(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         result = op(*args, **kwargs)
-        if not self._waiting and self._ops_to_express <= 0:  # the mode cannot remove itself
+        if not self._waiting and self._ops_to_express <= 0:  # a mode cannot remove itself during an op
             return result
         with self._recorder.guard(WHAT):
             if isinstance(op, torch._ops.OpOverload):
@@ -182,7 +182,7 @@ class Surroundings:
         operands = tensors_in(args)
         if not all(map(has_memory, operands)):
             return
-        if schema.written:  # perhaps to mask an output
+        if schema.written:  # an in-place op may have masked an output, so the expressions no longer hold
             self._drop_expressions()
         made = glue.express(schema, args, kwargs, result, self._recorder.sites.here(schema.name), self.operand_of)
         self._note_pooling(schema, operands)
@@ -205,7 +205,7 @@ class Surroundings:
                 self._changed = value.tensor, change
 
     def _note_pooling(self, schema: Schema, operands: list[Any]) -> None:
-        """A softmax over the rows whose result then weights them pools the elements of one sample."""
+        """Notes a softmax over rows whose result is used as weights: that pools the elements of a single sample."""
         if self._changed and self._changed[1]["op_class"] is OpClass.SOFTMAX and len(operands) > 1:
             weights, change = self._changed
             if schema.name in ("mul", "mm", "bmm", "matmul", "einsum"):
@@ -213,5 +213,5 @@ class Surroundings:
 
 
 def _converts(schema: Schema) -> bool:
-    """In inference mode these come undivided, and are views only if there is nothing to do."""
+    """Whether the op may copy although its schema calls it a view. In inference mode these reach us undecomposed."""
     return schema.name in ("to", "reshape", "contiguous", "flatten", "type_as")

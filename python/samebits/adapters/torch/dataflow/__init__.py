@@ -1,6 +1,16 @@
-"""The data flow of a few steps, for `diff`: what each op read, from which op, and what that is in higher precision.
+"""Records the data flow of a few steps for `diff`: which op read what from which, with its value in float64.
 
-audit/changes/flow_graph.h says what it is used for. Nothing here changes the program's results, except a splice.
+`diff` must tell whether two versions of a program compute different things or only round differently. So every op
+becomes a *node* of a graph, and runs a second time on float64 shadows of its inputs, the *precise values*. Their
+distance from the program's own values is that run's rounding error. audit/changes/flow_graph.h compares two graphs.
+
+- A *stretch* is a run of consecutive recorded steps. Other steps record no data flow.
+- A *landmark* is a node that both versions have however they are written: a batch, a loss, a gradient, a parameter, an
+  update, or a value that the program reads. Precise values start afresh at each parameter's landmark.
+- A *splice* gives an op the other version's saved input in place of its own. That cancels a cause that is already
+  known, so that the next one shows.
+
+Nothing here changes the program's results, except a splice.
 """
 
 from typing import Any
@@ -25,11 +35,11 @@ class FlowingOps(OpRecorder):
         self._operations = Operations(recorder, self._graph)
         self._in_update = False
         self._dispatch = self._follow
-        # Now, so that its hook on an optimizer's step runs before the one that counts the step.
+        # Installed now, so that its hook on an optimizer's step runs before the hook that counts the step.
         Landmarks(recorder, self._graph, settings).install()
 
     def begin_update(self, parameters: list[Any]) -> None:
-        """The precise values need the optimizer's ops, which the trace leaves out."""
+        """Keeps the dispatch mode on during the update: the trace omits its ops, but the precise values need them."""
         super().begin_update(parameters)
         if self._graph.is_open and self._thread.update is not None:
             self._in_update = True

@@ -40,9 +40,9 @@ class Graph:
         self._since = -1
         self._busy = False
         self.is_open = True
-        self.phase = FlowPhase.FORWARD  # outside a backward pass
-        self.backward_line: Frame | None = None  # the user's, that started the latest backward pass
-        self.hidden = False  # ops change values, but are no nodes
+        self.phase = FlowPhase.FORWARD  # the phase of ops outside a backward pass
+        self.backward_line: Frame | None = None  # the user's line that started the latest backward pass
+        self.hidden = False  # while set, ops update the precise values but make no nodes
         self.trainable: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # by id
         self.on_open: list[Callable[[], None]] = []
         recorder.steps.on_step.append(self._on_step)
@@ -50,7 +50,7 @@ class Graph:
         recorder.on_finish.append(self.close)
 
     def follows(self) -> bool:
-        """Other threads, and workers, get their work by chance."""
+        """Whether this thread's ops are recorded now. Other threads and workers get their work in no fixed order."""
         recorder = self._recorder
         if not self.is_open or self._busy or recorder.context.muted:
             return False
@@ -59,7 +59,7 @@ class Graph:
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        """For our own work on tensors, which neither the program nor autograd may notice."""
+        """Hides our own work on tensors from the program and from autograd."""
         was_busy, self._busy = self._busy, True
         try:
             with self._recorder.guard(WHAT), tensors.unobserved(), torch._C._AutoDispatchBelowADInplaceOrView():
@@ -91,7 +91,7 @@ class Graph:
         )
 
     def source(self, tensor: Any, site: Site, role: FlowRole) -> int:
-        """A node for a value that no op of this stretch made."""
+        """Emits a node for a value that no op of this stretch made, and returns its identity."""
         node = self.node(site, role)
         if not is_plain(tensor):
             node.outputs.append(tensors.value(tensor))
@@ -107,7 +107,7 @@ class Graph:
         return node.identity
 
     def read(self, node: Node, tensor: Any) -> Spliced | None:
-        """Adds an input to the node. Gives the other run's value if that is to be used in its place."""
+        """Adds an input to the node. Returns the other run's value if it is to be spliced in."""
         if not is_plain(tensor):
             producer = self.source(tensor, self._unseen(node.site), FlowRole.CARRIED)
             node.inputs.append({"value": tensors.value(tensor), "producer": producer})
@@ -133,7 +133,7 @@ class Graph:
         return spliced
 
     def keeps_rest(self, node: Node, tensor: Any) -> None:
-        """The node writes a part of this tensor's storage, so its result holds the rest as it was."""
+        """Adds the old contents of the tensor's storage as an input, for a node that overwrites only a part of it."""
         memory = self._known(tensor, node)
         node.inputs.append({"producer": memory.producer, "output": memory.output, "view": geometry(tensor)})
 
@@ -148,7 +148,7 @@ class Graph:
         memory.parts.clear()
 
     def mark(self, site: Site, role: FlowRole, held: list[Any], passed_on: int = 0, **fields: Any) -> None:
-        """A landmark. Later ops read the first `passed_on` tensors from it."""
+        """Emits a landmark that reads `held`. It becomes the producer of the first `passed_on` of those tensors."""
         node = self.node(site, role)
         node.fields = fields
         for index, tensor in enumerate(held):
@@ -166,7 +166,10 @@ class Graph:
         self.emit(node)
 
     def close_if_full(self) -> None:
-        """Ranks must agree on their collectives, so they go on."""
+        """Ends the stretch if this step has too many nodes.
+
+        A rank in training goes on: it repeats each all-reduce in float64, and all ranks must make the same calls.
+        """
         shared = self._recorder.step >= 0 and torch.distributed.is_available() and torch.distributed.is_initialized()
         if self._nodes_in_step > _MOST_NODES and not shared:
             self._recorder.gap("the rest of a long step", f"its data flow has more than {_MOST_NODES} ops")

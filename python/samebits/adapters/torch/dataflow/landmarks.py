@@ -1,4 +1,4 @@
-"""The points of training at which two programs can be compared, however they differ in between."""
+"""Emits landmarks: the points of training at which two programs can be compared, however they differ in between."""
 
 import contextlib
 import functools
@@ -48,7 +48,7 @@ def _versions() -> dict[str, str]:
         warnings.simplefilter("ignore")  # some packages have deprecated the attribute
         for name, module in list(sys.modules.items()):
             if "." not in name and name not in sys.stdlib_module_names:
-                with contextlib.suppress(Exception):  # a lazy module may run any code for it
+                with contextlib.suppress(Exception):  # reading it may run arbitrary code in a lazy module
                     versions[name] = module.__version__
     return {name: str(version) for name, version in versions.items() if isinstance(version, str)}
 
@@ -59,8 +59,8 @@ class Landmarks:
         self._optimizers: weakref.WeakKeyDictionary[Any, None] = weakref.WeakKeyDictionary()
         self._numbers = WeakIdKeyDictionary()
         self._next_number = itertools.count(1)
-        self._labels: dict[int, str] = {}  # by number
-        self._depth = 0  # of optimizers that wrap one another
+        self._labels: dict[int, str] = {}  # by the parameter's number
+        self._depth = 0  # how many optimizer steps are nested
         self._passes = 0
 
     def install(self) -> None:
@@ -86,7 +86,7 @@ class Landmarks:
             self._recorder.trace.emit("environment", versions=_versions(), switches=_switches())
 
     def _mark(self, site: Site, role: FlowRole, parameter: Any, held: list[Any], **fields: Any) -> None:
-        """A landmark of one parameter. It passes on the first tensor that it holds."""
+        """Emits a landmark for one parameter, which becomes the producer of `held[0]`."""
         if parameter not in self._numbers:
             self._numbers[parameter] = next(self._next_number)
         number = self._numbers[parameter]
@@ -129,7 +129,7 @@ class Landmarks:
                 graph.mark(site, FlowRole.GRADIENT, [gradient], 1)
         self._passes += 1
         if self._passes >= _PASSES_WITHOUT_OPTIMIZER and self._recorder.step < 0:
-            graph.close()  # no step will ever end the stretch
+            graph.close()  # without an optimizer, no step would ever end the stretch
         return result
 
     def _gradient_producers(self) -> dict[int, int]:
@@ -155,7 +155,7 @@ class Landmarks:
         return loss
 
     def _update(self, optimizer: Any, site: Site) -> None:
-        """One node for each parameter stands for the ops of PyTorch's own optimizers."""
+        """Emits one update node for each parameter. These replace the ops of PyTorch's own optimizers."""
         with self._graph.working():
             parameters = parameters_of(optimizer)
             if any(self._numbers.get(parameter) not in self._labels for parameter in parameters):

@@ -1,4 +1,4 @@
-"""Which of PyTorch's own layers runs an op. An edit to such a layer is where it was made, far from where it runs."""
+"""Finds which torch.nn layer runs an op, since an edit to a layer's settings is made far from where it runs."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ class Layers:
         wrap(torch.nn.Module, "train", self._set_mode)
 
     def running(self) -> dict[str, Any]:
-        """The innermost layer between the op and the user's line."""
+        """Describes the innermost torch.nn layer between the op and the user's line. Empty if there is none."""
         owners = [frame.f_locals.get("self") for frame in sites.library_frames() if frame.f_code.co_name == "forward"]
         modules: list[Any] = [owner for owner in owners if is_module(owner)]
         if not modules or modules[0] not in self._sites:

@@ -38,7 +38,7 @@ def is_whole(tensor: Any) -> bool:
 
 
 def _element(tensor: Any) -> Any:
-    """A complex view of real memory shares its precise values."""
+    """The real dtype of the tensor's elements, so that a complex view of real memory shares its precise values."""
     return tensor.dtype.to_real() if tensor.is_complex() else tensor.dtype
 
 
@@ -47,21 +47,21 @@ class Memory:
         self.storage = storage
         self.made_in = self.written_in = step
         self.producer = self.output = 0
-        self.parts: dict[int, int] = {}  # by geometry: landmarks that name only a part of it
+        self.parts: dict[int, int] = {}  # by geometry: landmarks that cover only a part of the storage
         self.marked = False  # its producer is a landmark
-        self.from_host = False  # so it may change where no op shows it
+        self.from_host = False  # host code may change it without any op
         self.views: dict[int, tuple[View, ...]] = {}  # by geometry
         self.detached_at: Site | None = None
         self.summaries: dict[int, dict[str, Any]] = {}  # by geometry
         self.dtype: Any = None
-        self._precise: Any = None  # flat; None while the program's own values are all there is
+        self._precise: Any = None  # flat, in float64; None while it would equal the program's own values
 
     def whole(self) -> Any:
         storage = self.storage()
         return torch.empty(0, dtype=self.dtype, device=storage.device).set_(storage)  # type: ignore[union-attr]
 
     def precise(self, tensor: Any) -> Any:
-        """None if there are no better values than its own."""
+        """The tensor's view of the precise values, or None if it has only its own values."""
         flat, element = self._precise, _element(tensor)
         if flat is None or element is not self.dtype:
             return None
@@ -80,7 +80,7 @@ class Memory:
         return self.precise(tensor)
 
     def take(self, tensor: Any, precise: Any) -> None:
-        """With None, the tensor's own values are its precise ones from now on."""
+        """Stores the tensor's precise values. With None, they are reset to its own values."""
         self.summaries.clear()
         if precise is not None:
             self.writable(tensor).copy_(precise)

@@ -41,14 +41,14 @@ def _replaced(value: Any, replacements: Iterator[Any]) -> Any:
 
 
 def _fits(own: Any, precise: Any) -> bool:
-    """Higher precision may change a shape that depends on values, or move a number across an integer."""
+    """Whether a precise result is usable. Higher precision may change a data-dependent shape, or flip integers."""
     if own.shape != precise.shape or not is_plain(precise):
         return False
     return is_inexact(own.dtype) or bool((own != precise).sum() <= _MOST_FLIPS * own.numel())
 
 
 def _wait(result: Any) -> None:
-    """A collective gives its pending work last."""
+    """Waits for a collective, whose last result is its pending work."""
     work = result[-1] if isinstance(result, tuple) else result
     if isinstance(work, torch.ScriptObject):
         work.wait()
@@ -84,7 +84,7 @@ class _Call:
         return found
 
     def draws(self) -> bool:
-        """Attention is tagged as a sampler even without dropout."""
+        """Whether this call draws random numbers. Attention has the sampler's tag even without dropout."""
         seeded = torch.Tag.nondeterministic_seeded in self.schema.op.tags
         has_dropout = any(argument.name == "dropout_p" for argument in self.declared)
         return seeded and (not has_dropout or bool(self.given.get("dropout_p")))
@@ -122,7 +122,7 @@ class Operations:
         return result
 
     def _site(self, schema: Schema) -> tuple[Site, FlowPhase]:
-        """An op of autograd's own is placed at its forward op."""
+        """The op's site and phase. An op that autograd generates is placed at its forward op."""
         here, running = self._recorder.sites.here(schema.name), torch._C._current_autograd_node()
         if running is None:
             self._forward_sites.setdefault(torch._C._autograd._get_sequence_nr() - 1, here)
@@ -173,7 +173,7 @@ class Operations:
         return node
 
     def _take_input(self, call: _Call, node: Node, name: str, tensor: Any, widen: bool) -> tuple[Any, Any]:
-        """Gives the tensor that the op is to get, and its precise values if those are wanted."""
+        """Returns the tensor that the op should get, which may be spliced, and its precise values if `widen` is set."""
         graph = self._graph
         spliced = None if graph.hidden or name in call.unread else graph.read(node, tensor)
         if not is_plain(tensor):
@@ -216,7 +216,7 @@ class Operations:
 
     @staticmethod
     def _precise_results(call: _Call, returned: list[Any]) -> list[Any] | None:
-        """One for each returned tensor, or None if the op has no form in float64."""
+        """Runs the op in float64. Returns a result for each returned tensor, or None if the op cannot run so."""
         if call.precise is None:
             return None
         given = {

@@ -1,4 +1,8 @@
-"""Carries values between runs: one saves the inputs that a plan names, and the other is given them."""
+"""Splices values from one run into another.
+
+The runner gives each run a plan that lists node inputs. One run saves those inputs to files, and the other run's ops
+get them in place of their own.
+"""
 
 import array
 import ctypes
@@ -14,11 +18,11 @@ from samebits.recorder.settings import Settings
 
 class Spliced(NamedTuple):
     own: Any
-    precise: Any  # or None
+    precise: Any  # in float64, or None
 
 
 def _read_plan(path: str) -> dict[tuple[int, int], int]:
-    """By a node's identity and the number of its input: the name of the value."""
+    """Maps a node's identity and an input's index to the number that names the value's file."""
     words = array.array("Q")
     if path:
         with open(path, "rb") as file:
@@ -52,7 +56,7 @@ class Splices:
                 part = torch.empty(like.shape, dtype=kind, device="cpu")
                 if file.readinto((ctypes.c_char * part.nbytes).from_address(part.data_ptr())):
                     parts.append(part.to(like.device))
-        # The strides choose the kernel, and so the bits.
+        # Keep the original strides: they choose the kernel, and so affect the bits.
         own = torch.empty_like(like) if 0 in like.stride() else like.new_empty_strided(like.shape, like.stride())
         best = parts[-1].to(widened(like.dtype)) if len(parts) > 1 or dtype is not like.dtype else None
         return Spliced(own.copy_(parts[0]), best)

@@ -1,4 +1,4 @@
-"""The numbers by which a tensor is compared with its twin: see FlowInput in audit/trace/events.h."""
+"""Summarises a tensor in a few numbers, by which `diff` compares two runs. See FlowInput in audit/trace/events.h."""
 
 import functools
 from typing import Any
@@ -8,15 +8,15 @@ import torch
 from samebits.adapters.torch import tensors
 
 _SUMS = 16
-_PERIOD = _SUMS * 4099  # a prime, so that moving whole rows does not go unseen
+_PERIOD = _SUMS * 4099  # 4099 is prime, so that reordering whole rows changes the sums
 _LINEAR_UP_TO = 64.0
-_LARGEST = torch.finfo(torch.float32).max  # a mask may be this or infinity, to the same effect
-_NAN = 8192.0  # beyond every compressed number
+_LARGEST = torch.finfo(torch.float32).max  # infinity is clamped to this, since masks use either
+_NAN = 8192.0  # stands for NaN; larger than any compressed number
 
 
 @functools.cache
 def _signs() -> Any:
-    """From integer arithmetic, so that every release of PyTorch gives the same."""
+    """Pseudo-random signs, made with integer arithmetic so that every release of PyTorch gives the same."""
     index = torch.arange(1, _PERIOD + 1, dtype=torch.int64, device="cpu")
     mixed = index * 48271 % 2147483647
     return (mixed * mixed % 2147483647 >> 12 & 1).to(torch.float64) * 2 - 1
