@@ -14,8 +14,8 @@ from samebits.recorder.settings import Level, Settings
 class Adapter(NamedTuple):
     library: str  # the module to wait for
     module: str
-    what: str  # goes under not_checked if the adapter no longer fits the library
-    level: Level = Level.RESULTS  # the lowest at which it is needed
+    what: str  # listed under "not checked" if the adapter no longer fits the library
+    level: Level = Level.RESULTS  # the lowest --record level that needs it
     prepare: Callable[[Settings], None] | None = None  # for what must be set before the library is imported
 
 
@@ -26,7 +26,7 @@ def _prepare_jax(settings: Settings) -> None:
         os.environ["JAX_PLATFORMS"] = "cpu"
 
 
-# joblib and Ray each bring a copy.
+# joblib and Ray each bundle their own copy of cloudpickle.
 CLOUDPICKLES = ("cloudpickle.cloudpickle", "joblib.externals.cloudpickle.cloudpickle", "ray.cloudpickle.cloudpickle")
 
 ADAPTERS = (

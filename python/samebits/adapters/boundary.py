@@ -1,4 +1,4 @@
-"""Calls into native libraries, of which only what enters and what leaves can be seen."""
+"""Records calls into native libraries by their inputs and results, since nothing inside them can be seen."""
 
 import functools
 import inspect
@@ -18,12 +18,12 @@ _details: list[tuple[type | tuple[type, ...], Callable[[Any], object]]] = []
 
 
 def register_detail(types: type | tuple[type, ...], detail: Callable[[Any], object]) -> None:
-    """What counts of such an object beyond its own digest, which stored locks hold and so cannot change."""
+    """Registers more of an object to compare. It is kept out of the object's own digest, which stored locks hold."""
     _details.append((types, detail))
 
 
 def details(value: object) -> list[int]:
-    """Of the value and of what it holds, such as the booster in a pipeline. At most one digest."""
+    """One digest of the registered details of the value and of all it holds, such as a pipeline's booster; or none."""
 
     def inside(path: str, holder: Any) -> list[reach.Held]:
         return [] if any(issubclass(type(holder), types) for types, _ in _details) else reach.members(path, holder)
@@ -36,7 +36,7 @@ def details(value: object) -> list[int]:
 
 
 def _input(value: object) -> int:
-    """A function or an unknown object may hide other data, and then the same digest would prove nothing."""
+    """An argument's digest, or _UNKNOWN for a function or an unknown object, which may hide data that differs."""
     parts: Any = value.values() if isinstance(value, dict) else value if type(value) in (list, tuple) else ()
     digest = values.digest(value)
     unknown = value is not None and digest == digest_text(type(value).__name__)
@@ -44,7 +44,7 @@ def _input(value: object) -> int:
 
 
 def record(recorder: Recorder, site: Site, inputs: list[int], output: Value) -> None:
-    """An op, and a result that stays out of the run's digest."""
+    """Records the call as an op, and as a result that stays out of the run's digest."""
     recorder.trace.op(site, recorder.identity(site), inputs, output, OpKind.ESTIMATOR)
     label = f"the result of {site.op}"
     fields = {"variable": f"{label} {recorder.context.strand:x}", "label": label, "kind": ResultKind.OUTPUT}
@@ -54,7 +54,7 @@ def record(recorder: Recorder, site: Site, inputs: list[int], output: Value) -> 
 def observe(recorder: Recorder, owner: Any, name: str, op: str, outcome: Callable[..., object] | None = None) -> None:
     """Records the calls that the user's own code makes. `op` begins with the library's name.
 
-    `outcome(result, *args)` gives what counts of a call, if that is not its result.
+    `outcome(result, *args)` returns what to compare of a call, if that is not its result.
     """
 
     def around(original: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -80,7 +80,7 @@ def observe(recorder: Recorder, owner: Any, name: str, op: str, outcome: Callabl
 
 
 def digest_by_construction(recorder: Recorder, cls: type, state: Callable[[Any], object]) -> None:
-    """For a table that the library keeps in its own memory: it counts as what it was made from, and its `state`."""
+    """Digests a table that the library keeps in native memory by its constructor's arguments and its `state`."""
 
     def init(original: Function, table: Any, /, *args: Any, **kwargs: Any) -> None:
         with recorder.guard(cls.__name__):

@@ -16,7 +16,7 @@ PACKAGES = ("keras", "tf_keras")
 _WHAT = "Keras"
 _PUBLIC_UTILITIES = ("keras.utils", "keras._tf_keras.keras.utils")  # of Keras 3
 _installed: set[str] = set()
-_built_at: dict[int, tuple[type, Frames]] = {}  # a layer's class and its making, by its id and its weights' ids
+_built_at: dict[int, tuple[type, Frames]] = {}  # by the id of a layer or its weight: its class, and where it was made
 
 
 class LayerDraw(NamedTuple):
@@ -26,7 +26,7 @@ class LayerDraw(NamedTuple):
 
 
 def drawing_layer() -> LayerDraw | None:
-    """The layer whose own code is running. Its stack would blame `fit`, or the line that built the whole model."""
+    """The layer whose code is drawing. The stack alone would blame `fit`, or the line that built the whole model."""
     for frame in sites.library_frames() if _built_at else ():
         owner = frame.f_locals.get("self") if f"keras{os.sep}" in frame.f_code.co_filename else None
         kind, frames = _built_at.get(id(owner), (object, ()))
@@ -42,7 +42,7 @@ def is_initializing() -> bool:
 
 
 def is_picking_seed() -> bool:
-    """A layer that is built while a function is traced picks its seed once, as it would anywhere."""
+    """Whether a layer is picking its default seed. That happens only once anyway, so tracing freezes nothing."""
     return any(frame.f_code.co_name == "make_default_seed" for frame in sites.library_frames())
 
 
@@ -55,7 +55,7 @@ def _remember(owner: object, built: tuple[type, Frames]) -> None:
 class _Keras:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
-        self._evaluating = 0  # for all threads, since datasets run on their own
+        self._evaluating = 0  # shared by all threads, since datasets run on their own threads
 
     def install(self, keras: Any) -> None:
         recorder = self._recorder
@@ -75,7 +75,7 @@ class _Keras:
             recorder.gap("the batches of Keras", "they are recorded only where they come from tf.data")
 
     def _set_seed(self, original: Function, seed: object) -> None:
-        """Keras also keeps the seed itself, and shuffles arrays by it."""
+        """Replaces a seed from the clock here too, since Keras keeps the seed and shuffles arrays with it."""
         original(seed if seed is None else self._recorder.entropy.replace(seed, "keras", 31))
 
     def _made(self, _: None, layer: Any, /, *args: Any, **kwargs: Any) -> None:
@@ -84,7 +84,7 @@ class _Keras:
         _remember(layer, (type(layer), user_frames(self._recorder.sites.frames())))
 
     def _weight_added(self, weight: object, layer: object, /, *args: Any, **kwargs: Any) -> None:
-        """A model that builds itself in its first call initializes its weights afterwards, with no layer running."""
+        """Remembers the weight's layer: a model built by its first call initializes weights when no layer runs."""
         if built := _built_at.get(id(layer)):
             _remember(weight, built)
 

@@ -1,4 +1,4 @@
-"""LightGBM's own interface. Its estimators come through the adapter of scikit-learn."""
+"""LightGBM's native interface. Its estimators are covered by the adapter for scikit-learn."""
 
 import sys
 from typing import Any
@@ -9,7 +9,7 @@ from samebits.recorder.core import Recorder
 
 
 def _trees(booster: Any) -> object:
-    """In the model's text the settings of the run, such as its thread count, follow the trees."""
+    """The model's text up to the end of its trees. What follows has the run's settings, such as its thread count."""
     return booster.model_to_string().partition("\nend of trees")[0]
 
 

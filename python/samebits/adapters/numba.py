@@ -1,7 +1,7 @@
-"""Numba's own generators, which `np.random` and `random` mean inside compiled code.
+"""Records Numba's own generators, which `np.random` and `random` refer to inside compiled code.
 
-Each thread has its own two, which take entropy unless compiled code seeds them. All that a call from Python takes from
-one is recorded as one draw.
+Each thread has its own two, which take entropy unless compiled code seeds them. Everything that one call from Python
+takes from a generator is recorded as one draw.
 """
 
 import ctypes
@@ -41,7 +41,8 @@ class _Numba:
         self._stand_in = _SEEDER(self._seeded)
 
     def install(self) -> None:
-        # Compiled code finds its helpers by this table, which is read before anything is compiled or loaded.
+        # Compiled code finds its helpers through this table, so our hook must be in it before anything is compiled or
+        # loaded.
         self._helpers.c_helpers["rnd_init"] = ctypes.cast(self._stand_in, ctypes.c_void_p).value
         self._recorder.after_import(
             "numba.core.registry", _WHAT, lambda module: wrap(module.CPUDispatcher, "__call__", self._call)
@@ -82,7 +83,8 @@ class _Numba:
             before = seeded[1]
         if drawn_at := sequential(before, after := _state(address)):
             site = self._recorder.sites.here(function.__name__)
-            # It may have written into its arguments, or returned little of what it drew.
+            # The state is digested too: the function may have written its draws to its arguments, or returned few of
+            # them.
             value = Value(values.digest((after, result)), "draws", (1,))
             if site.in_program:
                 generators.draw(generator, site, drawn_at, value, Purpose.GENERAL, host=True)

@@ -15,7 +15,7 @@ _WHAT = "NumPy arrays"
 
 
 def _digest(array: Any) -> int:
-    if array.dtype.names:  # the padding between fields is junk
+    if array.dtype.names:  # the padding between fields is uninitialized
         return values.digest([array[name] for name in array.dtype.names])
     if array.dtype.hasobject or array.dtype.char in "gG":
         return values.digest((array if array.dtype.hasobject else array.real.astype(float)).tolist())
@@ -27,7 +27,7 @@ def _digest(array: Any) -> int:
 
 @functools.lru_cache(maxsize=64)
 def _name_of(dtype: Any) -> str:
-    """NumPy works it out anew each time, in Python."""
+    """Cached, since NumPy computes the name in Python each time."""
     return str(dtype.name)
 
 
@@ -49,7 +49,7 @@ class _Arrays:
 
 
 def _fill(array: Any) -> None:
-    """NumPy keeps small blocks for reuse, where the allocator's own filling does not reach."""
+    """Fills a new array with FILL_BYTE. NumPy reuses small blocks, which malloc's own filling misses."""
     if type(array) is np.ndarray and array.dtype.kind in "iufc":
         array[...] = np.frombuffer(bytes([FILL_BYTE]) * array.itemsize, array.dtype)[0]
 

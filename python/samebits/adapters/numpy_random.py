@@ -1,4 +1,15 @@
-"""Seeds and draws of NumPy: the global functions, RandomState and Generator."""
+"""Records the seeds and draws of NumPy (global functions, RandomState and Generator), and pins and perturbs them.
+
+Every sampling method of the two classes is wrapped. The global functions are bound methods of one RandomState, so they
+are bound again afterwards. The state lives in a bit generator, which several objects may share, so generators are told
+apart by its id.
+
+A draw's address is a digest of the state before it: two draws from equal states read the same numbers. For MT19937 and
+PCG64 the state is digested in place, which is much quicker than building the `state` dictionary.
+
+Pinning replaces the entropy that a SeedSequence would take from the system. To perturb a draw, it is made as usual and
+then again on a temporary generator, so the program's own stream advances as it always does.
+"""
 
 import copy
 import functools
@@ -20,7 +31,7 @@ _ORDERS = ("shuffle", "permutation", "permuted")
 
 
 def _find_state(cls: Any) -> tuple[states.Part, ...] | None:
-    """Where instances of one of the commonest bit generators hold their state."""
+    """Finds where a bit generator keeps its state, by setting a known state and searching the object's memory."""
     probe = cls(1)
     state = probe.state
     if cls.__name__ == "MT19937":
@@ -64,10 +75,10 @@ class _NumpyRandom:
                     setattr(namespace, name, getattr(self._global, function.__name__))
 
     def _pin(self) -> None:
-        """Every generator that takes entropy asks a SeedSequence for it."""
+        """Pins SeedSequence, through which every generator takes its entropy."""
         entropy, module = self._recorder.entropy, self._module
         entropy.pin_argument(module.SeedSequence, "__init__", "entropy", "numpy", 128)
-        if self._recorder.settings.pin is Pin.RUN:  # these take a seed from the clock past the SeedSequence
+        if self._recorder.settings.pin is Pin.RUN:  # a seed from the clock bypasses SeedSequence in these
             entropy.pin_argument(module.RandomState, "__init__", "seed", "numpy", 32)
             entropy.pin_argument(module.RandomState, "seed", "seed", "numpy", 32)
         seed, generator = module.RandomState.seed, self._generator(self._global)

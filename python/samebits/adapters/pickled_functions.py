@@ -1,4 +1,4 @@
-"""Gives the functions that cloudpickle sends to a worker their file back, so that findings land on their own lines."""
+"""Restores the file name of functions that cloudpickle sends to a worker, so that findings point to their lines."""
 
 import sys
 from types import CodeType

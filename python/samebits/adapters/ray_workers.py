@@ -14,7 +14,7 @@ def install(recorder: Recorder) -> None:
         return original(*args)
 
     def serialized(*args: Any, **kwargs: Any) -> None:
-        """Whatever led to a task's result must be on disk before the result leaves."""
+        """Flushes the trace before a task's result leaves, since the worker may be killed right after."""
         if recorder.trace.pooled:
             recorder.trace.flush()
 

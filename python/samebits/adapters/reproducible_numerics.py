@@ -1,4 +1,4 @@
-"""Enters into the trace whatever voids the promise of reproducible numerics."""
+"""Records in the trace each op that reproducible numerics do not cover."""
 
 import contextlib
 import os
@@ -15,7 +15,7 @@ def install(recorder: Recorder) -> None:
         line = recorder.sites.here(what).line
         place = f"{line.file}:{line.line}" if line else promise.users_line()
         recorder.gap(f"the same bits from {what} at {place}", why, GapKind.UNCOVERED)
-        with contextlib.suppress(OSError):  # past sys.stderr, where it would count as the program's own output
+        with contextlib.suppress(OSError):  # bypasses sys.stderr, where it would count as the program's output
             os.write(2, os.fsencode(promise.message(place, what, why) + "\n"))
 
     promise.report = record

@@ -19,7 +19,7 @@ _CALLS = {
 
 
 def _solution(result: object, /, *args: object) -> object:
-    """Without the solver's account of its work."""
+    """The solution alone, without the solver's statistics."""
     if isinstance(result, dict):
         return [result.get("x"), result.get("fun")]
     return getattr(result, "params", result)

@@ -1,4 +1,4 @@
-"""Arrays that change while a worker holds them.
+"""Finds arrays that change while a worker holds them.
 
 NumPy's writes cannot be seen one by one. So the arrays that a thread, a task or a child process can reach are digested
 when it starts and when it ends.
@@ -24,7 +24,7 @@ _MOST_BYTES = 32 << 20
 
 
 def _scope(function: Any, args: Any, kwargs: Any) -> tuple[CodeType, list[reach.Held]] | None:
-    """The user's function behind a worker, and all that it starts with."""
+    """The code of the user's function that a worker runs, and its arguments, closure and globals."""
     while isinstance(function, functools.partial | MethodType):
         if isinstance(function, MethodType):
             function, args = function.__func__, (function.__self__, *args)
@@ -47,7 +47,7 @@ def _contents(cell: Any) -> object:
 
 
 def _address(array: Any) -> int:
-    """0 for an array that is not in the host's memory."""
+    """The array's address, or 0 if it is not in the host's memory."""
     if hasattr(array, "__array_interface__"):
         return int(array.__array_interface__["data"][0]) if array.ndim else 0
     return int(array.data_ptr()) if getattr(array, "is_cpu", False) and not array.is_sparse else 0

@@ -30,12 +30,12 @@ class _ShortEpochs:
         dataset = getattr(loader_or_iterator, "_dataset", None)
         if not isinstance(loader_or_iterator.dataset if dataset is None else dataset, IterableDataset):
             return True
-        # Code after its last item often moves it on to the next epoch. Without that it would seem to repeat itself.
+        # Such a dataset often advances its epoch after its last item. Cut short, it would seem to repeat itself.
         self._recorder.gap("--max-batches", "it does not shorten a pass over an IterableDataset")
         return False
 
     def _length(self, original: Function, loader_or_iterator: Any) -> int:
-        """Trainers plan their validation and their checkpoints by it."""
+        """The shortened length, by which trainers schedule their validation and their checkpoints."""
         length: int = original(loader_or_iterator)
         return min(length, self._limit) if self._applies(loader_or_iterator) else length
 
@@ -48,7 +48,7 @@ class _ShortEpochs:
         iterator._samebits_taken = taken + 1
         if taken < self._limit or not self._applies(iterator):
             return original(iterator)
-        if taken == self._limit:  # some samplers count the epoch after their last index
+        if taken == self._limit:  # drain the sampler: some advance their epoch after the last index
             deque(itertools.islice(iterator._sampler_iter, _MOST_SKIPPED), maxlen=0)
         raise StopIteration
 

@@ -1,4 +1,4 @@
-"""scikit-learn's estimators, at the calls that the user's own code makes."""
+"""Records the calls of scikit-learn's estimators that the user's own code makes."""
 
 import functools
 import sys
@@ -22,7 +22,7 @@ def _without_timings(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def _fitted_state(estimator: object) -> object:
-    """By convention what was learned ends in an underscore. A pipeline keeps it in its steps."""
+    """What was learned: by convention, the attributes that end in an underscore, or a pipeline's steps."""
     state = {name: value for name, value in vars(estimator).items() if name.endswith("_") or name == "steps"}
     if "cv_results_" in state:
         state["cv_results_"] = _without_timings(state["cv_results_"])
@@ -62,7 +62,7 @@ class _Method:
 
 
 def _run_jobs(recorder: Recorder, helps: bool, original: Function, /, *args: Any, **kwargs: Any) -> Any:
-    """Each fold of a cross-validation fits a clone of the estimator, which has the same random_state."""
+    """Marks the draws inside as one library call, since each fold fits a clone with the same random_state."""
     context = recorder.context
     if context.drawn_in_call is not None or sites.caller() is Owner.USER:
         return original(*args, **kwargs)
@@ -89,7 +89,8 @@ def install(recorder: Recorder) -> None:
 
     recorder.after_import("sklearn.utils.parallel", _WHAT, follow_jobs)
 
-    # The methods come from mixins and descriptors as well, and the library inspects them: leave its own view alone.
+    # Methods are wrapped on lookup, and only for the user's code. They also come from mixins and descriptors, and
+    # scikit-learn inspects them, so it must keep seeing the originals.
     def get_attribute(estimator: object, name: str) -> Any:
         found = object.__getattribute__(estimator, name)
         if name in _METHODS and callable(found) and owners[sys._getframe(1).f_code.co_filename] is Owner.USER:

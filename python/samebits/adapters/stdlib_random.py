@@ -22,7 +22,7 @@ _GLOBAL: random.Random = random._inst
 
 
 def _state_reader(instance: random.Random) -> Callable[[], int]:
-    """The base class's part of an instance is the generator's state and nothing else."""
+    """Digests the instance's memory in place. The base class's part of it is exactly the generator's state."""
     return functools.partial(digest_memory, id(instance) + object.__basicsize__, _STATE_SIZE)
 
 
@@ -42,7 +42,7 @@ class _Random:
         methods = [name for name in random.__all__ if getattr(getattr(random, name), "__self__", None) is _GLOBAL]
         wrap(random.Random, "seed", self._seed)
         self._pin()
-        # The module reseeds itself in a forked child, with the method that it had before it was wrapped.
+        # The module reseeds itself in a forked child through the unwrapped method, so our hook does not see that.
         recorder.on_fork.append(lambda: self._generators.seeded(self._global, self._generators.unseeded))
         os.register_at_fork(after_in_child=self._pin)
         if recorder.settings.level >= Level.DRAWS:
@@ -91,7 +91,7 @@ class _Random:
         self._generators.restored(self._generator(instance), _state(instance))
 
     def _draw(self, name: str, original: Function, instance: random.Random, /, *args: Any, **kwargs: Any) -> Any:
-        # The standard library draws names for temporary files.
+        # The standard library's own draws, such as those for temporary names, are not the program's.
         elsewhere = isinstance(instance, random.SystemRandom) or self._recorder.context.muted
         if elsewhere or sites.caller() not in _PROGRAM:
             return original(instance, *args, **kwargs)

@@ -1,4 +1,4 @@
-"""XGBoost's own interface. Its estimators come through the adapter of scikit-learn."""
+"""XGBoost's native interface. Its estimators are covered by the adapter for scikit-learn."""
 
 import sys
 from typing import Any

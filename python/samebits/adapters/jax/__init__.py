@@ -1,4 +1,7 @@
-"""JAX. Each part is installed on its own, so that a private hook that has gone costs only that part."""
+"""The adapter for JAX.
+
+Each part is installed under a guard of its own, so a private hook that a release has removed disables only that part.
+"""
 
 from typing import Any
 

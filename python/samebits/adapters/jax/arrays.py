@@ -19,7 +19,7 @@ def is_key(array: Any) -> bool:
 
 
 def streams(words: Any) -> list[int]:
-    """Of keys on the host, a row for each."""
+    """One stream number for each key. `words` is on the host, and has a row for each key."""
     if words.shape[-1] == 2:
         return [high << 32 | low for high, low in words.tolist()]
     return [digest_bytes(key.tobytes()) for key in words]
@@ -30,14 +30,14 @@ def leaves(tree: object) -> list[Any]:
 
 
 def as_compiled(leaf: object) -> object:
-    """A compiled function gives arrays, where its Python gives plain numbers."""
+    """Converts a Python number to an array, as the compiled function would have returned it."""
     return jax.numpy.asarray(leaf) if isinstance(leaf, int | float) else leaf
 
 
 def _on_host(array: Any) -> Any:
     if isinstance(array, core.Tracer) or array.is_deleted() or not array.is_fully_addressable:
         return None
-    # A copy, since an array that NumPy has a view of can no longer be donated.
+    # Copied, since an array that NumPy has a view of can no longer be donated.
     return np.array(array._base_array if is_key(array) else array)
 
 

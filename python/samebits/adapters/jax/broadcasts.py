@@ -1,4 +1,4 @@
-"""Arithmetic operators on traced values, inside a function that is being differentiated."""
+"""Finds suspect broadcasts in the arithmetic operators on traced values, inside a function that is differentiated."""
 
 import functools
 import threading
@@ -25,7 +25,7 @@ class _Loss(threading.local):
 
 
 def _is_trainable(array: Any) -> bool:
-    """Inside a jitted function that is differentiated from outside, nothing tells."""
+    """Whether the array carries a gradient. Assumed for a jitted function that is differentiated from outside."""
     while isinstance(array, core.Tracer) and hasattr(array, "batch_dim"):
         array = array.val
     return isinstance(array, core.Tracer) and (hasattr(array, "primal") or not hasattr(core.trace_ctx.trace, "tag"))

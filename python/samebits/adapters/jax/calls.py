@@ -1,4 +1,7 @@
-"""Calls of transformed functions. An outermost call that takes a gradient is a step, and its results are the run's."""
+"""Observes calls of transformed functions.
+
+An outermost call that takes a gradient is a step, and what it returns counts as the run's results.
+"""
 
 import functools
 import types
@@ -17,11 +20,11 @@ from samebits.recorder.native import GapKind, Value
 from samebits.recorder.staging import Call, Staged, Staging, is_float
 
 _WHAT = "JAX's transformations"
-_LOOPS = {"scan": 0, "map": 0, "while_loop": 1, "fori_loop": 2}  # with the position of the body
+_LOOPS = {"scan": 0, "map": 0, "while_loop": 1, "fori_loop": 2}  # the position of the body among each one's arguments
 
 
 class _Jitted:
-    """Stands in for a jitted function, with its `lower`, `trace` and the rest."""
+    """Wraps a jitted function, and forwards its attributes such as `lower` and `trace`."""
 
     __qualname__: str
 
@@ -43,10 +46,10 @@ class _Jitted:
 
 
 class _Models:
-    """Tells a step that goes on training a model from one that starts afresh, by one of its weights."""
+    """Tells whether a step continues training a model or starts a new one, by following one of its weights."""
 
     def __init__(self) -> None:
-        self.shapes: set[tuple[int, ...]] = set()  # of the first weight in each gradient
+        self.shapes: set[tuple[int, ...]] = set()  # of the first array that each gradient is taken with respect to
         self._starts: set[int] = set()
         self._seen_shapes: set[tuple[int, ...]] = set()
         self._latest: dict[Staged, tuple[int, set[int], bool]] = {}
@@ -56,7 +59,7 @@ class _Models:
 
     def is_fresh(self, staged: Staged, weight: Value | None, outputs: list[Value]) -> bool:
         if weight is None:
-            return True  # it makes its own model
+            return True  # the function makes its own model
         before, made, was_fed_back = self._latest.get(staged, (0, set(), False))
         fed_back = weight.digest in made
         self._latest[staged] = weight.digest, {value.digest for value in outputs}, fed_back
@@ -72,7 +75,7 @@ class Calls:
     def __init__(self, recorder: Recorder, staging: Staging, broadcasts: Broadcasts) -> None:
         self._recorder, self._staging, self._broadcasts = recorder, staging, broadcasts
         self._models, self._checkpoints = _Models(), Checkpoints(recorder)
-        # JAX keeps traces by function, however often that is wrapped.
+        # Keyed by the user's function, since JAX caches a function's traces however often it is wrapped.
         self._staged: weakref.WeakKeyDictionary[Any, dict[str, Staged]] = weakref.WeakKeyDictionary()
 
     def install(self) -> None:
@@ -153,7 +156,7 @@ class Calls:
     def _loop(self, name: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         body = args[_LOOPS[name]] if len(args) > _LOOPS[name] else None
         staged = self._staged_for(f"jax.lax.{name}", body)
-        if body and self._recorder.settings.eager:  # one call may then take hours
+        if body and self._recorder.settings.eager:  # an eager loop may take hours, so check the time inside it
             args = (*args[: _LOOPS[name]], wrapped(body, self._iterate), *args[_LOOPS[name] + 1 :])
         result = self._run(staged, True, original, *args, **kwargs)
         if staged.trains:
@@ -185,7 +188,7 @@ class Calls:
                 result = jax.tree.map(arrays.as_compiled, result)
             call.trains = staged.trains
             if staged.trains:
-                recorder.steps.before_update()  # which only its first call shows
+                recorder.steps.before_update()  # on a first call, this was not known before
             with recorder.guard(_WHAT):
                 self._record(staged, compiled, call, (args, kwargs), inputs, result)
         if staged.trains:

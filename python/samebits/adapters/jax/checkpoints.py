@@ -1,7 +1,8 @@
-"""The state of training around Orbax's checkpoints.
+"""Records the state of training around Orbax's checkpoints.
 
-A JAX program has no variables, so its state is what the next step is given. A job that starts again within the process
-has no unbroken run, and is given with what its last step gave back.
+A JAX program has no variables, so its state is the arguments of the next step. A program that resumes within one
+process has no uninterrupted run to compare with, so its restore is reported together with what the last step before the
+save returned.
 """
 
 import collections
@@ -40,7 +41,7 @@ class _Save(NamedTuple):
 
 
 def _arrays_in(saved: Any) -> Iterator[Any]:
-    """Orbax wraps each tree in an object that says how to store it."""
+    """The arrays in what was saved or loaded. Orbax wraps each tree in an object that says how to store it."""
     for leaf in jax.tree.leaves(dict(saved) if isinstance(saved, Mapping) else saved):
         if values.array_kind(leaf):
             yield leaf
@@ -61,7 +62,8 @@ def _grouped(function: object, args: tuple[Any, ...], kwargs: dict[str, Any], in
     for name, argument in (*named, *sorted(kwargs.items())):
         fields: Groups = collections.defaultdict(list)
         for path, leaf in jax.tree_util.tree_leaves_with_path(argument):
-            # A record such as a TrainState has state of several kinds. A dictionary or a tuple is usually of one.
+            # A record such as a TrainState is split by field, since it holds several kinds of state. A dictionary or a
+            # tuple usually holds one kind.
             field = path[:1] if path and isinstance(path[0], jax.tree_util.GetAttrKey) else ()
             for _ in arrays.leaves(leaf):
                 fields[jax.tree_util.keystr(field)].append(next(remaining))
@@ -70,14 +72,18 @@ def _grouped(function: object, args: tuple[Any, ...], kwargs: dict[str, Any], in
 
 
 def _counters(owner: str, held: list[Value]) -> list[Part]:
-    """A model may keep the state of its random streams beside its weights, as in Flax NNX."""
+    """A part for the arrays that are not floats. A model may keep its random state beside its weights, as in NNX."""
     digests, name = [value.digest for value in held if not is_float(value)], f"the counters and keys in {owner}"
     part = Part(name, StateKind.OTHER, values.in_any_order(digests), key=digest_text(name), contents=frozenset(digests))
     return [part] if digests else []
 
 
 def _parts(groups: Groups, weight: Value, carried: Mapping[str, object]) -> list[Part]:
-    """The first group that has an array like `weight` is taken for the weights, and others for an optimizer's slots."""
+    """Makes a part of each group.
+
+    The first group with an array shaped like `weight` is taken for the weights. Later such groups are taken for an
+    optimizer's state if they are carried from step to step.
+    """
     parts: list[Part] = []
     for name, held in groups.items():
         digests = [value.digest for value in held]
@@ -100,7 +106,7 @@ class Checkpoints:
         self._installed = False
         self._weight: Value | None = None
         self._outputs: list[Value] = []  # of the latest step
-        # The groups that a step gets from the one before, with their places among its outputs.
+        # The groups that a step gets from the previous one, with their positions among that step's outputs.
         self._carried: dict[str, list[int]] = {}
         self._save: _Save | None = None
         self._saved_since_step = False
@@ -144,7 +150,10 @@ class Checkpoints:
     def step(
         self, function: object, call: Any, weight: Value | None, inputs: list[Value], outputs: list[Value]
     ) -> bool:
-        """Says whether the step goes on from weights that were saved and restored. `call` has its arguments."""
+        """Reports a pending save or restore, and returns whether this step resumes from restored weights.
+
+        `call` is the step's (args, kwargs).
+        """
         if not self._installed or not weight:
             return False
         groups, load, save = _grouped(function, call[0], call[1], inputs), self._load, self._save

@@ -1,4 +1,17 @@
-"""The keys that are drawn from, split and folded, as they are when that runs."""
+"""Records the keys that are drawn from, split and folded, with the values that they have at run time.
+
+JAX has no generator state: a draw is a pure function of its key. So the key itself is the draw's address (its
+*stream*), and two draws with one key overlap. Under jit a key is only a tracer, so each sampler in jax.random is
+wrapped to add a tap (see taps.py) that reports the key at every execution. Reports become events when the outermost
+call returns.
+
+Transformations change how often a draw runs, and the modules beside this one account for that:
+
+- lanes.py: one execution serves all lanes of a vmap, or all iterations of a scan.
+- shards.py: each shard of a shard_map runs the draw.
+- repeats.py: a transformation reads a key again without using it twice.
+- identities.py: compiled and eager draws run in different orders, and must still be paired.
+"""
 
 import functools
 import inspect
@@ -43,7 +56,7 @@ class _Sampler(NamedTuple):
 
     place: Place
     purpose: Purpose
-    value: Value  # its digest is that of the arguments beside the key
+    value: Value  # its digest covers the arguments other than the key
     setting: repeats.Setting
     slot: Slot
     by_library: bool
@@ -56,7 +69,7 @@ class _Execution(NamedTuple):
     shared_by: Site | None
     call_number: int | None
     shard: int
-    replica: int  # among the shards that hold the same examples
+    replica: int  # its index among the shards that hold the same examples
 
 
 def _takes_key(function: object) -> bool:
@@ -64,7 +77,7 @@ def _takes_key(function: object) -> bool:
 
 
 def _words(keys: Any) -> Any:
-    """A row for each key. Legacy keys are their words already."""
+    """The keys' raw words, a row for each key. A legacy key is already such an array."""
     words = jax.random.key_data(keys) if arrays.is_key(keys) else keys
     return words.reshape(-1, words.shape[-1])
 
@@ -79,7 +92,7 @@ class Draws:
         self._repeats = repeats.Repeats()
         self._identities = Identities(recorder)
         self._roots: dict[Site, Generator] = {}
-        self._makers: dict[Site | None, Generator] = {}  # each stands for the keys that one place makes
+        self._makers: dict[Site | None, Generator] = {}  # one pseudo-generator for the keys that each site makes
         self._made_at: dict[int, Site] = {}  # by stream
         self._exporting = False
 
@@ -100,7 +113,7 @@ class Draws:
             shards.follow(self._recorder)
 
     def _export(self, *args: Any, **kwargs: Any) -> None:
-        """An exported function can hold no callback."""
+        """Stops tapping keys, since an exported function cannot hold a callback."""
         self._exporting = True
         jax.clear_caches()
         self._recorder.gap("draws of JAX after jax.export", "an exported function cannot report its keys")
@@ -113,7 +126,7 @@ class Draws:
         return key
 
     def _seeded(self, seed: Any) -> int:
-        """Gives the handle of the key, or 0 if it is not recorded."""
+        """Records the making of a key, and returns its handle, or 0 if it is not recorded."""
         recorder = self._recorder
         origin = recorder.generators.origin(int(seed)) if isinstance(seed, int | np.integer) else None
         if origin and origin.site and origin.site.in_program and sites.caller() is sites.Owner.USER:
@@ -137,7 +150,7 @@ class Draws:
                 self._identities.expect(sampler.place, _streams_of(execution.keys))
             staging.report(order, functools.partial(record, execution), shard)
 
-        # Shards run side by side, so each key takes the position of its shard along.
+        # Shards run concurrently, so the shard's position is appended to each key to say where it came from.
         if position := shards.position(sampler.value.shape if sampler else ()):
             words = jax.numpy.column_stack([words, *(jax.numpy.full(len(words), at, words.dtype) for at in position)])
         taps.tap(words, self._recorder.guarded(_WHAT, report))
@@ -157,7 +170,7 @@ class Draws:
             self._tap(_words(key), functools.partial(self._record_draw, sampler), sampler)
         if not sampler or not handles.may_perturb(sampler.slot):
             return result
-        # Unguarded: a replay that cannot perturb must fail, or the draw would seem not to matter.
+        # No guard here: a replay that cannot perturb must fail, or the draw would seem not to matter.
         return perturbing.perturbed(
             result,
             lambda other: original(other, *args[1:], **kwargs),
@@ -167,7 +180,7 @@ class Draws:
         )
 
     def _derive(self, name: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
-        """What a library derives shows in the keys that reach its samplers."""
+        """Records the user's own split and fold_in. A library's show only in the keys that reach its samplers."""
         result = original(*args, **kwargs)
         if self._is_listening() and sites.caller() is sites.Owner.USER:
             with self._recorder.guard(_WHAT):
@@ -203,7 +216,7 @@ class Draws:
         site, keys = self._staging.site(place, call), execution.keys
         for family in keys.reshape(-1, *keys.shape[-2:])[:_MOST_LANES]:
             parent, *children = arrays.streams(family)
-            if place.op == "split":  # it reads the blocks that a sampler would, whereas fold_in leaves the key unspent
+            if place.op == "split":  # split reads the same blocks as a sampler; fold_in leaves the key unspent
                 address, value = Address(parent, 0, 0, 1), Value(0, "key", (len(children),))
                 self._recorder.generators.draw(
                     self._maker_of(parent), site.with_role(SiteRole.SPLIT), address, value, Purpose.SEEDING
@@ -223,10 +236,10 @@ class Draws:
         caller = execution.shared_by if sampler.purpose is Purpose.GENERAL else None
         mesh = recorder.sites.at("shard_map", call.frames).with_role(SiteRole.SHARDS) if execution.shard else 0
         if execution.shard and (sampler.purpose is not Purpose.GENERAL or math.prod(sampler.value.shape) == 1):
-            harmless |= set(streams)  # shards make the same weights, and agree on one number for a whole step
+            harmless |= set(streams)  # shards share initial weights, orders and single numbers on purpose
         if execution.replica:
             harmless |= set(streams)
-        for stream in [*streams, *streams[: 1 if caller else 0]]:  # two lanes show what all do
+        for stream in [*streams, *streams[: 1 if caller else 0]]:  # a shared key is recorded twice, to show the repeat
             value = sampler.value._replace(digest=combine(stream, sampler.value.digest))
             fields = {
                 "identity": self._identities.take(call, sampler.place, site, stream),

@@ -1,6 +1,7 @@
-"""Names the draws that a library makes for one line of the user's, alike with and without `jit`.
+"""Gives identities to the draws that a library makes for one of the user's lines, alike with and without `jit`.
 
-Compiled draws come tap by tap, and eager ones as they run. So within a call they are numbered by their keys.
+Compiled draws arrive tap by tap, and eager ones in the order in which they run. So within a call they are numbered in
+the order of their keys.
 """
 
 import collections
@@ -18,7 +19,7 @@ class Identities:
         self._issued: dict[tuple[Place, int], list[int]] = {}
 
     def expect(self, place: Place, streams: list[int]) -> None:
-        """For any thread, before the call's draws are recorded."""
+        """Announces keys before the call's draws are recorded. Any thread may call this."""
         self._expected[place] += streams
 
     def take(self, call: Call, place: Place, site: Site, stream: int) -> int:

@@ -1,4 +1,7 @@
-"""Where one execution of a draw serves many: the lanes of a `jax.vmap` over examples, and the iterations of a scan."""
+"""Tracks where one execution of a draw serves many: the lanes of a `jax.vmap`, and the iterations of a scan.
+
+A *lane* is one element of the mapped axis.
+"""
 
 import threading
 from typing import Any, NamedTuple
@@ -34,12 +37,12 @@ def vmap_of(axis: object) -> Site | None:
 
 
 def lane_counts() -> list[int]:
-    """Of the maps over examples that are being traced, the outermost first."""
+    """The sizes of the vmaps over examples that are being traced, the outermost first."""
     return [one.lanes for one in _open.maps.values()]
 
 
 def hoisting_scan() -> Site | None:
-    """The scan out of which JAX is moving whatever is the same in every iteration."""
+    """The scan out of which JAX is now hoisting loop-invariant code, if any."""
     return _open.scan
 
 
@@ -56,7 +59,10 @@ def follow_hoisting(recorder: Recorder) -> None:
 
 
 def marking(recorder: Recorder, function: Function) -> Function:
-    """Lanes that differ only in a float are the points of a sweep, which share their noise on purpose."""
+    """Wraps a vmap's function to note the map while it is traced.
+
+    A map over float scalars alone is not noted: its lanes are the points of a sweep, which share noise on purpose.
+    """
 
     def run(original: Function, /, *args: Any, **kwargs: Any) -> Any:
         axis = None

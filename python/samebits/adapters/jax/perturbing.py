@@ -1,4 +1,4 @@
-"""Gives a draw other values in a replay: the sampler gets another key, and the program keeps the one that it had."""
+"""Perturbs a draw in a replay: the sampler gets another key, and the program's own key stays as it was."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,11 +10,11 @@ import numpy as np
 from samebits.adapters.jax import arrays
 
 _FEW_VALUES = 16
-_ATTEMPTS = 8  # a coin may fall the same way several times
+_ATTEMPTS = 8  # a small discrete draw may come out the same several times
 
 
 def perturbed(usual: Any, sample: Callable[[Any], Any], key: Any, salt_of: Callable[[int], int], one_row: bool) -> Any:
-    """`salt_of` is asked about the key's stream whenever the draw runs. Where it gives 0, the values stay `usual`."""
+    """Calls `salt_of` with the key's stream whenever the draw runs, and keeps the `usual` values if it returns 0."""
     words = jax.random.key_data(key) if arrays.is_key(key) else jnp.asarray(key)
 
     def look_up(keys: Any) -> Any:
@@ -32,7 +32,7 @@ def perturbed(usual: Any, sample: Callable[[Any], Any], key: Any, salt_of: Calla
         other = words ^ (jnp.asarray(salt)[..., None] * np.uint32(2 * number + 1))
         return sample(jax.random.wrap_key_data(other, impl=jax.random.key_impl(key)) if arrays.is_key(key) else other)
 
-    # Floats never pass through a select, which would change how XLA rounds the executions that keep their values.
+    # Floats must not pass through a select, which would change how XLA rounds even the unperturbed executions.
     result = attempt(0)
     if usual.size <= _FEW_VALUES and not jnp.issubdtype(usual.dtype, jnp.inexact):
         for number in range(1, _ATTEMPTS):

@@ -1,4 +1,4 @@
-"""Draws of one call that read a key again, and yet are no second use of it."""
+"""Recognises draws that read a key again within one call only because a transformation runs the code again."""
 
 import collections
 import threading
@@ -16,12 +16,12 @@ from samebits.recorder.staging import Call, Staged
 
 
 class Setting(NamedTuple):
-    """What a draw is traced inside of."""
+    """The transformations inside which a draw is traced."""
 
     gradient: Site | None = None
     choice: Site | None = None  # the outermost cond or switch
     while_loop: Site | None = None
-    functions: tuple[Staged, ...] = ()  # whose traces JAX reuses
+    functions: tuple[Staged, ...] = ()  # the enclosing functions, whose traces JAX may reuse
 
 
 class Reading(NamedTuple):
@@ -33,11 +33,11 @@ class Reading(NamedTuple):
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.setting = Setting()
-        self.outermost: Staged | None = None  # of the latest call
+        self.outermost: Staged | None = None  # the outermost function of the latest call
 
 
 _thread = _Thread()
-# By outermost function, and by a function inside it: the gradients that the latter is called under.
+# For each outermost function and each function inside it: the gradients under which the inner one is called.
 _gradients: MutableMapping[Staged, MutableMapping[Staged, set[Site | None]]] = weakref.WeakKeyDictionary()
 
 
@@ -62,7 +62,7 @@ def begin_call(outermost: Staged) -> None:
 
 @contextmanager
 def calling(staged: Staged) -> Iterator[None]:
-    """A trace that is reused keeps the setting of its first call, so those of the others are noted here."""
+    """Notes the gradient under which a function is called. A reused trace knows only that of its first call."""
     outer = _thread.setting
     if _thread.outermost:
         inner = _gradients.setdefault(_thread.outermost, weakref.WeakKeyDictionary())
@@ -93,14 +93,15 @@ def follow_control_flow(recorder: Recorder) -> None:
 
 
 def _excuses(first: Reading, again: Reading, earlier: int) -> bool:
-    """`earlier` counts the readings of this key at the same place."""
+    """Whether reading the key again is harmless. `earlier` counts its previous readings at the same site."""
     one, other = first.setting, again.setting
     if earlier:
-        # Under vmap a lane that has left a while_loop runs on with its last key, and its results are dropped.
+        # Under vmap, a lane that has left a while_loop keeps running with its last key, and its results are dropped. A
+        # reused trace may also run once for each gradient that it is called under.
         return (again.has_lanes and other.while_loop is not None) or earlier < _passes(other)
     if one.choice and one.choice is other.choice:
         return again.has_lanes  # under vmap all the branches run, and each lane keeps one
-    # One loss is computed for its value and for its gradient, or for two gradients.
+    # The same loss is computed for its value and for its gradient, or for two gradients.
     return one.gradient is not other.gradient and (first.site.op, first.site.line) == (again.site.op, again.site.line)
 
 
@@ -111,7 +112,7 @@ class Repeats:
         self._counts: collections.Counter[tuple[Site, int]] = collections.Counter()
 
     def harmless(self, call: Call, reading: Reading, streams: list[int]) -> set[int]:
-        """Those of the streams that were read before in this call, in one of the harmless ways."""
+        """Returns the streams that this call has read before, in one of the harmless ways."""
         if call is not self._call:
             self._call, self._first, self._counts = call, {}, collections.Counter()
         known = [stream for stream in streams if stream in self._first]

@@ -1,4 +1,4 @@
-"""Which shards of a `shard_map` hold other examples, and so need other noise.
+"""Works out which shards of a `shard_map` hold different examples, and so need different noise.
 
 Along an axis that splits only the model, the shards hold the same examples and must draw alike.
 """
@@ -16,7 +16,7 @@ from samebits.recorder.hooks import Function, wrap, wrapped
 
 class _Operand(NamedTuple):
     shape: tuple[int, ...]  # within one shard
-    split_by: tuple[Any, ...]  # for each dimension, the mesh's axes
+    split_by: tuple[Any, ...]  # for each dimension, the mesh axes that split it
 
 
 class _Open(threading.local):
@@ -55,7 +55,10 @@ def follow(recorder: Recorder) -> None:
 
 
 def _axes_of_examples(shape: tuple[int, ...]) -> list[Any] | None:
-    """Noise goes with the operands of its own shape, or else with those that have as many rows. None if unknown."""
+    """The mesh axes along which a draw's examples differ, or None if that is unknown.
+
+    The draw is matched with the operands of its own shape, or else with those that have as many rows.
+    """
     shape = (*lanes.lane_counts(), *shape)
     if alike := [one.split_by for one in _open.operands if one.shape == shape]:
         return list(jax.tree.leaves(alike))
@@ -63,7 +66,7 @@ def _axes_of_examples(shape: tuple[int, ...]) -> list[Any] | None:
 
 
 def position(shape: tuple[int, ...]) -> tuple[Any, Any] | None:
-    """For a draw inside a `shard_map`: the number of its shard, and which of the shards with those examples that is."""
+    """Inside a `shard_map`: the index of this shard, and its index among the shards that hold the same examples."""
     axes = tuple(jax.sharding.get_abstract_mesh().manual_axes)
     if not axes:
         return None

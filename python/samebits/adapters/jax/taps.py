@@ -1,4 +1,14 @@
-"""A primitive that hands keys to the recorder whenever it runs, under any transformation."""
+"""The *tap*: a JAX primitive that passes keys to the recorder whenever it runs, under any transformation.
+
+It has no results and changes no value. It lowers to jax.debug.callback, but a plain callback would not do:
+
+- Under vmap a callback runs once for each lane, and cannot tell that all lanes share one key. Our batching rule makes
+  one call for all lanes, and names the vmap if the key is not mapped.
+- JAX may hoist a loop-invariant draw out of a scan, so that it runs once. Our partial evaluation rule names the scan.
+- Under jax.checkpoint a callback runs again in the backward pass, which would look like a reused key.
+
+A tap may run on XLA's threads and in any order, so `report` should only queue what it saw (see recorder/staging.py).
+"""
 
 import functools
 from collections.abc import Callable
@@ -12,7 +22,7 @@ from jax._src.interpreters import batching, mlir, partial_eval
 from samebits.adapters.jax import lanes
 from samebits.recorder.sites import Site
 
-# It is given the keys, with a leading axis for each vmap over them, and the vmap or scan that shares them, if any.
+# Takes the keys, with a leading axis for each vmap over them, and the vmap or scan that shares them, if any.
 Report = Callable[[Any, Site | None], None]
 
 
@@ -27,7 +37,7 @@ def _stage(keys: Any, **params: Any) -> list[Any]:
 
 
 def _batch(axis: Any, operands: Any, dimensions: Any, *, report: Report, shared_by: Site | None) -> Any:
-    """Unlike a callback's rule, this makes one call for all lanes, and is asked even if the key has no lanes."""
+    """The vmap rule. It makes one call for all lanes, and JAX applies it even if the key is not mapped."""
     (keys,), (dimension,) = operands, dimensions
     if dimension is not None:
         keys = jax.numpy.moveaxis(keys, dimension, 0)
@@ -42,7 +52,6 @@ def _evaluate_partially(trace: Any, keys: Any, *, report: Report, shared_by: Sit
     return trace.default_process_primitive(_tap, [keys], {"report": report, "shared_by": shared_by})
 
 
-# A primitive of its own also runs just once under jax.checkpoint, where a callback would run again.
 _tap = core.Primitive("samebits_tap")
 _tap.multiple_results = True
 _tap.def_impl(_report)

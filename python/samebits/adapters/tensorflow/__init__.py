@@ -1,4 +1,8 @@
-"""TensorFlow. Each part is installed on its own, so that a private hook that has gone costs only that part."""
+"""The adapter for TensorFlow.
+
+Each part is installed under a guard of its own, so a private hook that a release has removed disables only that part.
+graphs.py explains how ops are seen in eager code and in graphs.
+"""
 
 import tensorflow as tf
 

@@ -1,4 +1,4 @@
-"""AutoGraph runs a rewritten copy of the user's functions. This leads its lines back to the originals."""
+"""Maps the lines of AutoGraph's rewritten copy of a function back to the user's source."""
 
 from typing import Any
 

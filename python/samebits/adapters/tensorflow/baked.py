@@ -1,4 +1,4 @@
-"""Noise that is drawn while a functional Keras model is wired up. It stays in the model as a constant."""
+"""Finds noise that is drawn while a functional Keras model is built, and so stays in the model as a constant."""
 
 import weakref
 from types import ModuleType
@@ -22,7 +22,7 @@ def draws_behind(tensor: object) -> Draws:
 
 
 def follow_draw(op: Op) -> Draws:
-    """Gives the list that is to hold the draw's event."""
+    """Attaches an empty list to an eager draw's result, and returns it. The caller adds the draw's event later."""
     events: Draws = []
     if not op.traced:
         op.outputs[0]._samebits_draws = events
@@ -30,7 +30,7 @@ def follow_draw(op: Op) -> Draws:
 
 
 def _is_per_example(constant: Any, symbolic: Any, output: Any) -> bool:
-    """It has a row for each example. A random projection or a fixed table has none, and is meant to stay."""
+    """Whether the constant has a row for each example, unlike a random projection, which is meant to stay fixed."""
     shape, other = tuple(constant.shape), tuple(symbolic.shape)
     if len(shape) != len(other) or len(shape) < 2 or shape[0] < 2 or shape[1:] != other[1:]:
         return False
@@ -67,7 +67,7 @@ class Baked:
     def _seen(self, op: Op) -> None:
         if op.traced or self._staging.thread.call:
             return
-        # The latest operand's draws stand for all, or a long computation would gather them without end.
+        # Only the last operand's draws are passed on, or the list would grow without bound in a long computation.
         if draws := next(filter(None, map(draws_behind, reversed(op.inputs))), None):
             op.outputs[0]._samebits_draws = draws
 

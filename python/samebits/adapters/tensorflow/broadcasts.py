@@ -1,4 +1,8 @@
-"""Follows elementwise ops that cross or erase the batch axis, from op to op, until a tape differentiates them."""
+"""Finds suspect broadcasts, and follows their results from op to op until a tape differentiates them.
+
+An op *crosses* the batch axis if it combines shapes like (N, 1) and (N,). It *erases* that axis if it multiplies
+per-example weights by a loss that is already reduced to a scalar.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,13 +27,13 @@ _WITHOUT_GRADIENT = frozenset({"Shape", "Size", "Rank", "StopGradient", "ZerosLi
 
 
 class _Crossing:
-    """Recorded once its shapes are known and it has reached a loss, in either order."""
+    """One suspect broadcast. It is recorded once its shapes are known and it has reached a loss, in either order."""
 
     def __init__(self, site: Site, operands: list["_Lineage"]) -> None:
         self.site, self.operands = site, operands
         self.shapes: list[tuple[int, ...]] = []
         self.loss: Site | None = None
-        self.erases = False  # its first operand is one number for the whole batch
+        self.erases = False  # one operand is a scalar for the whole batch
         self.rejoins_batch = False
 
 
@@ -39,8 +43,8 @@ class _Lineage(NamedTuple):
     widened: bool = False
     source: object = None  # the same for views of one tensor
     crossings: frozenset[_Crossing] = frozenset()
-    per_example: bool = False  # the model's work on data
-    reduced_from: int | None = None  # the size of the batch that it has lost, or -1 if the graph does not fix it
+    per_example: bool = False  # computed by the model from data, and still has the batch axis
+    reduced_from: int | None = None  # the size of the batch that was reduced away; -1 if the graph leaves it open
 
 
 _UNKNOWN = _Lineage()
@@ -54,7 +58,7 @@ class Broadcasts:
     def __init__(self, recorder: Recorder, staging: Staging, graphs: Graphs) -> None:
         self._recorder, self._staging, self._graphs = recorder, staging, graphs
         self._installed = False
-        self._argument = _UNKNOWN  # stands for the arguments of the function that is being traced
+        self._argument = _UNKNOWN  # the lineage of the arguments of the function that is being traced
         self._returned: list[_Crossing] = []
         self._returned_by: dict[Staged, frozenset[_Crossing]] = {}
         self._recorded: set[Site] = set()
@@ -163,7 +167,7 @@ class Broadcasts:
 
     @contextmanager
     def across(self, staged: Staged, arguments: object, results: list[Any]) -> Iterator[None]:
-        """Around a call of a graph, whose `results` the caller fills in."""
+        """Carries lineage from a graph call's arguments to its results. The caller appends those to `results`."""
         if not self._installed:
             yield
             return

@@ -1,8 +1,8 @@
-"""The state of training around tf.train.Checkpoint and Keras' own files.
+"""Records the state of training around tf.train.Checkpoint and Keras' own files.
 
-It is taken just before the next update, a point that an unbroken and a resumed run both pass. Which variables are
-trained shows only after that update, so all are digested then. A job that starts again within the process has no
-unbroken run, and is given with the state as it was at the save.
+The state is digested just before the next update, a point that both an uninterrupted and a resumed run pass. Only that
+update shows which variables are trained, so all of them are digested. A program that resumes within one process has no
+uninterrupted run to compare with, so its restore is reported together with the state as it was at the save.
 """
 
 import collections
@@ -50,7 +50,8 @@ class _Save(NamedTuple):
 class _Load:
     site: Site
     saver: Saver
-    tensors: set[int] = field(default_factory=set)  # of a file that also fills variables which are made later
+    # Digests in the file, which may also fill variables that are made later.
+    tensors: set[int] = field(default_factory=set)
 
 
 def _file_digests(path: str) -> set[int]:
@@ -63,7 +64,7 @@ class Checkpoints:
     def __init__(self, recorder: Recorder, graphs: Graphs, known: Variables, optimizers: Optimizers) -> None:
         self._recorder, self._graphs, self._variables, self._optimizers = recorder, graphs, known, optimizers
         self.stateful_draws: Callable[[], int] = lambda: 0
-        self._weights: list[Any] = []  # of the latest step
+        self._weights: list[Any] = []  # the weights that the latest step trained
         self._save: _Save | None = None
         self._saved_since_step = False
         self._load: _Load | None = None
@@ -78,7 +79,7 @@ class Checkpoints:
 
         def follow_keras(keras: ModuleType) -> None:
             for name in ("save", "save_weights"):
-                whole = name == "save" or hasattr(keras, "ops")  # Keras 3 has the optimizer in either file
+                whole = name == "save" or hasattr(keras, "ops")  # Keras 3 stores the optimizer in both kinds of file
                 recorder.observe(keras.Model, name, _WHAT, functools.partial(self._wrote_model, whole))
             recorder.observe(keras.Model, "load_weights", _WHAT, self._read_weights)
 
@@ -91,7 +92,7 @@ class Checkpoints:
             recorder.after_import(module, _WHAT, follow_loader)
 
     def is_resuming(self, weights: list[Any]) -> bool:
-        """Whether training goes on from the latest save, with these new variables."""
+        """Whether these new variables hold the weights of the latest save, so that training resumes from it."""
         found = [self._before.get(id(weight.handle)) for weight in weights if weight.dtype.is_floating]
         return self._load is not None and self._save is not None and self._save.parts[0].contents.issuperset(found)
 
@@ -140,7 +141,7 @@ class Checkpoints:
         return self._load
 
     def _run_graph(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
-        """The last moment at which the variables that a first call makes are still as they were restored."""
+        """Digests the state now: the variables that a first call makes exist, and the graph has not changed them."""
         if tf.executing_eagerly():
             self.before_update()
         return original(*args, **kwargs)
@@ -151,7 +152,7 @@ class Checkpoints:
                 self._before, self._draws_before = self._digests(self._variables.alive()), self.stateful_draws()
 
     def after_update(self, weights: list[Any]) -> None:
-        """Before the step is counted."""
+        """Reports a pending save or restore. Call it before the step is counted."""
         recorder, load, save = self._recorder, self._load, self._save
         first, self._weights = not set(map(id, weights)) & set(map(id, self._weights)), weights
         if load and first:
@@ -175,7 +176,8 @@ class Checkpoints:
             return Part(name, kind, values.in_any_order(found), code, key=kind, contents=frozenset(found))
 
         parts = [part("weights", StateKind.WEIGHTS, self._weights)]
-        # Slots that the update itself made are new, unless the file had values waiting for them.
+        # Slots that this update made count as empty state. If the file had values waiting for them, their state before
+        # the update is unknown, and the part is left out.
         if slots and not (late_restores and any(id(slot.handle) not in digests for slot in slots)):
             parts.append(part("optimizer state", StateKind.OPTIMIZER, slots, paths.get(id(optimizer), "optimizer")))
             parts[-1].elements = parts[-1].digest

@@ -1,7 +1,9 @@
-"""tf.data: the functions that a dataset runs, and what leaves it.
+"""Observes tf.data: the functions that a dataset runs, and the batches that it yields.
 
-Programs also walk a dataset to look at it, to adapt a layer or to validate, and each walk repeats its seeded draws. So
-batches and draws wait until it shows whether an update follows them, or another walk.
+A *walk* is one iteration over a dataset. Programs walk a dataset to train, but also to inspect it, to adapt a layer or
+to validate, and each walk repeats its seeded draws. Only repeats in training are faults. So batches and draws are held
+back until it is known what follows them: an update means that they were trained on, and another walk means that they
+were not.
 """
 
 import collections
@@ -34,7 +36,7 @@ class Stage(NamedTuple):
     """A function that a dataset runs."""
 
     call: Call
-    site: Site  # its op says whether calls overlap
+    site: Site  # its op name says whether calls may run in parallel
 
 
 class _Thread(threading.local):
@@ -48,17 +50,17 @@ class _Epoch:
     def __init__(self, source: Site, number: int, shuffled: bool, batched: bool) -> None:
         self.source, self.number, self.shuffled, self.batched = source, number, shuffled, batched
         self.indices = itertools.count()
-        self.unordered_at: Site | None = None  # a map that hands its results on as they finish
+        self.unordered_at: Site | None = None  # a map with deterministic=False
 
 
 def _chain(dataset: Any) -> list[Any]:
-    """From the dataset back to its source."""
+    """The dataset and its inputs, back to the source."""
     inputs = dataset._inputs()
     return [dataset, *(_chain(inputs[0]) if inputs else ())]
 
 
 def _shuffle_in(chain: list[Any]) -> Any:
-    """One that keeps its order, and then is cut, only splits the data."""
+    """The chain's shuffle, if any. One with a fixed order before take, skip or shard only splits the data."""
     cut = False
     for dataset in chain:
         cut = cut or type(dataset).__name__.lstrip("_") in ("TakeDataset", "SkipDataset", "ShardDataset")
@@ -73,8 +75,8 @@ class Datasets:
         self.thread = _Thread()
         self.walks = 0
         self._epochs: collections.Counter[Site] = collections.Counter()
-        self._passed: tuple[_Epoch, Site] | None = None  # the iterator that the running graph was given
-        # Each takes whether it was trained on.
+        self._passed: tuple[_Epoch, Site] | None = None  # the epoch of the iterator that the running graph was given
+        # Callbacks that write the held events. Each takes whether its data was trained on.
         self._waiting: collections.deque[Callable[[bool], None]] = collections.deque()
         self._idle: list[Callable[[bool], None]] = []
 
@@ -94,7 +96,7 @@ class Datasets:
         recorder.on_finish.append(self._finish)
 
     def hold(self, record: Callable[[bool], None]) -> None:
-        """For any thread."""
+        """Holds an event back until its use is known. Any thread may call this."""
         self._waiting.append(record)
 
     def _set_aside(self) -> None:
@@ -120,7 +122,7 @@ class Datasets:
             self.thread.parallel,
             calls is not None and not (isinstance(calls, int) and calls == 1),
         )
-        # Only the user's maps: those inside Keras are no part of what one debugs.
+        # Only the user's own maps run eagerly, as when they debug. Those inside Keras stay graphs.
         eager = self._recorder.settings.eager and name == "map" and sites.caller() is sites.Owner.USER
         was_eager = debug_mode.DEBUG_MODE
         debug_mode.DEBUG_MODE = was_eager or (eager and tf.executing_eagerly())
@@ -151,7 +153,7 @@ class Datasets:
         stage = self._stage()
 
         def run(*args: Any) -> Any:
-            if not tf.executing_eagerly():  # it is traced once for its result's type
+            if not tf.executing_eagerly():  # TensorFlow still traces it once, for the type of its result
                 return api.convert(recursive=True, user_requested=False)(function)(*args)
             return self._within(stage._replace(call=Call(self._staging.stack(), stage.call.frames)), function, *args)
 
@@ -195,7 +197,7 @@ class Datasets:
         return original(iterator, dataset)
 
     def _loop(self, original: Function, items: Any, test: Any, body: Function, /, *args: Any, **kwargs: Any) -> Any:
-        """A `for` statement that AutoGraph converts. Over a dataset, the graph walks it with no iterator to see."""
+        """Taps the batches of a `for` loop over a dataset that AutoGraph converts, which makes no Python iterator."""
         if tf.executing_eagerly() or not isinstance(items, tf.data.Dataset):
             return original(items, test, body, *args, **kwargs)
         site, made_at = self._recorder.sites.here("batch"), self._recorder.sites.here("Dataset")
@@ -211,7 +213,7 @@ class Datasets:
                 self._graphs.tap(tensors.leaves(element), report)
             return body(element)
 
-        self._graphs.tap([], running.clear)  # taps come after all that their graph does
+        self._graphs.tap([], running.clear)  # runs after the rest of its graph, and so ends the epoch
         outer, self.thread.in_loop = self.thread.in_loop, True
         try:
             return original(items, test, look_and_run, *args, **kwargs)

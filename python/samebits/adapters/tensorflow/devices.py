@@ -1,4 +1,4 @@
-"""Tells the runner of a device beside the first CPU, and keeps the program off it when asked to."""
+"""Reports any device other than the first CPU to the runner, and keeps the program on that CPU when asked to."""
 
 from typing import Any
 

@@ -1,4 +1,17 @@
-"""Seeds and draws of TensorFlow: stateful kernels, stateless ops, tf.random.Generator and the seeds of datasets."""
+"""Records the seeds and draws of TensorFlow: stateful ops, stateless ops, tf.random.Generator and datasets' seeds.
+
+Each draw needs an address, which says what part of a Philox stream it read. A stateless op's key and counter are
+inputs, so its address is exact. A stateful op, such as tf.random.normal, hides its counter in its kernel, so kernels.py
+infers the address from the values.
+
+A draw is seen in two stages. When its op is traced or runs eagerly, `_drawer` notes where in the program it is. Each
+execution then reports its keys or values, through a tap in a graph (see graphs.py) and directly in eager code. Reports
+become events when the outermost call returns. Those from a dataset's functions wait until it is known whether they were
+trained on (see datasets.py).
+
+An op callback cannot replace a result. So to perturb a draw in a replay, `_sample` wraps the Python function that runs
+the op.
+"""
 
 import collections
 import functools
@@ -42,14 +55,14 @@ _MOST_EAGER_KERNELS = 4096
 
 
 def _read_by(op_type: str, *arrays: Any) -> int:
-    """What tells one execution of a draw from another: its key and counter, or else its first values."""
+    """A digest that tells one execution of a draw from another: of its key and counter, or of its first values."""
     if op_type in samplers.STATEFUL:
         return start_of(op_type, np.asarray(arrays[0]))
     return combine(*[int(word) & MASK for array in arrays for word in np.asarray(array).flat])
 
 
 class _Drawer(NamedTuple):
-    """A draw's place in the program."""
+    """What is known of a draw when its op is made: where it is in the program, and what it is for."""
 
     place: Place
     purpose: Purpose
@@ -59,8 +72,8 @@ class _Drawer(NamedTuple):
     has_state: bool
     per_example: bool  # an augmentation layer, whose one draw has a flip or an offset for each image
     taped: bool  # it ran eagerly under a gradient tape
-    slot: Slot | None  # none if a replay could not replace its result
-    events: list[dict[str, Any]]  # of an eager draw, once it is recorded
+    slot: Slot | None  # None if a replay cannot replace its result
+    events: list[dict[str, Any]]  # holds an eager draw's event, once that is recorded
 
 
 class _Sampled(NamedTuple):
@@ -68,13 +81,13 @@ class _Sampled(NamedTuple):
 
     op: Op
     slot: Slot
-    read: list[Any]  # for `_read_by`
-    known: bool  # those are values, and no tensors of a graph
+    read: list[Any]  # the arguments for `_read_by`
+    known: bool  # `read` holds values, not symbolic tensors
 
 
 class _Thread(threading.local):
     def __init__(self) -> None:
-        self.sampled: list[_Sampled] | None = None  # none outside a sampler's function
+        self.sampled: list[_Sampled] | None = None  # None outside a sampler's function
 
 
 class Draws:
@@ -88,7 +101,7 @@ class Draws:
         self._global = Origin()
         self._keys = Generator(_FAMILY, "key", Origin(source=SeedSource.DERIVED), kind=GeneratorKind.KEY)
         self._generators: dict[int, Generator] = {}
-        self.stateful_draws = 0  # in training, since the global seed was set
+        self.stateful_draws = 0  # how many were made in training since the global seed was set
         self._eager_kernels: dict[object, Kernel] = {}
         self._kernels: weakref.WeakSet[Kernel] = weakref.WeakSet()
         self._counts: collections.Counter[Site] = collections.Counter()
@@ -112,7 +125,7 @@ class Draws:
             kernel.offset = 0
 
     def _pick_op_seed(self, original: Function, runtime: object) -> Any:
-        """It comes from a private random.Random, and shows in the kernel that gets it."""
+        """Mutes TensorFlow's draw of an op seed from a private random.Random. The seed is recorded with its kernel."""
         self._recorder.context.muted += 1
         try:
             return original(runtime)
@@ -144,7 +157,7 @@ class Draws:
         return seeds
 
     def _dataset_seeded(self, seed: object) -> int:
-        """Gives the handle of the dataset's seeds."""
+        """Records a dataset's seeds as one draw, and returns its handle."""
         generators = self._recorder.generators
         self._recorder.gap(
             "the draws of Dataset.shuffle and its kin", "only their seeds and what they yield are recorded"
@@ -159,7 +172,10 @@ class Draws:
         return handle
 
     def _sample(self, op_type: str, original: Function, arguments: samplers.Arguments) -> Any:
-        """Unguarded: a replay that cannot perturb must fail, or the draw would seem not to matter."""
+        """Runs a sampler's function, and perturbs its result if this replay asks for that.
+
+        This has no guard on purpose: a replay that cannot perturb must fail, or the draw would seem not to matter.
+        """
         thread, handles = self._thread, self._staging.handles
         sampled: list[_Sampled] = []
         outer, thread.sampled = thread.sampled, sampled
@@ -188,7 +204,7 @@ class Draws:
             self._thread.sampled.append(_Sampled(op, drawer.slot, read, known))
 
     def _handle(self, drawer: _Drawer, read: int) -> int:
-        """While the draw runs."""
+        """The handle of this execution. Call it while the draw runs, since it depends on the current call."""
         handles = self._staging.handles
         return handles.handle(drawer.slot, read, handles.current_call()) if drawer.slot else 0
 
@@ -197,7 +213,8 @@ class Draws:
         frames = list(sites.library_frames())
         called = [frame for frame in frames if not any(part in frame.f_code.co_filename for part in _PLUMBING)][-1]
         entry = sites.describe(called.f_code, called.f_code.co_firstlineno)
-        # A plain sampler says nothing about what its numbers are for, unlike random_flip_left_right.
+        # Keep the called function's frame if it says what the numbers are for, as random_flip_left_right does. That of
+        # a plain sampler says nothing.
         place = self._staging.place(entry.function, () if entry.file.endswith(_RANDOM_MODULES) else (entry,))
         if layer := keras.drawing_layer():
             place = Place(layer.name, layer.frames, whole=True)
@@ -246,7 +263,8 @@ class Draws:
             self._graphs.tap(lambda: [tf.shape(output), *keys], report)
             self._offer(op, drawer, keys, known=False)
             return
-        # TensorFlow lifts an initializer out of the graph and runs it apart, where no tap follows.
+        # TensorFlow lifts an initializer out of the graph and runs it separately, without our taps. So its keys must be
+        # known now.
         known = [tensors.constant_value(key) if op.traced else tensors.on_host(key) for key in keys]
         if output.shape.is_fully_defined() and all(key is not None for key in known):
             report(output.shape, *known)
@@ -341,7 +359,7 @@ class Draws:
         def in_dataset(stage: Stage, trained_on: bool) -> None:
             generator, address, drawn = locate(stage.call)
             site = self._site(drawer, stage.call)
-            # A dataset runs ahead of the steps, and its calls may overlap.
+            # A dataset runs ahead of the steps, and its calls may overlap, so the identity cannot depend on the step.
             self._counts[site] += 1
             identity = combine(site.key, self._counts[site] if drawer.has_state else values.digest(drawn))
             caller = loop or (stage.site if drawer.has_state else 0)

@@ -1,4 +1,4 @@
-"""Calls of graph functions, which are observed in the same way when they are forced to run eagerly."""
+"""Observes calls of tf.function, in the same way whether they run as graphs or are forced to run eagerly."""
 
 import functools
 import weakref
@@ -26,7 +26,7 @@ _VARIANTS = {
 
 
 def _results(result: Any) -> list[Any]:
-    """With the loss first, where Keras names one."""
+    """The tensors of a call's result, with the loss first if Keras names one."""
     if isinstance(result, tf.experimental.Optional):
         result = result.get_value() if result.has_value() else ()
     return tensors.leaves((result.get("loss"), result) if isinstance(result, dict) else result)
@@ -109,7 +109,7 @@ class Functions:
         staged.trains |= training.traced_apart and isinstance(function, releases.ConcreteFunction)
         call.trains = staged.trains
         if staged.trains:
-            recorder.steps.before_update()  # which only its first call shows
+            recorder.steps.before_update()  # on a first call, this was not known before
         with recorder.guard(_WHAT), self._graphs.quiet():
             self._record(staged, call, inputs, result)
         return result

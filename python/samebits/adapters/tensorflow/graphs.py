@@ -1,7 +1,14 @@
-"""Sees every op, eager or traced, and puts taps into graphs.
+"""Shows every TensorFlow op to the other parts of the adapter, and puts taps into graphs.
 
-Taps are added when a graph is complete: only then is it known which of them would keep ops from being fused, or would
-order the iterations of a loop.
+An op callback sees each op once: when it runs, in eager code, or when it is traced into a graph. A graph then runs many
+times without Python. To see its values we add a *tap*: a tf.numpy_function op that passes tensors to the recorder at
+each execution.
+
+Taps must not change results. One could keep two ops from being fused, or put the iterations of a parallel loop in
+order. So taps are only queued during tracing, and are added when the graph is complete and both risks are known.
+
+A graph is *sealed* if it cannot call into Python, because it is for XLA, a SavedModel or TensorFlow Lite. It gets no
+taps. The recorder's own ops run inside `quiet`, which hides them from the callback.
 """
 
 import re
@@ -27,10 +34,10 @@ _WHAT = "some of TensorFlow's ops and draws"
 class Op(NamedTuple):
     type: str
     inputs: Sequence[Any]
-    attributes: Sequence[Any]  # names and values in turn
+    attributes: Sequence[Any]  # names and values, alternating
     outputs: Sequence[Any]
     traced: bool
-    pinned: bool = False  # it has no seed, and an op with a pinned one ran in its place
+    pinned: bool = False  # it had no seed, so an op with a pinned seed ran in its place
 
     def attribute(self, name: str) -> Any:
         if self.traced:
@@ -49,19 +56,19 @@ def _captured(placeholder: Any, graph: object, /, tensor: Any, *args: Any, **kwa
 
 
 class Graph:
-    """What is to be added to a graph."""
+    """Our notes on a graph that is being traced, and the taps that wait to be added to it."""
 
     def __init__(self) -> None:
         self.taps: list[Callable[[], None]] = []
         self.must_stay_unordered = False
         self.trains = False
-        self.ops: dict[Any, tuple[Place, int]] = {}  # with their order in the program
+        self.ops: dict[Any, tuple[Place, int]] = {}  # each op's place and its order in the program
 
 
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.busy = False
-        self.sealed = 0  # what is being traced can hold no tap
+        self.sealed = 0  # above 0 while the graph that is being traced can hold no tap
 
 
 class Graphs:
@@ -69,7 +76,7 @@ class Graphs:
         self._recorder, self._staging = recorder, staging
         self._thread = _Thread()
         self.on_op: list[Callable[[Op], None]] = []
-        # For each op that is added to a function's graph, with the ids of the variables' handles among its inputs.
+        # Called for each op that is added to a function's graph, with the ids of the variable handles among its inputs.
         self.on_node: list[Callable[[Any, list[int]], None]] = []
         self.on_complete: list[Callable[[Any], None]] = []
 
@@ -108,7 +115,7 @@ class Graphs:
             op_callbacks.add_op_callback(self._seen)
 
     def _call_back(self, original: Function, /, *args: Any) -> Any:
-        self._listen()  # on a thread of TensorFlow's own
+        self._listen()  # tf.py_function runs on one of TensorFlow's own threads
         return original(*args)
 
     def _seen(
@@ -126,7 +133,7 @@ class Graphs:
 
     @contextmanager
     def quiet(self) -> Iterator[None]:
-        """For the recorder's own ops."""
+        """Hides the ops inside, which are the recorder's own, from the callbacks."""
         outer, self._thread.busy = self._thread.busy, True
         try:
             yield
@@ -149,7 +156,7 @@ class Graphs:
         )
 
     def _trace_context(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
-        """Keeps a trace that has taps from being reused by XLA or a converter."""
+        """Gives a sealed trace its own cache key, so that XLA or a converter does not reuse a trace that has taps."""
         made = original(*args, **kwargs)
         if not self._thread.sealed or tf.executing_eagerly():
             return made
@@ -163,7 +170,7 @@ class Graphs:
         return found
 
     def tap(self, tensors: Sequence[Any] | Callable[[], Sequence[Any]], report: Callable[..., None]) -> None:
-        """Has each execution of the current graph call `report` with the tensors' values."""
+        """Queues a tap: each execution of the current graph will call `report` with the tensors' values."""
 
         def call(*arrays: Any) -> None:
             with self._recorder.guard(_WHAT):

@@ -1,7 +1,7 @@
-"""Variables that a graph must give their first value, and the arms of conditionals in which it writes and reads them.
+"""Records variables that are initialized inside a graph, and the arms of conditionals that write and read them.
 
-TensorFlow tries to lift the initializers out of the first trace and run them ahead of it. Where that fails they stay
-in the graph, and one inside a conditional runs only with its arm.
+TensorFlow tries to lift the initializers out of the first trace and run them ahead of it. Where that fails they stay in
+the graph, and one inside a conditional runs only when its arm is taken.
 """
 
 import itertools
@@ -20,7 +20,7 @@ from samebits.recorder.hooks import Function, wrap
 from samebits.recorder.sites import Site
 
 _WHAT = "the first values of TensorFlow's variables"
-# These hand a variable on, or ask about it, without reading it.
+# These ops pass a variable on, or ask about it, without reading its value.
 _NO_READS = ("If", "While", "Case", "PartitionedCall", "VarIsInitializedOp", "Identity")
 
 
@@ -41,9 +41,9 @@ class _Access(NamedTuple):
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.arms: tuple[_Arm, ...] = ()
-        self.made: dict[int, Any] = {}  # since the last lifting, by the id of the handle
+        self.made: dict[int, Any] = {}  # variables made since the last lifting, by the id of the handle
         self.accesses: list[_Access] = []
-        self.predicates: list[Any] = []  # kept, so that no two get one id
+        self.predicates: list[Any] = []  # kept alive, so that no id is reused
 
 
 class Initializers:
@@ -51,7 +51,7 @@ class Initializers:
         self._recorder, self._graphs = recorder, graphs
         self._thread = _Thread()
         self._numbers = itertools.count(1)
-        self._reads: list[tuple[_Access, str]] = []  # of variables that were not lifted, with their names
+        self._reads: list[tuple[_Access, str]] = []  # reads of variables that were not lifted, with their names
 
     def install(self) -> None:
         recorder, functions = self._recorder, releases.functions
@@ -62,7 +62,7 @@ class Initializers:
         recorder.on_crash.append(self._crashed)
 
     def _here(self, op: str) -> Site:
-        """With the line of the library that asked TensorFlow for it, since the user's is often just `fit`."""
+        """The current site with the calling library's line added, since the user's line is often just `fit`."""
         site = self._recorder.sites.here(op)
         outside = (one for one in sites.library_frames() if not one.f_code.co_filename.startswith(releases.FOLDER))
         library = [sites.describe(one.f_code, one.f_lineno)._replace(driver=True) for one in outside][:1]

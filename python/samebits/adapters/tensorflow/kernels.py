@@ -1,7 +1,9 @@
-"""Where in its stream a stateful random kernel is.
+"""Infers where a stateful random kernel is in its stream, which TensorFlow does not expose.
 
-TensorFlow does not tell, so the position is counted from the draws, and corrected by their values: a kernel is made
-anew for each walk over a dataset and for each inlined call, and then repeats what it drew before.
+The position is counted from the sizes of the draws. But TensorFlow makes a new kernel for each walk over a dataset and
+for each inlined call, and a new kernel repeats what the old one drew. So the values correct the count: a draw that
+begins with the same values as an earlier one gets that one's position. A draw is *telling* if it has enough values for
+such a match not to be chance.
 """
 
 import math
@@ -15,7 +17,7 @@ from samebits.recorder.native import MASK, Address, combine
 
 _BLOCKS_PER_ELEMENT = 256
 _TELLING_FLOATS = 4
-_TELLING_ITEMS = 24  # of a shuffle, or of integers
+_TELLING_ITEMS = 24  # distinct values, in a shuffle or a draw of integers
 _MOST_KEPT = 256
 _MOST_REMEMBERED = 1 << 18
 
@@ -49,10 +51,10 @@ class Drawn:
 
 class Streams:
     def __init__(self) -> None:
-        self._offsets: dict[int, int] = {}  # by the first values that were drawn there
+        self._offsets: dict[int, int] = {}  # stream positions, by the first values that were drawn there
 
     def address(self, kernel: Kernel, drawn: Drawn, walk: int) -> Address:
-        """`walk` counts the walks over datasets."""
+        """The address of the kernel's next draw. `walk` is the number of walks over datasets so far."""
         if kernel.seeds == (0, 0) or not drawn.blocks:
             return Address()
         stream, high = (seed & MASK for seed in kernel.seeds)

@@ -1,6 +1,6 @@
-"""Which stateful draws the iterations of a tf.while_loop can make in any order.
+"""Finds the stateful draws that the iterations of a tf.while_loop can make in any order.
 
-They get no tap, since a tap would order the iterations and so change the results.
+Those draws get no tap, since a tap would order the iterations and so change the results.
 """
 
 import threading
@@ -15,14 +15,14 @@ from samebits.recorder.hooks import Function, wrap
 from samebits.recorder.native import SiteRole
 from samebits.recorder.sites import Site
 
-# An op with an effect makes each iteration wait for the one before.
+# An op with a side effect makes each iteration wait for the one before.
 _EFFECTS = ("Assign", "ResourceApply", "ResourceScatter", "ResourceSparseApply", "Rng", "Iterator", "Print", "Assert")
 _CALLBACKS = ("PyFunc", "EagerPyFunc")
 _DEFAULT_PARALLEL_ITERATIONS = 10
 
 
 def _waits_for_loop(op: Any) -> bool:
-    """Whether it needs floats that the previous iteration computed, as in sampling a sequence."""
+    """Whether the op needs floats that the previous iteration computed, as in sampling a sequence."""
     captured = {tensor.ref() for tensor in op.graph.internal_captures}
     seen, todo = {op}, list(op.inputs)
     while todo:
@@ -57,7 +57,7 @@ class Loops:
         self._graphs.on_complete.append(self._completed)
 
     def note(self, op: Any, untapped: Callable[[Site | None], None]) -> None:
-        """If the draw gets no tap, `untapped` is told the loop in which it races, if it does."""
+        """Notes a traced draw. If it gets no tap, `untapped` is called with the loop in which it races, or None."""
         if self._open.loops and not _waits_for_loop(op):
             self._open.loops[-1].draws.append((op.graph, untapped))
 

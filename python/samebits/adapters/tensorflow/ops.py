@@ -1,6 +1,6 @@
-"""Digests of ops.
+"""Records the digests of ops.
 
-In eager code each op has its own. In a graph a tap would keep ops from being fused and so could change the results.
+In eager code each op is recorded. In a graph a tap would keep ops from being fused, and so could change the results.
 There, only ops that add many floats are tapped, and the ops between two of them are recorded as one.
 """
 
@@ -22,7 +22,7 @@ from samebits.recorder.staging import Call, Place, Staging
 
 _PRODUCTS = ("MatMul", "BatchMatMul", "Conv2D", "Conv3D", "DepthwiseConv", "Einsum", "SparseTensorDenseMatMul", "Prod")
 _SUMS = ("Sum", "Mean", "Cumsum", "ScatterNd", "TensorScatterAdd", "FusedBatchNorm", "BiasAddGrad", "CTCLoss")
-# The graph optimizer fuses these into the op before them, unless something else reads what lies between.
+# The graph optimizer fuses these into the op before them, unless something else reads the tensor between the two.
 _FUSED = frozenset({"BiasAdd", "Add", "AddV2", "Mul", "Sub", "RealDiv", "Erf", "Erfc", "Squeeze", "Cast"})
 _FUSED |= {"Relu", "Relu6", "Elu", "LeakyRelu", "Tanh", "Sigmoid", "Softplus", "FusedBatchNormV3", "BatchToSpaceND"}
 _READS_ONLY_SHAPE = ("Shape", "ShapeN", "Size", "Rank")
@@ -35,14 +35,14 @@ def _reduces(op_type: str) -> bool:
 
 @functools.cache
 def _is_pure(op_type: str) -> bool:
-    """Its result follows from its inputs. Draws have events of their own."""
+    """Whether the op's result depends only on its inputs. Random ops are excluded: they have their own events."""
     definition = op_def_registry.get(op_type)
     calls = definition is None or any(attribute.type.endswith(("func", "func)")) for attribute in definition.attr)
     return not calls and not definition.is_stateful and bool(definition.input_arg) and "Random" not in op_type
 
 
 def _digest(tensor: Any) -> int:
-    """Eager tensors never change, and most are read several times."""
+    """Caches the digest on the tensor, since eager tensors never change and most are read several times."""
     if not tensors.is_plain(tensor):
         return values.digest(tensor)
     if not hasattr(tensor, "_samebits_digest"):
@@ -60,7 +60,7 @@ class _Traced(NamedTuple):
 
 
 def _fused_group(op: Any) -> tuple[list[Any], Any]:
-    """The inputs and the result of an op together with what may be fused into it."""
+    """The inputs and the result of the group that is made of this op and the ops that may be fused into it."""
     inputs, output = list(op.inputs), op.outputs[0]
     while True:
         readers = [reader for reader in output.consumers() if reader.type not in _READS_ONLY_SHAPE]
@@ -110,7 +110,7 @@ class Ops:
             recorder.trace.op(site, recorder.identity(site), inputs, value)
 
     def _groups(self, ops: dict[Any, Any]) -> dict[Any, tuple[list[Any], Any]]:
-        """The inputs and the result of each group of ops, by the op that stands for it."""
+        """The inputs and the result of each group of ops, keyed by the op under whose name it is recorded."""
         groups = {op: _fused_group(op) for op in ops if _reduces(op.type)}
         results = {output.ref() for _, output in groups.values()}
         operands = {tensor.ref(): tensor for inputs, _ in groups.values() for tensor in inputs}
@@ -123,7 +123,7 @@ class Ops:
         return groups
 
     def _tap(self, _: Any) -> None:
-        """Only graphs that take a gradient: the others may be exported, and show at their boundary."""
+        """Taps a graph that takes a gradient. Other graphs may be exported, and are compared at their boundary."""
         graph = self._graphs.current()
         self._recorder.gap(
             "some ops inside tf.function",

@@ -14,12 +14,12 @@ from samebits.recorder.hooks import Function, wrap
 
 _WHAT = "Keras' optimizers"
 
-# It is given a call that makes the update, and one that then tells the variables that were updated.
+# Called with two functions: one makes the update, and the other then returns the variables that were updated.
 Update = Callable[[Callable[[], Any], Callable[[], list[Any]]], Any]
 
 
 def _counter(optimizer: Any) -> Any:
-    """Asking for `iterations` would make it, which can repair the very fault that the program has."""
+    """The optimizer's step counter, if it exists. Reading `iterations` would create it, and could hide a fault."""
     return vars(optimizer).get("_iterations")
 
 
@@ -60,7 +60,8 @@ class Optimizers:
         name, around = ("apply", self._apply) if hasattr(type(optimizer), "apply") else ("apply_gradients", self._pairs)
         for cls in type(optimizer).__mro__:
             code = getattr(vars(cls).get(name), "__code__", None)
-            # AutoGraph would no longer convert a method of the user's own. It ends in the library's anyway.
+            # The user's own overrides are left alone, since AutoGraph would not convert a wrapped one. They end by
+            # calling the library's method anyway.
             if code and cls not in self._followed and sites.owners[code.co_filename] is not sites.Owner.USER:
                 self._followed.add(cls)
                 wrap(cls, name, around)

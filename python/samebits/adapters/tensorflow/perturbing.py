@@ -1,4 +1,7 @@
-"""Gives a draw other values in a replay. The op runs as usual, and a second one with another seed may replace it."""
+"""Perturbs a draw in a replay. The op runs as usual, and the result of a second op with another seed may replace it.
+
+The *salt* selects which executions are perturbed: 0 keeps the usual values (see recorder/handles.py).
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +13,7 @@ from samebits.adapters.tensorflow import samplers
 from samebits.recorder.hooks import Function
 
 _FEW_VALUES = 16
-_ATTEMPTS = 8  # a coin may fall the same way several times
+_ATTEMPTS = 8  # a small discrete draw may come out the same several times
 _SEED = 0x5A3EB175
 
 
@@ -20,7 +23,7 @@ def ask_in_graph(salt_of: Callable[..., int], tensors: list[Any]) -> Any:
 
 
 def redraw(op_type: str, inputs: Any, function: Function, arguments: samplers.Arguments, salt: Any) -> Function:
-    """Runs the op again with other seeds, given the number of the attempt."""
+    """Returns a function that runs the op again, with other seeds for each attempt number."""
 
     def attempt(number: int) -> Any:
         if op_type in samplers.STATEFUL:
@@ -33,7 +36,7 @@ def redraw(op_type: str, inputs: Any, function: Function, arguments: samplers.Ar
 
 
 def perturbed(usual: Any, attempt: Function, salt: Any, one_row: bool) -> Any:
-    """Where `salt` is 0, the values stay `usual`."""
+    """Returns other values than `usual`, unless `salt` is 0."""
     other = attempt(0)
     if tf.is_tensor(usual) and not usual.dtype.is_floating and (usual.shape.num_elements() or 0) <= _FEW_VALUES:
         for number in range(1, _ATTEMPTS):

@@ -1,8 +1,8 @@
-"""Pins what TensorFlow would seed from the system, and in a real run what the program seeds from the clock.
+"""Pins what TensorFlow would seed from the system and, under `run --pin`, what the program seeds from the clock.
 
-Setting a global seed would not do. A kernel with a seed starts its stream again in each pass over a dataset and in each
-copy of a function, so the pinned program would repeat values that the unpinned one does not. An op without a seed is
-run as its stateless twin instead, with a new seed each time.
+Setting a global seed would not do. A kernel with a seed restarts its stream in each pass over a dataset and in each
+copy of a function, so the pinned program would repeat values that the unpinned one does not. Instead, an op without a
+seed is replaced by its *twin*, the stateless op for the same distribution, with a new pinned seed at each execution.
 """
 
 import threading
@@ -28,7 +28,7 @@ _BITS = 63
 
 
 def _with_samples_first(twin: Function, parameter: str) -> Function:
-    """The stateful op is told how many samples to draw for each parameter, and its twin the whole shape."""
+    """Adapts a twin's shape: the stateful op takes the shape of each parameter's samples, the twin the whole shape."""
 
     def run(shape: Any, **arguments: Any) -> Any:
         shape = tf.convert_to_tensor(shape)
@@ -64,10 +64,10 @@ def _twins() -> dict[str, Function]:
 
 
 class _SeedFeed:
-    """The seeds of one op in a graph.
+    """Supplies a new seed for each execution of one op in a graph.
 
-    A dataset may run further ahead in one run than in another before its iterator is dropped, so the count begins anew
-    with each pass. A seeded kernel beside the op shows when: it then gives its first number again.
+    A dataset may prefetch further in one run than in another before its iterator is dropped, so the count restarts with
+    each pass. A seeded kernel beside the op, the *marker*, shows when a pass begins: it gives its first number again.
     Two passes that run at the same time get distinct seeds, but in the order in which they ask.
     """
 
@@ -100,7 +100,7 @@ class Pinning:
         self._seeded_integers = gen_random_ops.random_uniform_int
 
     def install(self) -> None:
-        """Before the observers, which are to see the seeds that the program gave."""
+        """Call this before the observers are installed, so that they see the seeds that the program gave."""
         samplers.intercept(samplers.STATEFUL, self._sample)
         wrap(stateful_random_ops, "non_deterministic_ints", self._generator_state)
         wrap(stateful_random_ops, "create_rng_state", self._seed_generator)
@@ -124,7 +124,7 @@ class Pinning:
         return [self._entropy.seed(_FAMILY, _BITS), self._entropy.seed(_FAMILY, _BITS)]
 
     def _new_seeds(self) -> Callable[[], Any] | None:
-        """What makes a seed that is new in each execution. None where a graph can hold no call into Python."""
+        """Returns a function that makes a new seed for each execution, or None if the graph cannot call Python."""
         if tf.executing_eagerly() or (ops.inside_function() and tensors.is_making_variable()):
             return lambda: tf.constant(self._fixed_seed(), tf.int64)
         return self._fed_seed if ops.inside_function() and not self._graphs.is_sealed() else None
@@ -162,7 +162,7 @@ class Pinning:
             self._thread.shuffling = False
 
     def _seed_dataset(self, original: Function, seed: object) -> Any:
-        """Only a shuffle's. With a seed, `Dataset.random` and its kin would repeat themselves in each pass."""
+        """Pins only a shuffle. With a seed, `Dataset.random` and similar datasets would repeat in each pass."""
         seeds = original(self._given(seed))
         global_seed = context.global_seed() if tf.executing_eagerly() else ops.get_default_graph().seed
         with self._graphs.quiet():

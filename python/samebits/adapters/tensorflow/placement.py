@@ -1,4 +1,4 @@
-"""An op that has no kernel on its device. TensorFlow tells that only in the error that ends the program."""
+"""Records an op that has no kernel on its device, from the error that ends the program. Nothing else shows it."""
 
 import re
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from samebits.recorder import sites
 from samebits.recorder.core import Recorder
 from samebits.recorder.sites import Site
 
-# The forms are those of colocation_graph.cc and of eager/context.cc in TensorFlow's core/common_runtime.
+# These messages come from colocation_graph.cc and eager/context.cc in TensorFlow's core/common_runtime.
 _DEVICE = re.compile(r"(?:_device_name_=|device specification )'[^']*/device:(\w+):(\d+)'")
 _GROUP = re.compile(r"^(\w+): ((?:[A-Z_]+ ?)*)$", re.MULTILINE)
 _MEMBER = re.compile(r"^ +(\S+) \((\w+)\)", re.MULTILINE)
@@ -24,13 +24,13 @@ _MOST_NODES = 200_000
 class _Node(NamedTuple):
     site: Site
     dtype: str
-    handle: int  # the id of that of the variable that it is given
+    handle: int  # the id of the handle of the variable that it takes, or 0
 
 
 class Placement:
     def __init__(self, recorder: Recorder, graphs: Graphs, known: Variables) -> None:
         self._recorder, self._graphs, self._variables = recorder, graphs, known
-        self._nodes: dict[str, _Node] = {}  # by name. The latest graph is the likeliest to fail
+        self._nodes: dict[str, _Node] = {}  # by name; a later graph wins, as the likeliest to fail
 
     def install(self) -> None:
         self._graphs.on_node.append(self._seen)
@@ -45,7 +45,7 @@ class Placement:
         self._nodes[op.name] = _Node(self._recorder.sites.here(op.type), dtype, handles[0] if handles else 0)
 
     def _node(self, name: str) -> _Node | None:
-        """A function that was inlined has its caller's name in front."""
+        """Looks a node up by name. In an inlined function, the name has its callers' names in front."""
         parts = name.split("/")
         return next(filter(None, (self._nodes.get("/".join(parts[skipped:])) for skipped in range(len(parts)))), None)
 

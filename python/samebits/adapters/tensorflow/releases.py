@@ -20,7 +20,7 @@ def _find(*places: str) -> Any:
     raise ImportError(f"TensorFlow {tf.__version__} has no {places[0]}")
 
 
-FOLDER = os.path.dirname(tf.__file__) + "/"  # tf.__path__ begins with folders of Keras
+FOLDER = os.path.dirname(tf.__file__) + "/"  # not tf.__path__, which begins with Keras' folders
 debug_mode = _find("data.ops.debug_mode", "data.ops.dataset_ops")
 record = _find("eager.record", "eager.tape")
 function_context = _find("eager.polymorphic_function.function_context", "eager.function_context")

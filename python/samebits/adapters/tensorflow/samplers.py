@@ -47,7 +47,7 @@ def stateless() -> list[str]:
 
 
 def intercept(op_types: Iterable[str], around: Callable[[str, Function, Arguments], Any]) -> None:
-    """An op's callback cannot replace an eager result, so its function is wrapped. `tf.raw_ops` goes past this."""
+    """Wraps the ops' Python functions, since an op callback cannot replace a result. `tf.raw_ops` bypasses this."""
 
     def run(op_type: str, names: list[str], original: Function, /, *args: Any, **kwargs: Any) -> Any:
         return around(op_type, original, dict(zip(names, args, strict=False), **kwargs))

@@ -14,7 +14,7 @@ from samebits.recorder.native import Value
 
 
 def is_plain(tensor: Any) -> bool:
-    """Not a handle to something else."""
+    """Whether it is a tensor of values, and not a resource or variant handle."""
     return isinstance(tensor, tf.Tensor) and tensor.dtype not in (tf.resource, tf.variant)
 
 
@@ -37,7 +37,7 @@ def on_host(tensor: Any) -> Any:
 
 
 def open_shape(tensor: Any) -> tuple[int, ...]:
-    """With -1 for a size that a graph leaves open."""
+    """The shape, with -1 for a size that the graph leaves open."""
     return tuple(-1 if size is None else size for size in tensor.shape)
 
 
@@ -47,7 +47,7 @@ def has_value(variable: Any) -> bool:
 
 
 def constant_value(tensor: Any) -> Any:
-    """Of a tensor in a graph; None unless it is computed from constants alone."""
+    """The value of a tensor in a graph, or None unless it is computed from constants alone."""
     known = tf.get_static_value(tensor)
     return tensor_util.try_evaluate_constant(tensor) if known is None else known
 

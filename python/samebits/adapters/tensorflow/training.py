@@ -1,4 +1,4 @@
-"""Steps. The variables in training are those that a tape or an optimizer was given, and a step is a change to them."""
+"""Detects training steps. A step is a change to the variables that a tape or an optimizer was given."""
 
 from collections.abc import Callable
 from typing import Any
@@ -28,12 +28,12 @@ class Training:
         self._recorder, self._staging, self._graphs, self._broadcasts = recorder, staging, graphs, broadcasts
         self._optimizers = Optimizers(recorder, self._update)
         self.checkpoints = Checkpoints(recorder, graphs, known, self._optimizers)
-        self._new: list[Any] = []  # variables that no step has trained before, if the step in hand has no others
-        self._weights: dict[int, Any] = {}  # of the latest trial
+        self._new: list[Any] = []  # this step's variables, if no earlier step trained any of them
+        self._weights: dict[int, Any] = {}  # the variables of the latest trial
         self._trained: dict[int, tuple[Any, str]] = {}
-        self.digests: list[int] = []  # as the latest step left them
-        self.traced_apart = False  # a gradient was traced outside any call, so that any call may be a step
-        self._gradient_at: Site | None = None  # of an eager gradient that no step has followed yet
+        self.digests: list[int] = []  # of the trained variables after the latest step
+        self.traced_apart = False  # a gradient was traced outside any call, so any concrete call may be a step
+        self._gradient_at: Site | None = None  # an eager gradient that no step has followed yet
         self._applying = False
         self.differentiating = False
 
@@ -113,7 +113,7 @@ class Training:
         return [(array, values.value_of(array)) for array in arrays]
 
     def changes(self) -> list[tuple[Any, Value]]:
-        """All the variables if any has changed, or none."""
+        """Returns all the trained variables if any of them has changed, and otherwise none."""
         read = self._read()
         return read if [value.digest for _, value in read] != self.digests else []
 
@@ -130,7 +130,7 @@ class Training:
             self._recorder.steps.after_update()
 
     def catch_up(self) -> None:
-        """A program without an optimizer has assigned its variables some time after the gradient."""
+        """Ends the step of a program without an optimizer, which assigns its variables some time after the gradient."""
         if self._gradient_at:
             with self._recorder.guard(_WHAT):
                 self.end_step(self._gradient_at, self.changes())

@@ -21,7 +21,7 @@ class _Made(NamedTuple):
 
 
 def unwrapped(structure: object) -> list[Any]:
-    """Keras 3 holds each of TensorFlow's variables in an object of its own."""
+    """The tf.Variables in a structure, including those that Keras 3 wraps in objects of its own."""
     found = [
         one if isinstance(one, tf.Variable) else getattr(one, "_value", None) for one in tf.nest.flatten(structure)
     ]
@@ -29,7 +29,7 @@ def unwrapped(structure: object) -> list[Any]:
 
 
 def name_of(variable: Any) -> str:
-    """As the program would reach it, or else as TensorFlow calls it."""
+    """The expression by which the program would reach the variable, or else TensorFlow's name for it."""
     held = itertools.chain(reach.held(), reach.held(scopes=[reach.variables(vars(sys.modules["__main__"]))]))
     paths = (path for path, found in held if found is variable)
     return next(paths, variable.name.removesuffix(":0")).removesuffix("._value")
@@ -53,11 +53,11 @@ class Variables:
             self._made[key] = _Made(reference, self._recorder.sites.here("Variable"), only_counts)
 
     def alive(self) -> list[Any]:
-        """In the order of their making."""
+        """The variables that are alive, in the order in which they were made."""
         return [variable for made in list(self._made.values()) if (variable := made.variable()) is not None]
 
     def only_counts(self, variable: Any) -> bool:
-        """It belongs to a metric, or counts the saves, and training does not depend on it."""
+        """Whether the variable belongs to a metric or counts the saves, so that training does not depend on it."""
         return self._made[id(variable.handle)].only_counts
 
     def made_at(self, variable: Any) -> Site:

@@ -1,4 +1,4 @@
-"""Keras applies sample weights to what a loss function gives. If that is one number, they only scale it."""
+"""Finds Keras sample weights that meet a loss which is already a scalar, and so only scale it."""
 
 from types import ModuleType
 from typing import Any
@@ -23,7 +23,7 @@ class Weighting:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._latest: tuple[Site, tuple[int, ...]] | None = None
-        self._ops: list[str] = []  # by which it was applied in a graph
+        self._ops: list[str] = []  # names of the graph ops that applied the weights
         self._error: Exception | None = None
 
     def install(self) -> None:
@@ -53,7 +53,7 @@ class Weighting:
             self._ops += [op.name for op in graph.get_operations()[before:]] if graph else []
 
     def _crashed(self, error: BaseException) -> None:
-        # AutoGraph raises a copy of an error, with the same text after its own.
+        # AutoGraph raises a copy of the error, which ends with the original text.
         same = self._error is not None and str(self._error).strip().partition("\n")[0] in str(error)
         if self._latest and (same or any(failed_at(error, op) for op in self._ops)):
             site, shape = self._latest
