@@ -1,8 +1,8 @@
-"""Makes a PyTorch op's inputs small and impersonal, as far as its fault survives that.
+"""Shrinks a PyTorch op's inputs and replaces the user's values by synthetic ones, as long as its fault still shows.
 
-Nothing is known about the op's shape rules: axes of equal length are taken to belong together, and the op's own checks
-refuse the rest. Any fault here may be a race, so it must show in half of the attempts, and in the end gets back several
-times the size that it needed.
+Nothing is known about the op's shape rules. Axes of equal length are halved together, and the op's own checks reject
+what does not fit. The fault may be a race, so a smaller case must show it in half of the attempts. For the same reason
+the final case is several times larger than the smallest one that did.
 """
 
 import time
@@ -15,7 +15,7 @@ from samebits.capsules.replay import Sighting, attempt
 
 _HITS = 6
 _MISSES_WHEN_SMALLER = 6
-_MISSES_AT_EQUAL_SIZE = 120  # other values make a race no rarer, but a busy machine does
+_MISSES_AT_EQUAL_SIZE = 120  # generous: other values make a race no rarer, but a busy machine does
 _MARGIN = 4
 _SHRINKING_TIME = 30  # seconds
 
@@ -36,7 +36,7 @@ def _confirmed(case: Case, most_misses: int) -> Case | None:
     while misses <= most_misses:
         try:
             sighting = attempt(case.call, case.inputs)
-        except (RuntimeError, IndexError, ValueError):  # the op takes no such inputs
+        except (RuntimeError, IndexError, ValueError):  # the op rejects these inputs
             return None
         if not sighting.conflict():
             misses += 1
@@ -60,17 +60,17 @@ def _halved(case: Case, length: int) -> Case:
     inputs = []
     for tensor in case.inputs:
         tensor = tensor[tuple(slice(half if size == length else None) for size in tensor.shape)].clone()
-        # They may be positions along such an axis, and one out of range would end a GPU's context.
+        # Integers may be indices along the halved axis, and one out of range would kill a GPU's context.
         inputs.append(tensor % half if _holds_integers(tensor) and half <= tensor.max() < length else tensor)
     arguments = case.call["arguments"]
-    # Shapes come as arguments too, but a small number is more likely an axis.
+    # Integer arguments may be sizes too, but a small one is more likely the number of an axis.
     if length > max(tensor.dim() for tensor in inputs):
         arguments = _with_length(arguments, length, half)
     return replace(case, call={**case.call, "arguments": arguments}, inputs=inputs)
 
 
 def _synthesized(tensor: Any, generator: Any) -> Any:
-    """Integers keep their range, and their order if they were sorted: they are indices or offsets."""
+    """Random values for a tensor. Integers may be indices or offsets, so they keep their range and stay sorted."""
     if tensor.is_floating_point() or tensor.is_complex():
         values = torch.randn(tensor.shape, generator=generator, device="cpu")
     elif tensor.dtype is torch.bool or not tensor.numel():
@@ -90,7 +90,7 @@ def _with_synthetic_values(case: Case, generator: Any) -> Case:
             continue
         inputs = list(case.inputs)
         inputs[index] = _synthesized(tensor, generator)
-        # An integer that has only its own range to come from is no less the user's.
+        # Integers that come out the same, as with a range of one value, are still the user's data.
         if not (_holds_integers(tensor) and torch.equal(inputs[index], tensor)):
             swapped = replace(case, inputs=inputs, synthetic=case.synthetic | {index})
             case = _confirmed(swapped, _MISSES_AT_EQUAL_SIZE) or case

@@ -1,4 +1,4 @@
-"""Leaves a PyTorch op's capsule in the folder where the runner collects it."""
+"""Writes a PyTorch op's capsule to the folder from which the runner collects it."""
 
 import io
 import json
@@ -98,5 +98,5 @@ def make(folder: Path, call: dict[str, Any], inputs: list[Any]) -> None:
     if not sighting.conflict():
         raise replay.Invalid("the fault did not show when the op ran on its own")
     case = Case(call, inputs, frozenset(), sighting)
-    _stage(folder, case)  # in case other inputs crash the kernel
+    _stage(folder, case)  # saved first, in case shrinking crashes the kernel
     _stage(folder, shrink(case))

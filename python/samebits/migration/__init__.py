@@ -1,1 +1,1 @@
-"""What keeps the stored files of earlier releases usable. An audit loads none of it."""
+"""Keeps the stored files of earlier releases usable. An ordinary audit loads none of this."""

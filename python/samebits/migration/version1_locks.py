@@ -1,7 +1,7 @@
-"""Makes the digests of printed and saved results as the first release did, to compare them with its locks.
+"""Computes the digests of printed and saved results as the first release did, to compare them with its locks.
 
-The gate loads this in one extra run, and only for such a lock. No rule reads that run. The first release took some of
-its digests from the program's source text, so none of this can change, and nothing else may use it.
+The gate loads this in one extra run, and only for such a lock. No rule reads that run. The code must not change, or
+those locks would fail. Nothing else may use it, because it derives some digests from the program's source text.
 """
 
 import ast
@@ -71,7 +71,7 @@ def _timed_names(file: str) -> set[str]:
 
 @functools.cache
 def _shown_by(file: str, line: int) -> tuple[list[str], bool]:
-    """The variables, times aside, that the call at this line is given, and whether it is given a time too."""
+    """The variables that the call on this line is given, except timings, and whether it is also given a timing."""
     timed = _timed_names(file)
     for node in _nodes(file):
         is_call = isinstance(node, ast.Expr) and node.lineno <= line <= (node.end_lineno or node.lineno)
@@ -105,7 +105,7 @@ def _printed(recorder: Recorder, text: str) -> None:
 
 
 def _final_arrays(recorder: Recorder) -> None:
-    """Whatever else the run has: the gate takes only those that the lock holds."""
+    """Records all global arrays, even if the run has other results. The gate uses only those that the lock holds."""
     site = recorder.sites.at("arrays", ())
     for name, value in sorted(vars(sys.modules["__main__"]).items()):
         if values.array_kind(value):

@@ -31,7 +31,7 @@ def _follow_spawned_workers(spawn: ModuleType) -> None:
 
 @functools.cache
 def enable() -> None:
-    """Imports no library itself, so a process pays only for those that it uses."""
+    """Turns reproducible numerics on. It imports no library itself, so a process pays only for those it uses."""
     after_import("torch", _take_over_torch)
     after_import("multiprocessing.spawn", _follow_spawned_workers)
     other_libraries.watch()

@@ -19,13 +19,13 @@ exp, expm1, log, log1p, sqrt, sin, cos, atan, erf, erfc, sigmoid = (
 
 
 def require(condition: object) -> None:
-    """Otherwise leaves the call to PyTorch, which raises its own error or voids the promise."""
+    """Leaves the call to PyTorch unless `condition` holds. PyTorch raises its own error, or voids the promise."""
     if not condition:
         raise NotImplementedError
 
 
 def floating_type(*operands: Any) -> torch.dtype:
-    """The type of a mathematical function's result, which is the default one for integers."""
+    """The dtype of a mathematical function's result. Integer operands give the default dtype."""
     dtype = torch.result_type(*operands) if len(operands) > 1 else operands[0].dtype
     require(not dtype.is_complex)
     return dtype if dtype.is_floating_point else torch.get_default_dtype()

@@ -1,10 +1,18 @@
-"""Puts our kernels into PyTorch's dispatcher, and a watch on every kernel that is neither ours nor exact.
+"""Puts our kernels into PyTorch's dispatcher, and watches every kernel that is neither ours nor exact.
 
-Both go at the BackendSelect dispatch key, which each call passes last before the device's own kernel. So they see all
-threads and the backward pass, lie below autograd, autocast and dispatch modes, and cost other ops nothing. An op that
-PyTorch composes from others needs neither, since its parts come by here.
+The *promise* is that a program computes the same bits on every processor, for any thread count and in any batch. Each
+op that computes falls into one of three classes:
 
-The recorder observes draws at that same key, so samplers replace the CPU's kernel instead.
+- Ours: table.py has a kernel for it, which runs in place of PyTorch's.
+- *Exact*: exact.py lists PyTorch's kernel as giving the same bits everywhere. It is not intercepted.
+- *Watched*: PyTorch's kernel runs, and if floating-point values are involved the user is told that this line *voids*
+  the promise. The same happens when our kernel declines its arguments.
+
+Kernels and watches go at the BackendSelect dispatch key, which each call passes just before the device's own kernel. So
+they see all threads and the backward pass, lie below autograd, autocast and dispatch modes, and cost other ops nothing.
+An op that PyTorch composes from others needs neither, since its parts pass through here.
+
+The recorder observes draws at that same key, so our samplers replace the CPU kernel instead.
 """
 
 import contextlib
@@ -27,7 +35,7 @@ _AUTOCAST = torch._C.DispatchKeySet(_Key.AutocastCPU)
 _OTHER_LAYOUTS = ("SparseCPU", "SparseCsrCPU", "QuantizedCPU", "MkldnnCPU", "NestedTensorCPU")
 _OTHER_DEVICES = ("CUDA", "XPU", "MPS")
 _ALLOCATIONS = ("aten::empty.memory_format", "aten::empty_strided")
-# These have no CPU kernel of their own, and yet compute without calling other ops.
+# These have no CPU kernel of their own, yet compute without calling other ops, so they must be watched.
 _HIDDEN_KERNELS = {
     "mkldnn_convolution",
     "_nnpack_spatial_convolution",
@@ -40,13 +48,13 @@ _ONLY_DENSE = "only dense tensors on the CPU are covered"
 _has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
 _autocasting = functools.partial(torch.is_autocast_enabled, "cpu")
 
-_libraries: dict[str, Any] = {}  # a registration lasts as long as its library
+_libraries: dict[str, Any] = {}  # kept alive, since a registration ends with its Library object
 _intercepted: set[str] = set()
 _originals: dict[str, Callable[..., Any]] = {}
 
 
 class _DenseCpu(dict[int, bool]):
-    """By the bits of a set of dispatch keys."""
+    """Caches whether a call is on dense CPU tensors, by the bits of its dispatch key set."""
 
     def __missing__(self, bits: int) -> bool:
         keys = torch._C.DispatchKeySet.from_raw_repr(bits)
@@ -66,7 +74,7 @@ def _tensors(values: Any) -> Iterator[Any]:
 
 
 def _as_tensor(number: Any, partner: Any) -> Any:
-    """A tensor that acts as the number would beside `partner`. Only PyTorch's own code can make a true one."""
+    """A tensor that promotes with `partner` as the number would. Python cannot make PyTorch's wrapped numbers."""
     dtype = torch.result_type(partner, number)
     if dtype.is_floating_point and isinstance(partner, torch.Tensor) and partner.dim() and partner.dtype is dtype:
         return torch.scalar_tensor(number, dtype=torch.promote_types(dtype, torch.float32), device="cpu")
@@ -87,7 +95,7 @@ class _Original:
         is_sampler = any(argument.name == "generator" for argument in self.handle.schema().arguments)
         is_sampler |= name.startswith(("aten::native_dropout", "aten::_scaled_dot_product"))
         self.key = "CPU" if is_sampler or _has_kernel(name, "BackendSelect") else "BackendSelect"
-        # Unlike the replaced kernel, a redispatch releases the GIL, which a kernel's threads need if they call ours.
+        # Redispatch where possible: it releases the GIL, which the kernel's threads need if they call our kernels.
         self.call = _replaced_kernel(name, "CPU") if self.key == "CPU" else self.handle.redispatch_boxed
 
     @functools.cached_property
@@ -152,7 +160,7 @@ def _replace(name: str, ours: Kernel) -> None:
 
 def _compose(name: str, ours: Kernel) -> None:
     def run(original: Callable[..., Any], keys: Any, /, *args: Any, **kwargs: Any) -> Any:
-        with contextlib.suppress(RuntimeError, IndexError):  # NotImplementedError is one of the first
+        with contextlib.suppress(RuntimeError, IndexError):  # NotImplementedError is a RuntimeError
             if (result := ours(*args, **kwargs)) is not NotImplemented:
                 return result
         return original(keys, *args, **kwargs)
@@ -162,7 +170,7 @@ def _compose(name: str, ours: Kernel) -> None:
         op = getattr(getattr(torch.ops.aten, packet), overload or "default")
         return op._op_dk(_Key.CompositeImplicitAutograd, *args, **kwargs)
 
-    # Inference mode skips the key for autograd.
+    # Inference mode skips the autograd key, so the kernel is needed below it too.
     if _has_kernel(name, "CompositeImplicitAutograd"):
         for key in ("AutogradCPU", "CPU"):
             _register(name, key, functools.partial(run, decompose))
@@ -201,21 +209,21 @@ def _computes(name: str) -> bool:
     namespace, _, op = qualified.partition("::")
     if namespace == "aten":
         return not is_exact(op) and (_has_kernel(name, "CPU") or op in _HIDDEN_KERNELS)
-    # The other collectives only move data, and an op that is written in Python calls ops in its turn.
+    # Collectives without a kernel of ours only move data. An op written in Python calls other ops, which are watched.
     if "c10d" in namespace or namespace in ("prim", "profiler") or qualified in torch.library._defs:
         return False
     return any(_has_kernel(name, key) for key in ("CPU", "CompositeExplicitAutograd", *_OTHER_LAYOUTS))
 
 
 def watch(names: Iterable[str]) -> None:
-    """Those of these overloads whose kernels are neither ours nor exact will void the promise."""
+    """Watches those of the overloads whose kernels are neither ours nor exact."""
     for name in names:
         if name not in _intercepted and torch._C._dispatch_has_kernel(name) and _computes(name):
             _watch(name)
 
 
 def original(overload: str, /, *args: Any, **kwargs: Any) -> Any:
-    """Calls PyTorch's own kernel for an overload that has one of ours. The caller answers for its exactness."""
+    """Calls PyTorch's own kernel for an overload that we replace. The caller must make sure that it is exact."""
     return _originals["aten::" + overload](_CPU, args, kwargs)
 
 

@@ -1,7 +1,7 @@
 """PyTorch's own CPU kernels that give the same bits on every processor, for any number of threads.
 
-They move, compare or round values, or make one IEEE 754 operation for each result. A name stands for all its overloads,
-in place too, except those that have a kernel of ours. These ops are not intercepted, so they cost nothing.
+They move, compare or round values, or make one IEEE 754 operation for each result. A name covers all its overloads and
+its in-place form, except those that have a kernel of ours. These ops are not intercepted, so they cost nothing.
 """
 
 _MEMORY = """

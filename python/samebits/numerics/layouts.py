@@ -1,4 +1,4 @@
-"""PyTorch's ops on images give a result whose channels lie last in memory when an operand's do."""
+"""Memory formats. PyTorch's ops on images return a channels-last result when an operand is channels-last."""
 
 import torch
 from torch import Tensor
@@ -14,7 +14,7 @@ def memory_format_of(*operands: Tensor) -> torch.memory_format:
 
 
 def laid_out_like(result: Tensor, x: Tensor) -> Tensor:
-    """A contiguous result, in the type and the memory format of x."""
+    """Converts a contiguous result to the dtype and the memory format of x."""
     if result.dtype is x.dtype and x.is_contiguous():
         return result
     return result.to(x.dtype).contiguous(memory_format=memory_format_of(x))

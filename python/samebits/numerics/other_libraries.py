@@ -20,9 +20,9 @@ _FUNCTIONS = """
 """
 _EXACT_FOR_INTEGERS = "power matmul vecdot matvec vecmat dot vdot inner einsum convolve correlate"
 _MODULES_OF_UFUNCS = ("numpy.linalg._umath_linalg", "numpy.fft._pocketfft_umath", "scipy.special._ufuncs")
-# These are imported only in order to compute.
+# A program imports these only to compute with them, so the import itself voids the promise.
 _FRAMEWORKS = {"jax": "JAX", "tensorflow": "TensorFlow", "xgboost": "XGBoost", "lightgbm": "LightGBM"}
-# These are often imported for nothing, but have a function that their work passes.
+# These are often imported and not used, so a function that all their work goes through is watched instead.
 _ENTRANCES = {
     "scipy.linalg.blas": ("SciPy's linear algebra", "get_blas_funcs"),
     "scipy.linalg.lapack": ("SciPy's linear algebra", "get_lapack_funcs"),
@@ -32,7 +32,7 @@ _ENTRANCES = {
 
 
 def _void(what: str) -> None:
-    """A library's tables of constants, which it makes when it is imported, do not count."""
+    """Voids the promise, unless a library is only building its constants, as it does when it is imported."""
     files = [frame.f_code.co_filename for frame in promise.library_frames()]
     if not any(file.startswith("<frozen importlib") or file.endswith("core/getlimits.py") for file in files):
         promise.void(what, "only PyTorch's arithmetic is covered, and this may depend on the processor")
@@ -61,7 +61,7 @@ def _watch(owner: Any, name: str, what: str, is_inexact: Callable[..., bool] = _
     def before(*args: Any, **kwargs: Any) -> None:
         try:
             inexact = is_inexact(*args, **kwargs)
-        except Exception:  # the function itself will say what is wrong with its arguments, if anything is
+        except Exception:  # the function itself will report bad arguments
             inexact = True
         if inexact:
             _void(what)
@@ -97,7 +97,7 @@ def _watch_entrance(what: str, path: str, module: ModuleType) -> None:
     *owners, name = path.split(".")
     try:
         _watch(functools.reduce(getattr, owners, module), name, what)
-    except AttributeError:  # in another release
+    except AttributeError:  # this release lacks the function, so assume that the library is used
         _framework_loaded(what, module)
 
 

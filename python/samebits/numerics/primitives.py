@@ -1,4 +1,4 @@
-"""The reproducible arithmetic, on PyTorch's CPU tensors. docs/numerics.md gives each order.
+"""The reproducible arithmetic, on PyTorch's CPU tensors. docs/numerics.md gives the order of each sum.
 
 Tensors may have any strides and may be empty. float16 and bfloat16 are computed in float32 and rounded once. Nothing
 here records a gradient. Besides the extension, these functions use only ops that allocate, view, copy or cast.

@@ -1,4 +1,4 @@
-"""Says where a program leaves the arithmetic that gives the same bits everywhere."""
+"""Reports each line at which a program *voids the promise*: it uses arithmetic whose bits may depend on the machine."""
 
 import os
 import sys
@@ -9,7 +9,7 @@ _LIBRARIES = (os.path.dirname(os.path.dirname(__file__)) + os.sep, os.path.dirna
 
 
 def library_frames() -> Iterator[FrameType]:
-    """Those between here and the user's own code, innermost first."""
+    """The frames between here and the user's own code, innermost first."""
     frame: FrameType | None = sys._getframe(1)
     while frame and (frame.f_code.co_filename.startswith(_LIBRARIES) or "-packages/" in frame.f_code.co_filename):
         yield frame
@@ -28,16 +28,16 @@ def message(place: str, what: str, why: str) -> str:
 
 
 def _print(what: str, why: str) -> None:
-    """This is no warning of Python's, since many programs filter those out."""
+    """Prints directly, since many programs filter Python's warnings out."""
     print(message(users_line(), what, why), file=sys.stderr)
 
 
-report: Callable[[str, str], None] = _print  # the recorder puts its own here
+report: Callable[[str, str], None] = _print  # the recorder replaces this
 _reported: set[tuple[str, str]] = set()
 
 
 def void(what: str, why: str) -> None:
-    """Reports it, once for each thing and line."""
+    """Reports that `what` voids the promise, once for each line."""
     if (key := (what, users_line())) not in _reported:
         _reported.add(key)
         report(what, why)

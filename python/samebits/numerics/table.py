@@ -41,7 +41,7 @@ def kernel(*overloads: str) -> Callable[[K], K]:
 
 
 def composite(*overloads: str) -> Callable[[K], K]:
-    """The same above autograd, which follows the ops that the function calls, so it needs no backward kernel.
+    """Like `kernel`, but above autograd, which differentiates the ops inside. It needs no backward kernel.
 
     `NotImplemented` leaves the call to PyTorch, whose kernels are watched as always.
     """

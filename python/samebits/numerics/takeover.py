@@ -1,4 +1,4 @@
-"""Installs our kernels, turns off PyTorch's ways around them, and watches those that remain."""
+"""Installs our kernels, turns off PyTorch's fast paths that bypass them, and watches those that remain."""
 
 import importlib
 import pkgutil
@@ -38,7 +38,7 @@ def _set_flush_denormal(original: Function, mode: bool) -> Any:
 
 
 def _find_op(original: Function, namespace: Any, name: str) -> Any:
-    """Libraries such as torchvision add ops later. Python asks for each once."""
+    """Watches an op when Python first looks it up, since libraries such as torchvision register theirs later."""
     packet = original(namespace, name)
     if namespace.name != "aten" and isinstance(packet, torch._ops.OpOverloadPacket):
         dispatch.watch(f"{namespace.name}::{name}.{overload}".rstrip(".") for overload in packet._overload_names)
@@ -52,7 +52,7 @@ def install() -> None:
     # Without these fused kernels, recurrent layers, transformer layers and TorchScript consist of covered ops.
     torch._C._set_mkldnn_enabled(False)
     torch.backends.mha.set_fastpath_enabled(False)
-    opt_einsum.set_flags(False)  # it orders products by their sizes, and only where it is installed
+    opt_einsum.set_flags(False)  # where it is installed, it reorders products by their sizes
     if hasattr(torch._C, "_jit_set_texpr_fuser_enabled"):
         torch._C._jit_set_texpr_fuser_enabled(False)
     torch.nn.init._no_grad_trunc_normal_ = initializers.truncated_normal

@@ -39,7 +39,7 @@ def _in_place(functional: Kernel) -> Kernel:
 
 
 def _may_cast(overload: str, result: torch.dtype, out: torch.dtype) -> bool:
-    """Other ops refuse another type, or compute in it."""
+    """Whether the result may be cast to `out`. Only pointwise ops do so: others refuse, or compute in that dtype."""
     name, _, variant = overload.partition(".")
     op = getattr(getattr(torch.ops.aten, name), variant or "default")
     return torch.Tag.pointwise in op.tags and bool(torch.can_cast(result, out))

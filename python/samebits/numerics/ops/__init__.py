@@ -1,1 +1,1 @@
-"""Our kernels for PyTorch's ops, by subject. Each module here enters its own into the table when it is imported."""
+"""Our kernels for PyTorch's ops, by subject. Importing a module registers its kernels in the table."""

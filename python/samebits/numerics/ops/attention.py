@@ -1,4 +1,4 @@
-"""Scaled dot-product attention. PyTorch picks a fused kernel or a composition, and ours give the same bits."""
+"""Scaled dot-product attention. PyTorch picks a fused kernel or a composition, and our two give the same bits."""
 
 import math
 from typing import Any
@@ -16,7 +16,7 @@ def _scale(query: Tensor, given: float | None) -> float:
 
 
 def _by_position(like: Tensor, shape: Any) -> Tensor:
-    """A new [batch, heads, positions, ...] in which each position's heads are adjacent, as PyTorch lays it out."""
+    """An empty [batch, heads, positions, ...] tensor with each position's heads adjacent, as PyTorch lays it out."""
     return like.new_empty((shape[0], shape[2], shape[1], *shape[3:])).transpose(1, 2)
 
 

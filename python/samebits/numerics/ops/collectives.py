@@ -1,7 +1,7 @@
-"""Sums across ranks, in the order of the ranks.
+"""Sums across ranks, always in the order of the ranks.
 
 Gloo's ring starts each part of a buffer at another rank, so a gradient's bits would depend on its place in its bucket.
-Here one rank gathers the terms, adds them and broadcasts the result. Two terms have only one order.
+Here one rank gathers the terms, adds them and broadcasts the result. With two ranks the order cannot matter.
 """
 
 from typing import Any
@@ -19,7 +19,7 @@ def _group(boxed: Any) -> Any:
 
 
 def _reduce(tensors: list[Tensor], group: Any, boxed_op: Any) -> Any:
-    """Gives the broadcast, which is still under way, or EXACT."""
+    """Returns the pending broadcast of the result, or EXACT if PyTorch's own collective will do."""
     op = distributed.ReduceOp.RedOpType(boxed_op.op())
     if group.size() <= 2 or op in (op.MIN, op.MAX) or not tensors[0].is_floating_point():
         return EXACT
@@ -43,7 +43,7 @@ def all_reduce(tensors: list[Tensor], group: Any, op: Any, *_options: Any) -> An
 
 @kernel("c10d::reduce_")
 def reduce(tensors: list[Tensor], group: Any, op: Any, *_options: Any) -> Any:
-    """What the other ranks' tensors hold afterwards is left open, so they may as well get the result."""
+    """Every rank gets the result. PyTorch leaves the other ranks' tensors unspecified, so that is allowed."""
     return _reduce(tensors, _group(group), op)
 
 

@@ -1,7 +1,7 @@
 """Products of complex numbers, as rotary position embeddings use them. Other complex arithmetic voids the promise.
 
-`mul` and its like are exact for real numbers and very common, so they are intercepted only once a program has made
-complex numbers from real ones.
+`mul` and similar ops are exact for real numbers and very common. To keep them fast, they are intercepted only once a
+program has made complex numbers from real ones.
 """
 
 import functools
@@ -58,5 +58,5 @@ def polar(size: Tensor, angle: Tensor) -> Tensor:
 
 @kernel("view_as_real")
 def view_as_real(_numbers: Tensor) -> Any:
-    """Complex numbers from elsewhere may have been multiplied unseen."""
+    """Voids the promise if complex ops are not intercepted yet, since these numbers may have been multiplied unseen."""
     return EXACT if _expect_complex_numbers.cache_info().currsize else NotImplemented

@@ -105,7 +105,7 @@ def _by_columns(x: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def _no_errors(factors: Tensor) -> Tensor:
-    """LAPACK's status. A singular matrix is left to PyTorch."""
+    """LAPACK's status for success. A singular matrix is left to PyTorch."""
     require(factors.diagonal(0, -2, -1).all())
     return factors.new_zeros(factors.shape[:-2], dtype=torch.int32)
 
@@ -140,7 +140,8 @@ def inverse(a: Tensor, *, check_errors: bool = False) -> tuple[Tensor, Tensor]:
     return lu_solve(factors, pivots, identity).to(a.dtype), _no_errors(factors)
 
 
-# PyTorch's own gradients of the next three assume which of a matrix and its transpose its kernel has factored.
+# The next three are composites, because PyTorch's own gradients for them depend on whether its kernel factored the
+# matrix or its transpose.
 
 
 def _factored(a: Tensor) -> Any:

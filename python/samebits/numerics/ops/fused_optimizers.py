@@ -10,7 +10,7 @@ from samebits.numerics.table import kernel
 
 
 def _gradients(grads: list[Tensor], maximize: bool, grad_scale: Any = None, found_inf: Any = None) -> Iterator[Tensor]:
-    """None at all when a gradient scaler has found an overflow."""
+    """Yields the unscaled gradients, or none if a gradient scaler has found an overflow."""
     if found_inf is None or not found_inf.item():
         for grad in grads:
             if grad_scale is not None:

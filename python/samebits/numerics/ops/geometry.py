@@ -11,7 +11,7 @@ _NEVER_BY_PRODUCT = 2  # cdist's compute_mode
 
 @composite("cdist")
 def cdist(x: Tensor, y: Tensor, p: float = 2.0, mode: int | None = None) -> Tensor:
-    """PyTorch picks its formula by the number of rows, so a distance would depend on its batch."""
+    """Uses one formula for any number of rows. PyTorch's choice would make a distance depend on its batch."""
     require(x.dtype == y.dtype and min(x.dim(), y.dim()) >= 2 and x.size(-1) == y.size(-1) and p >= 0)
     if not x.size(-1):
         return x @ y.mT

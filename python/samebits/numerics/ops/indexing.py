@@ -101,7 +101,7 @@ def index_add(x: Tensor, dim: int, index: Tensor, updates: Tensor, *, alpha: flo
 
 
 def _write(x: Tensor, places: Tensor, updates: Tensor, accumulate: bool) -> Tensor:
-    """In place. `places` count the elements of `x` in row-major order."""
+    """Writes `updates` into `x` in place. `places` are row-major indices of its elements."""
     require(updates.dtype == x.dtype and not x.is_complex())
     if not accumulate:
         return x.copy_(x.reshape(-1).scatter(0, places.reshape(-1), updates.reshape(-1)).view(x.shape))
@@ -109,11 +109,11 @@ def _write(x: Tensor, places: Tensor, updates: Tensor, accumulate: bool) -> Tens
 
 
 def _repeats(x: Tensor, indices: list[Tensor | None]) -> bool:
-    """Whether the indices name an element twice."""
+    """Whether the indices may name an element twice."""
     if all(index is None or index.dtype in (torch.bool, torch.uint8) for index in indices):
         return False
     if any(index is not None and index.dtype in (torch.bool, torch.uint8) for index in indices):
-        return True  # they may
+        return True  # masks mixed with indices are not checked
     places = sum(
         index.long() % x.size(dim) * math.prod(x.shape[dim + 1 :])
         for dim, index in enumerate(indices)

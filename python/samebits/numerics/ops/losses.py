@@ -23,7 +23,7 @@ def _reduced_with_gradient(terms: Tensor, reduction: int) -> Tensor:
 
 
 def _share(grad: Tensor, x: Tensor, reduction: int) -> Tensor:
-    """The gradient of one term."""
+    """The gradient that reaches each term of the loss."""
     return grad / x.numel() if reduction == MEAN else grad
 
 
@@ -106,7 +106,7 @@ def binary_cross_entropy_with_logits(
 
 
 def _class_weights(x: Tensor, target: Tensor, weight: Tensor | None, ignored: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Which targets count, their classes as an index along the axis of classes, and their weights."""
+    """Returns which targets are not ignored, their classes as an index for `gather`, and their weights."""
     dim = min(x.dim() - 1, 1)
     counted = target != ignored
     classes = target.long() * counted

@@ -79,7 +79,7 @@ def exp2(x: Tensor) -> Tensor:
 
 
 def _logarithm(x: Tensor, base: float, log_of_base: float) -> Tensor:
-    """Whole for the base's powers, since programs round such logarithms down."""
+    """Exact for powers of the base, since programs round such logarithms down."""
     result = log(x) / log_of_base
     whole = result.round()
     return torch.where(primitives.apply("pow", base, whole) == x, whole, result)
@@ -179,7 +179,7 @@ def hypot(x: Tensor, y: Tensor) -> Tensor:
 
 def log_of_sum(x: Tensor, y: Tensor) -> Tensor:
     """log(exp(x) + exp(y))"""
-    gap = torch.where(x == y, 0.0, (x - y).abs())  # infinities of one sign are no gap either
+    gap = torch.where(x == y, 0.0, (x - y).abs())  # equal infinities must not give NaN
     return torch.where(x > y, x, y) + log1p(exp(-gap))
 
 
@@ -235,7 +235,7 @@ def angle(x: Tensor) -> Any:
 
 
 def _remainder(overload: str) -> Kernel:
-    """PyTorch's vector code gives NaN where the quotient overflows, and its scalar code the remainder."""
+    """Computes in float64: if the quotient overflows, PyTorch's vector code gives NaN and its scalar code does not."""
 
     def run(x: Any, y: Any) -> Any:
         dtype = torch.result_type(x, y)

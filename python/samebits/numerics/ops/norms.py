@@ -119,7 +119,7 @@ def group_norm_backward(
 
 
 def _by_channel(values: Tensor, x: Tensor) -> Tensor:
-    """Dense, with the channels on axis 1. Where those of x lie last in memory, each position becomes a member."""
+    """A dense tensor with the channels on axis 1. If x is channels-last, each position becomes a row of the batch."""
     if memory_format_of(x) is torch.contiguous_format:
         return _dense(values)
     return _dense(values.movedim(1, -1)).view(-1, x.shape[1])

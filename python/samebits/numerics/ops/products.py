@@ -1,4 +1,7 @@
-"""Products of matrices and vectors. Every result is one chain along the shared axis, so a row ignores its batch."""
+"""Products of matrices and vectors.
+
+Each element is summed in one fixed order along the shared axis, so a row's result does not depend on its batch.
+"""
 
 from typing import Any
 
@@ -73,7 +76,7 @@ def dot(x: Tensor, y: Tensor) -> Any:
 
 @composite("linear")
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
-    """PyTorch adds the bias before or after it rounds to 16 bits, by the layout of x, which may depend on the batch."""
+    """Adds the bias before rounding to 16 bits. PyTorch's order depends on x's layout, and so on the batch."""
     if x.dtype not in NARROW or bias is None or bias.dim() != 1 or weight.dim() != 2:
         return NotImplemented
     if x.is_nested or x.layout != torch.strided or x.dim() == 2 or x.numel() == 0:

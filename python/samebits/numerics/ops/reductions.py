@@ -16,7 +16,7 @@ Dims = Sequence[int] | None
 
 
 def _axes(x: Tensor, dims: Dims) -> list[int] | None:
-    """None for all, which an empty list means too."""
+    """The axes to reduce, or None for all of them. An empty list also means all."""
     if not dims:
         return None
     axes = [axis(x, dim) for dim in dims]
@@ -149,7 +149,7 @@ def product_of_all(x: Tensor, *, dtype: torch.dtype | None = None) -> Tensor:
 
 @kernel("_logcumsumexp")
 def logcumsumexp(x: Tensor, dim: int) -> Tensor:
-    """Each round doubles the span of terms that an element holds, so later terms never change an earlier result."""
+    """A scan whose span doubles in each round. An element's result does not depend on the terms after it."""
     dim = axis(x, dim)
     running = _terms(x, None).to(torch.float64, copy=True)
     length, span = x.size(dim) if x.dim() else 1, 1

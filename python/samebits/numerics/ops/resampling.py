@@ -1,4 +1,4 @@
-"""Interpolation. Places and weights are worked out in float64, and the axes are resampled in turn, from the last."""
+"""Interpolation. Coordinates and weights are computed in float64, and the axes are resampled in turn, from the last."""
 
 import functools
 import itertools
@@ -109,7 +109,7 @@ for _name, _maker, _reach in (
 
 
 def _padded(place: Tensor, size: int, padding: int, aligned: bool) -> Tensor:
-    """Brings a place outside the image back in. A clipped place has no gradient."""
+    """Maps a coordinate outside the image back into it. A clipped coordinate has no gradient."""
     if padding == _REFLECTION:
         low, span = (0.0, size - 1) if aligned else (-0.5, size)
         offset = (place - low).abs() % (2 * span) if span else place * 0

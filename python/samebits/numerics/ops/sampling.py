@@ -1,7 +1,7 @@
 """Samplers.
 
-Each draw takes 128 bits from PyTorch's generator, so seeds and saved states work as ever. They name a Philox stream,
-whose elements fill the result in row-major order.
+Each draw takes 128 bits from PyTorch's generator, so seeds and saved states work as usual. Those bits select a Philox
+stream, whose elements fill the result in row-major order.
 """
 
 import math
@@ -18,7 +18,7 @@ from samebits.numerics.ops.special import lgamma
 from samebits.numerics.table import EXACT, kernel
 
 _MOST_CLASSES = 1 << 24
-_SMALL_RATE = 10  # below it a Poisson number is counted out
+_SMALL_RATE = 10  # below this rate, a Poisson sample is drawn by counting arrivals
 
 
 def _key(generator: Any) -> list[int]:
@@ -118,7 +118,7 @@ def multinomial(weights: Tensor, count: int, replacement: bool = False, *, gener
     if replacement or count == 1:
         points = _draw("uniform", (*weights.shape[:-1], count), torch.float64, generator)
         return torch.searchsorted(bounds / totals, points, right=True)
-    # The classes whose exponential waiting times end first.
+    # Without replacement: give each class an exponential waiting time, and take the shortest ones.
     waits = -log1p(-_uniforms(weights, generator)) / weights
     return waits.argsort(dim=-1, stable=True)[..., :count].contiguous()
 

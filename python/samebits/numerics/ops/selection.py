@@ -11,12 +11,12 @@ from samebits.numerics.table import EXACT, Kernel, composite, kernel
 
 
 def without_negative_zeros(x: Tensor) -> Tensor:
-    """In place. Adding +0 changes -0 alone."""
+    """Turns -0 into +0 in place, by adding +0, which changes no other value."""
     return primitives.apply("fma", x, 1.0, 0.0, out=x) if x.is_floating_point() else x
 
 
 def _either_zero(overload: str) -> Kernel:
-    """Vector and scalar code choose differently between -0 and +0."""
+    """Makes every zero in the result +0, since vector and scalar code choose differently between -0 and +0."""
 
     def run(*args: Any, **kwargs: Any) -> Any:
         if not any(isinstance(arg, Tensor) and arg.is_floating_point() for arg in args):

@@ -1,4 +1,4 @@
-"""Softmax and its logarithm. Positions that are masked change no bit of the others."""
+"""Softmax and its logarithm. Masked positions do not change the bits of the others."""
 
 from enum import IntEnum
 from typing import Any

@@ -18,7 +18,7 @@ def _reflected(x: Tensor) -> Tensor:
 
 
 def _angle(x: Tensor) -> Tensor:
-    """Pi times x, less its whole half turns."""
+    """Pi times the distance from x to the nearest integer, with its sign."""
     return (x - x.round()) * math.pi
 
 
@@ -69,7 +69,7 @@ def polygamma(order: int, x: Tensor) -> Tensor:
 
 
 def _inverse_error_function(y: Tensor, complement: Tensor) -> Tensor:
-    """For y from 0 to 1, and 1 - y. Winitzki's approximation, then Halley's method."""
+    """erfinv(y) for y in [0, 1], given `complement` = 1 - y. Winitzki's approximation, then Halley's method."""
     logarithm = log(complement * (1 + y))
     middle = 2 / (math.pi * 0.147) + logarithm / 2
     x = torch.where(y < 0.01, y * _HALF_SQRT_PI, sqrt(sqrt(middle * middle - logarithm / 0.147) - middle))

@@ -1,4 +1,4 @@
-"""The ops that multiply and add, of which optimizers' steps are made. PyTorch fuses the two only on some processors."""
+"""The multiply-add ops that optimizer steps are made of. PyTorch fuses multiply and add only on some processors."""
 
 from typing import Any, TypeAlias
 
@@ -14,7 +14,7 @@ _WIDE = (torch.float32, torch.float64)
 
 
 def _promoted_type(operands: tuple[Operand, ...]) -> torch.dtype:
-    """Tensors with dimensions decide before those without, and those before numbers."""
+    """PyTorch's type promotion: tensors with dimensions outrank those without, which outrank Python numbers."""
     tensors = [operand for operand in operands if isinstance(operand, Tensor)]
     dtype = tensors[0].dtype
     if dtype.is_floating_point and all(tensor.dtype is dtype for tensor in tensors):
