@@ -31,7 +31,8 @@ def test_links_and_paths_lead_somewhere():
             file = (page.parent / name).resolve() if name else page
             if not file.exists() or (anchor and anchor not in anchors(file.read_text())):
                 broken.append((page.name, link))
-        folders = "audit|benchmarks|examples|integrations|ops|python|rng|scripts|src|tests|scenarios/(?:examples|field|models)"
+        folders = "audit|benchmarks|examples|integrations|ops|python|rng|scripts|src|tests"
+        folders += "|scenarios/(?:examples|field|models)"
         paths = re.findall(rf"`((?:{folders})/[a-z0-9_./-]*)[` ]", text)
         broken += [(page.name, path) for path in paths if not (ROOT / path).exists() and page.name != "CONTRIBUTING.md"]
     assert broken == []
