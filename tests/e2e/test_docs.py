@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from transcript import check_transcript
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = {path: path.read_text() for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
@@ -90,13 +91,6 @@ def test_the_custom_kernels_build_and_compute(samebits, scenario, oclgrind):
 def test_from_nothing_to_a_gated_repository(samebits, tmp_path, no_opencl):
     (tmp_path / "third_party").mkdir()
     (tmp_path / "third_party/samebits").symlink_to(ROOT)
-    _install, *steps = blocks("docs/gate.md", "sh")[:4]
-    script = ["git init -q .; git config user.name test; git config user.email test@example.invalid", *steps]
-    environment = {**no_opencl, "PATH": f"{samebits.binary.parent}:/usr/bin:/bin", "HOME": str(tmp_path)}
-    subprocess.run(["bash", "-ec", "\n".join(script)], cwd=tmp_path, env=environment, check=True)
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    check_transcript(ROOT / "docs/gate-in-ci.md", samebits, no_opencl)
     assert (tmp_path / ".github/workflows/gate.yml").exists()
-
-    path = tmp_path / "scenarios/clean_mlp.lua"
-    path.write_text(path.read_text().replace("lr = 0.01", "lr = 0.0100001"))
-    report = samebits("gate", "--vary", "none", "scenarios", status=1).stdout
-    assert blocks("docs/gate.md", "")[0] in re.sub(r"--rev \w+", "--rev 896c3d3", report)

@@ -20,7 +20,7 @@ def commands_of(page: Path) -> list[tuple[str, list[str]]]:
 def check_transcript(page: Path, samebits, env: dict[str, str] | None = None) -> str:
     """Runs the commands in one shell, in the test's folder, and gives all that they printed.
 
-    The quoted lines must appear in order. A page may leave lines out, and may end a line early with an ellipsis.
+    The quoted lines must appear in order. A page may leave lines out, and an ellipsis stands for any text.
     """
     commands = commands_of(page)
     assert commands, f"{page.name} has no console block"
@@ -39,7 +39,7 @@ def check_transcript(page: Path, samebits, env: dict[str, str] | None = None) ->
     ).stdout
     for (command, quoted), output in zip(commands, printed.split(END)[:-1], strict=True):
         lines = iter(VARIABLE.sub("#", output).splitlines())
-        for line in filter(None, quoted):
+        for line in (line for line in quoted if line not in ("", "…")):
             pattern = ".*".join(map(re.escape, VARIABLE.sub("#", line).split("…")))
             assert any(re.fullmatch(pattern, real) for real in lines), f"`{command}` lacks\n{line}\nin\n{output}"
     return printed
