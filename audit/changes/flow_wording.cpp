@@ -323,7 +323,7 @@ Cause cause_at(const Node& in_b) {
               .module = in_b.module,
               .library = in_b.library};
   if (!in_b.library.empty())
-    cause.related.push_back({{in_b.library_line.file, in_b.library_line.line}, in_b.library + " runs it here"});
+    cause.related.push_back({audit::Location::of(in_b.library_line), in_b.library + " runs it here"});
   return cause;
 }
 

@@ -178,7 +178,7 @@ std::vector<const UnstableSeed*> UnstableSeeds::unstable(Experiments& experiment
     found.push_back(&seed);
   }
   std::ranges::stable_sort(found, {}, [](const UnstableSeed* seed) {
-    return std::pair(seed->sites.front().step, seed->sites.front().place->location.line);
+    return std::pair(seed->sites.front().step, seed->sites.front().place->location.position());
   });
   return found;
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -14,7 +15,22 @@ enum class Severity : std::uint8_t { note, warning, error };
 struct Location {
   std::string file;
   std::uint32_t line = 0;
+  std::uint32_t cell = 0;  // in a notebook: counts all its cells from 1, and `line` is within it
+
+  // Of a trace's frame, end or crash.
+  static Location of(const auto& record) { return {record.file, record.line, record.cell}; }
+
+  // Sorts the places of one file.
+  std::pair<std::uint32_t, std::uint32_t> position() const { return {cell, line}; }
+  // "train.py:12", "analysis.ipynb:cell 3:12", or the file alone if the line is unknown.
+  std::string text() const {
+    return file + (cell == 0 ? "" : ":cell " + std::to_string(cell)) + (line == 0 ? "" : ":" + std::to_string(line));
+  }
+
   bool operator==(const Location&) const = default;
+  bool operator<(const Location& other) const {
+    return file != other.file ? file < other.file : position() < other.position();
+  }
 };
 
 struct Related {

@@ -9,7 +9,7 @@
 namespace samebits::audit {
 
 std::string cause_at(std::string_view rule, const Location& location) {
-  return fmt::format("{} {}:{}", rule, location.file, location.line);
+  return fmt::format("{} {}", rule, location.text());
 }
 
 void Ledger::add(const std::string& cause, Finding finding, const std::string& also) {

@@ -50,9 +50,9 @@ void advise_on_draw(const StrayDraw& stray, Finding& finding) {
                                  after_restore ? "restored" : "saved");
   finding.why = fmt::format("The generator's state is saved and restored, but {} makes this draw, which moves it on.",
                             after_restore ? "only the resumed run then" : "only the unbroken run then");
-  finding.fix = after_restore
-                    ? fmt::format("Restore the generator after line {}, and not before it.", finding.location.line)
-                    : fmt::format("Save the checkpoint after line {}, and not before it.", finding.location.line);
+  const std::string line = line_of(finding.location, finding.location);
+  finding.fix = after_restore ? fmt::format("Restore the generator after {}, and not before it.", line)
+                              : fmt::format("Save the checkpoint after {}, and not before it.", line);
   if (after_restore) relate(finding, stray.generator->seeded_at->location, "the generator is restored here");
 }
 
@@ -162,7 +162,8 @@ void advise_on_resume(const ResumePoint& point, Finding& finding) {
     finding.message += fmt::format(": the checkpoint holds {} as of before the end of the step", names);
     finding.why =
         "That state is saved and restored, but the unbroken run changes it between the save and the next step.";
-    finding.fix = fmt::format("Move the save at line {} to the very end of the step.", finding.location.line);
+    finding.fix =
+        fmt::format("Move the save at {} to the very end of the step.", line_of(finding.location, finding.location));
   } else if (lost.size() == 1 && lost.front().saved.kind == StateKind::rate && lost.front().saved.stored) {
     finding.message += ": the learning rate is not what it would have been";
     finding.why = "The program sets the rate from a count that starts over, or does not restore the optimizer.";

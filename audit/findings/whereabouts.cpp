@@ -62,7 +62,7 @@ void read_executions(Cursor& cursor, std::vector<Executions>& wanted) {
   while (const trace::Event* event = cursor.next()) {
     if (const auto* site = std::get_if<trace::Site>(event)) {
       const auto frame = std::ranges::find(site->frames, true, &trace::Frame::driver);
-      if (frame != site->frames.end()) drivers[site->id] = {frame->file, frame->line};
+      if (frame != site->frames.end()) drivers[site->id] = Location::of(*frame);
     } else if (const auto* scope = std::get_if<trace::Scope>(event)) {
       module = scope->module;
     } else if (const auto* draw = std::get_if<trace::Draw>(event)) {

@@ -25,8 +25,8 @@ std::string at_step(std::int64_t step) { return step < 0 ? "in the set-up" : fmt
 
 std::string line_of(const Location& location, const Location& from) {
   if (location.file.empty()) return "an unknown line";
-  if (location.file == from.file) return fmt::format("line {}", location.line);
-  return fmt::format("{}:{}", location.file, location.line);
+  if (location.file != from.file) return location.text();
+  return fmt::format("line {}", location.line) + (location.cell == 0 ? "" : fmt::format(" of cell {}", location.cell));
 }
 
 std::string op_name(const Place& place) {

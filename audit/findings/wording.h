@@ -18,7 +18,7 @@ using base::counted;
 std::optional<std::int64_t> reported_step(std::int64_t step);  // empty for the set-up
 std::string reported_factor(trace::Factor factor);
 std::string at_step(std::int64_t step);  // "at step 3", "in the set-up"
-// "line 7" within the file of `from`, otherwise "model.py:7".
+// "line 7" within the file of `from`, otherwise "model.py:7". In a notebook, "line 7 of cell 2".
 std::string line_of(const Location& location, const Location& from);
 std::string op_name(const Place& place);           // "sum", "the gradient of gather (scatter_add)"
 std::string process_name(const Process& process);  // "worker 1 of rank 0"

@@ -22,11 +22,11 @@ const Place& Catalog::place(const trace::Site& site) {
   bool in_user_code = false;
   for (const trace::Frame& frame : site.frames) {
     if (frame.driver && &frame != &site.frames.front()) continue;  // only shown: it tells no places apart
-    const std::uint64_t line = hash_of(digest_text(frame.file), frame.line);
+    const std::uint64_t line = hash_of(digest_text(frame.file) + frame.cell, frame.line);
     place.id = mix(place.id, line);
     if (!in_user_code && (frame.library || place.callee == 0)) place.callee = mix(place.callee, line);
     if (frame.library) continue;
-    place.outermost = {frame.file, frame.line};
+    place.outermost = Location::of(frame);
     if (in_user_code) {
       place.callers.push_back(place.outermost);
     } else {
@@ -36,7 +36,7 @@ const Place& Catalog::place(const trace::Site& site) {
     in_user_code = true;
   }
   if (!site.frames.empty()) {
-    place.innermost = {site.frames.front().file, site.frames.front().line};
+    place.innermost = Location::of(site.frames.front());
     place.direct = !site.frames.front().library;
     if (!in_user_code) place.location = place.outermost = place.innermost;
   }

@@ -14,8 +14,9 @@ namespace samebits::report {
 std::vector<std::string> fingerprints(const std::vector<audit::Finding>& findings) {
   std::vector<std::size_t> by_line(findings.size());
   std::iota(by_line.begin(), by_line.end(), 0);
-  std::stable_sort(by_line.begin(), by_line.end(),
-                   [&](std::size_t a, std::size_t b) { return findings[a].location.line < findings[b].location.line; });
+  std::stable_sort(by_line.begin(), by_line.end(), [&](std::size_t a, std::size_t b) {
+    return findings[a].location.position() < findings[b].location.position();
+  });
   std::vector<std::string> result(findings.size());
   std::map<std::string, int> seen;
   for (const std::size_t index : by_line) {

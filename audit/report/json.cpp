@@ -13,6 +13,11 @@ Json or_null(const std::optional<T>& value) {
 
 Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
+Json members_of(const audit::Location& location) {
+  if (location.cell == 0) return {{"file", location.file}, {"line", location.line}};
+  return {{"file", location.file}, {"cell", location.cell}, {"line", location.line}};
+}
+
 struct FactValue {
   Json operator()(double number) const { return json_of(number); }
   Json operator()(const std::vector<double>& numbers) const {
@@ -71,16 +76,17 @@ Json json_of(double number) {
   return number;
 }
 
-Json json_of(const audit::Location& location) {
-  if (location.file.empty()) return nullptr;
-  return {{"file", location.file}, {"line", location.line}};
+Json json_of(const audit::Location& location) { return location.file.empty() ? Json() : members_of(location); }
+
+Json json_of(const audit::Related& related) {
+  Json record = members_of(related.location);
+  record["note"] = related.note;
+  return record;
 }
 
 Json json_of(const audit::Finding& finding) {
   Json related = Json::array();
-  for (const audit::Related& other : finding.related) {
-    related.push_back({{"file", other.location.file}, {"line", other.location.line}, {"note", other.note}});
-  }
+  for (const audit::Related& other : finding.related) related.push_back(report::json_of(other));
   Json evidence = Json::object();
   for (const audit::Fact& fact : finding.evidence) evidence[fact.name] = std::visit(FactValue(), fact.value);
   return {{"rule", finding.rule},
@@ -88,7 +94,7 @@ Json json_of(const audit::Finding& finding) {
           {"message", finding.message},
           {"why", finding.why},
           {"fix", finding.fix},
-          {"location", {{"file", finding.location.file}, {"line", finding.location.line}}},
+          {"location", members_of(finding.location)},
           {"related", related},
           {"factor", or_null(finding.factor)},
           {"step", or_null(finding.step)},

@@ -14,6 +14,7 @@ constexpr int kJsonSchema = 1;
 
 void write_json(std::ostream& out, const Report& report);
 
+Json json_of(const audit::Related& related);
 Json json_of(const audit::Finding& finding);
 Json json_of(const audit::Location& location);  // null without a file
 // JSON has no such numbers, so NaN and the infinities become the strings "NaN", "Infinity" and "-Infinity".

@@ -49,7 +49,7 @@ void add_runs(pugi::xml_node suite, const TargetReport& target) {
 void add_finding(pugi::xml_node suite, const audit::Finding& finding, audit::Severity fail_on) {
   pugi::xml_node test = add_case(suite, fmt::format("{} at {}", finding.rule, place(finding.location)));
   if (!finding.location.file.empty()) set(test, "file", short_path(finding.location.file));
-  if (finding.location.line != 0) test.append_attribute("line") = finding.location.line;
+  if (const std::uint32_t line = line_in_file(finding.location)) test.append_attribute("line") = line;
   std::ostringstream text;
   write_text(text, finding, {});
   pugi::xml_node body = finding.severity >= fail_on ? add_outcome(test, "failure", finding.rule, finding.message)

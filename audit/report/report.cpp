@@ -48,10 +48,8 @@ std::string_view name(Verdict verdict) {
 }
 
 std::string describe(const Failure& failure) {
-  std::string place = printable(failure.location.file);
-  if (place.empty()) return failure.message;
-  if (failure.location.line != 0) place += ":" + std::to_string(failure.location.line);
-  return place + ": " + failure.message;
+  if (failure.location.file.empty()) return failure.message;
+  return printable(failure.location.text()) + ": " + failure.message;
 }
 
 }  // namespace samebits::report

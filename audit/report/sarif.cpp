@@ -9,6 +9,7 @@
 #include "audit/report/json.h"
 #include "audit/report/source.h"
 #include "audit/report/terminal.h"
+#include "audit/report/text.h"
 #include "audit/report/wording.h"
 
 namespace samebits::report {
@@ -52,8 +53,9 @@ Json artifact(const std::string& file) {
 Json location_of(const audit::Location& location) {
   if (location.file.empty()) return Json::object();
   Json physical{{"artifactLocation", artifact(location.file)}};
-  if (location.line != 0) physical["region"] = {{"startLine", location.line}};
-  return {{"physicalLocation", physical}};
+  if (const std::uint32_t line = line_in_file(location)) physical["region"] = {{"startLine", line}};
+  if (location.cell == 0) return {{"physicalLocation", physical}};
+  return {{"physicalLocation", physical}, {"properties", {{"cell", location.cell}, {"line", location.line}}}};
 }
 
 // The help is no message with arguments, and its examples must stay as they are.
@@ -90,6 +92,7 @@ std::size_t rule_index(Json& rules, const audit::Finding& finding) {
 Json result_of(const audit::Finding& finding, const std::string& target, const std::string& fingerprint, Json& rules) {
   std::string text = printable(finding.message) + "\nWhen: " + printable(occasion(finding));
   for (const std::string& line : finding.evidence_lines) text += "\nEvidence: " + printable(line);
+  if (finding.location.cell != 0) text += "\nWhere: " + printable(place(finding.location));
   if (!finding.why.empty()) text += "\nWhy: " + printable(finding.why);
   if (!finding.fix.empty()) text += "\nFix: " + printable(finding.fix);
   const Json record = report::json_of(finding);

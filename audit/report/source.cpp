@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "audit/report/comments.h"
+#include "audit/report/notebook.h"
 #include "base/files.h"
 #include "base/text.h"
 
@@ -14,17 +15,23 @@ namespace {
 constexpr std::uintmax_t kLargestSource = std::uintmax_t{64} << 20U;
 constexpr std::size_t kLongestLine = 240;
 
-// Up to and with the line of `location`. None when the file is not here, or is shorter.
-std::vector<std::string> lines_through(const audit::Location& location) {
+// Empty when the file is not here.
+std::string text_of(const std::string& file) {
   std::error_code error;
-  if (!std::filesystem::is_regular_file(location.file, error)) return {};
-  if (std::filesystem::file_size(location.file, error) > kLargestSource) return {};
-  std::istringstream text;
+  if (!std::filesystem::is_regular_file(file, error)) return {};
+  if (std::filesystem::file_size(file, error) > kLargestSource) return {};
   try {
-    text.str(base::decode_source(base::read_file(location.file)));
+    return base::decode_source(base::read_file(file));
   } catch (const std::runtime_error&) {
     return {};
   }
+}
+
+CellSource cell_at(const audit::Location& location) { return cell_source(text_of(location.file), location.cell); }
+
+// Of its file or its cell, up to and with the line of `location`. None when that is not here, or is shorter.
+std::vector<std::string> lines_through(const audit::Location& location) {
+  std::istringstream text(location.cell == 0 ? text_of(location.file) : cell_at(location).text);
   std::vector<std::string> lines;
   while (lines.size() < location.line) {
     if (!std::getline(text, lines.emplace_back())) return {};
@@ -70,6 +77,12 @@ std::optional<std::string> shown_line(const audit::Location& location) {
   const std::size_t indent = std::min(line->find_first_not_of(" \t"), line->size());
   if (line->size() > indent + kLongestLine) line->replace(indent + kLongestLine, std::string::npos, "...");
   return line;
+}
+
+std::uint32_t line_in_file(const audit::Location& location) {
+  if (location.cell == 0) return location.line;
+  const std::vector<std::uint32_t> lines = cell_at(location).file_lines;
+  return location.line >= 1 && location.line <= lines.size() ? lines[location.line - 1] : 0;
 }
 
 std::string bare_code(const audit::Location& location) {

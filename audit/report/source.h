@@ -15,6 +15,9 @@ std::optional<std::string> source_line(const audit::Location& location);
 // That line, cut short if it is very long.
 std::optional<std::string> shown_line(const audit::Location& location);
 
+// Its number in the file as stored, which for a notebook is JSON. 0 when it is unknown.
+std::uint32_t line_in_file(const audit::Location& location);
+
 // That line without its comment and its white space; empty when it is not here.
 std::string bare_code(const audit::Location& location);
 

@@ -55,9 +55,8 @@ void write_labelled(std::ostream& out, std::string_view label, std::string_view 
 }
 
 std::string place(const audit::Location& location) {
-  std::string text = short_path(location.file);
-  if (text.empty()) return "(unknown place)";
-  return location.line == 0 ? text : fmt::format("{}:{}", text, location.line);
+  const audit::Location shown{short_path(location.file), location.line, location.cell};
+  return shown.file.empty() ? "(unknown place)" : shown.text();
 }
 
 void write_runs(std::ostream& out, const std::vector<RunRecord>& runs, const Style& style) {

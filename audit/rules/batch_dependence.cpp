@@ -250,7 +250,7 @@ class BatchDependenceCheck : public Check {
     const auto* probe = std::get_if<BatchProbe>(&event);
     if (probe == nullptr || probe->use == trace::OutputUse::trained) return;
     const Location& call = cursor.place(probe->site).location;
-    const std::string what = fmt::format("batch dependence of {} at {}:{}", probe->model, call.file, call.line);
+    const std::string what = fmt::format("batch dependence of {} at {}", probe->model, call.text());
     if (probe->obstacle != Obstacle::none) {
       ledger_.not_checked(probe->variation == Variation::cache ? what + ", with its cache" : what,
                           obstacle_text(*probe));

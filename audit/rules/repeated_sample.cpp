@@ -378,12 +378,10 @@ class RepeatCheck : public Check {
   }
 
  private:
-  using Line = std::pair<std::string, std::uint32_t>;
-
   void count_host_draw(const RunInfo& run, Cursor& cursor, const trace::Draw& draw) {
     const Place& place = cursor.place(draw.site);
     HostDraws*& known = by_place_[{run.index, &place}];
-    if (known == nullptr) known = &host_draws_[{run.index, {place.location.file, place.location.line}}];
+    if (known == nullptr) known = &host_draws_[{run.index, place.location}];
     HostDraws& draws = *known;
     if (draw.frozen && draws.frozen.empty()) {
       draws = {.place = &place, .first_step = cursor.step(), .preview = draw.preview, .python = run.python};
@@ -400,7 +398,7 @@ class RepeatCheck : public Check {
   }
 
   // A value that the program caches on first use is as constant without a graph.
-  bool drawn_once_anyway(const Line& line, const HostDraws& frozen) const {
+  bool drawn_once_anyway(const Location& line, const HostDraws& frozen) const {
     for (const std::size_t run : eager_runs_) {
       const auto eager = host_draws_.find({run, line});
       if (eager == host_draws_.end() || !eager->second.frozen.empty()) continue;
@@ -447,7 +445,7 @@ class RepeatCheck : public Check {
   EpochChanges epoch_changes_;
   std::map<const Place*, std::string> causes_;
   std::string first_cause_;
-  std::map<std::pair<std::size_t, Line>, HostDraws> host_draws_;
+  std::map<std::pair<std::size_t, Location>, HostDraws> host_draws_;
   std::map<std::pair<std::size_t, const Place*>, HostDraws*> by_place_;
   std::vector<std::size_t> eager_runs_;
 };

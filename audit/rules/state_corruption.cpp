@@ -56,7 +56,7 @@ class CorruptionCheck : public Check {
     const std::optional<trace::End>& end = cursor.end();
     if (!cause_.empty() && end && end->outcome == trace::Outcome::script_error) {
       Finding& finding = *ledger_.find(cause_);
-      relate(finding, {end->file, end->line},
+      relate(finding, Location::of(*end),
              fmt::format("the run fails here {}: {}", at_step(cursor.step()), end->message));
       ledger_.explain_failure(run.index);
     }

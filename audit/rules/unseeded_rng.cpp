@@ -38,17 +38,13 @@ print(rng.normal(size=8).mean())
 
 using Proof = UnstableSeed::Proof;
 
-using Line = std::pair<std::string, std::uint32_t>;
-
-Line seeding_of(const Generator& generator) {
-  return {generator.seeded_at->location.file, generator.seeded_at->location.line};
-}
+const Location& seeding_of(const Generator& generator) { return generator.seeded_at->location; }
 
 // What a repair must know of the program's other seedings.
 struct Seedings {
   // By family: the first seed that a process gave a global generator after drawing from it.
   std::map<std::string, const Generator*> late;
-  std::set<Line> repeated;  // these run more than once in a process, so one fixed seed would repeat their draws
+  std::set<Location> repeated;  // these run more than once in a process, so one fixed seed would repeat their draws
 };
 
 std::string repair(const UnstableSeed& source, const Place& place, const Seedings& seedings) {
@@ -231,7 +227,7 @@ class SeedCheck : public Check {
 
   UnstableSeeds sources_;
   std::set<std::string> drew_unseeded_;  // the families of global generators, in the trace at hand
-  std::set<Line> unseeded_at_;           // in the trace at hand
+  std::set<Location> unseeded_at_;       // in the trace at hand
   Seedings seedings_;
   std::vector<std::size_t> runs_;
 };

@@ -61,10 +61,11 @@ struct Frame {
   std::string file;
   std::uint32_t line = 0;
   std::string function;
-  bool library = false;  // not the user's own code
-  bool driver = false;   // a library that calls the framework on the user's behalf, such as a trainer class
+  bool library = false;    // not the user's own code
+  bool driver = false;     // a library that calls the framework on the user's behalf, such as a trainer class
+  std::uint32_t cell = 0;  // in a notebook: counts all its cells from 1, and `line` is within it
   SAMEBITS_RECORD("frame", SAMEBITS_FIELD(file), SAMEBITS_FIELD(line), SAMEBITS_FIELD(function),
-                  SAMEBITS_FIELD(library), SAMEBITS_FIELD(driver))
+                  SAMEBITS_FIELD(library), SAMEBITS_FIELD(driver), SAMEBITS_FIELD(cell))
 };
 
 enum class SiteRole : std::uint8_t {
@@ -82,6 +83,7 @@ enum class SiteRole : std::uint8_t {
   append,         // opens a file to add to it
   unseen_writer,  // stands for native code or another language, which wrote a file
   shards,         // runs a function on each shard of an array
+  notebook_copy,  // Jupyter writes an executed notebook, whose outputs the kernel's trace already has
 };
 
 constexpr bool lists_folder(SiteRole role) {
@@ -487,8 +489,9 @@ struct End {
   std::string file;
   std::uint32_t line = 0;
   bool out_of_time = false;  // it was stopped wherever it was, and not between two steps
+  std::uint32_t cell = 0;
   SAMEBITS_RECORD("end", SAMEBITS_FIELD(outcome), SAMEBITS_FIELD(digest), SAMEBITS_FIELD(message), SAMEBITS_FIELD(file),
-                  SAMEBITS_FIELD(line), SAMEBITS_FIELD(out_of_time))
+                  SAMEBITS_FIELD(line), SAMEBITS_FIELD(out_of_time), SAMEBITS_FIELD(cell))
 };
 
 // Where the values drawn at `site` went: into a loss that was differentiated, or into a model run without gradients.
@@ -543,7 +546,9 @@ struct Crash {
   std::string message;
   std::string file;
   std::uint32_t line = 0;
-  SAMEBITS_RECORD("crash", SAMEBITS_FIELD(who), SAMEBITS_FIELD(message), SAMEBITS_FIELD(file), SAMEBITS_FIELD(line))
+  std::uint32_t cell = 0;
+  SAMEBITS_RECORD("crash", SAMEBITS_FIELD(who), SAMEBITS_FIELD(message), SAMEBITS_FIELD(file), SAMEBITS_FIELD(line),
+                  SAMEBITS_FIELD(cell))
 };
 
 // Training went on from the latest restore, and its learning rate has left the course that it had at the save.

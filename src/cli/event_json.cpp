@@ -25,7 +25,7 @@ constexpr auto names_of(trace::OpKind) {
 constexpr auto names_of(trace::SiteRole) {
   return std::array{"general",       "split",   "lanes",         "dataset-map",  "parallel-map",
                     "parallel-loop", "listing", "entry-listing", "tree-listing", "completion",
-                    "exit",          "append",  "unseen-writer", "shards"};
+                    "exit",          "append",  "unseen-writer", "shards",       "notebook-copy"};
 }
 constexpr auto names_of(trace::GeneratorKind) { return std::array{"object", "global", "key", "kernel"}; }
 constexpr auto names_of(trace::Redraw) { return std::array{"none", "backward", "rewound", "same-call", "untrained"}; }

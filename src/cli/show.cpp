@@ -47,7 +47,7 @@ const trace::Site* site_of(const trace::Event& event, const trace::Reader& reade
 
 audit::Location user_location(const trace::Site& site) {
   const auto frame = std::find_if(site.frames.begin(), site.frames.end(), [](const auto& f) { return !f.library; });
-  return frame == site.frames.end() ? audit::Location() : audit::Location{frame->file, frame->line};
+  return frame == site.frames.end() ? audit::Location() : audit::Location::of(*frame);
 }
 
 void write_json(std::ostream& out, const trace::Event& event, const trace::Reader& reader) {

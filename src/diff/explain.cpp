@@ -261,7 +261,7 @@ class Diff {
     // The rules explain why one version gives two results.
     const changes::Cause& first = result_.causes.front();
     const bool code_differs = first.kind == changes::Kind::computation && !first.same_code && overview_.first_cause;
-    if (!ran && first.locations[kA].line == first.locations[kB].line &&
+    if (!ran && first.locations[kA].position() == first.locations[kB].position() &&
         (!code_differs || !result_.differing_settings.empty())) {
       result_.findings = audit::judge_pair(request_.traces[kA], request_.traces[kB]);
       report::apply_allow_comments(result_.findings);

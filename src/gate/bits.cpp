@@ -161,7 +161,7 @@ void add_value(SeriesByName& all, const trace::Reader& reader, const std::string
   series.process = process;
   if (!label.empty()) series.label = report::printable(label + suffix);
   const trace::Frame frame = user_frame(reader.site(site));
-  series.last_place = {frame.file, frame.line};
+  series.last_place = audit::Location::of(frame);
   if (series.by_slot.empty()) series.first_place = series.last_place;
   Digest& digest = series.by_slot[slot_of(reader)];
   digest = combine(combine(digest, value.digest), trace::digest_text(value.dtype));

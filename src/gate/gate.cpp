@@ -222,7 +222,7 @@ std::optional<std::string> explaining_command(const Target& target, const Option
   if (settings.seed) pass("seed", *settings.seed);
   if (settings.max_steps) pass("max-steps", *settings.max_steps);
   if (settings.max_batches) pass("max-batches", *settings.max_batches);
-  if (settings.python != runner::RunSettings().python) pass("python", settings.python);
+  if (!settings.python.empty()) pass("python", settings.python);
   for (const auto& [name, value] : settings.params) pass("param", fmt::format("{}={}", name, value));
   if (target.command.empty()) return line + " " + runner::shell_word(target.name);
   line += " --";
@@ -280,7 +280,7 @@ std::optional<Finding> change_on_rerun(const Audited& audited, const Digests& di
   const Source* source = audited.transients ? first_unstable(audited.baseline().text, rerun.text) : nullptr;
   if (source == nullptr) return std::nullopt;
   return Finding{.message = "in " + shown_name(source->series),
-                 .location = {source->place.file, source->place.line},
+                 .location = audit::Location::of(source->place),
                  .evidence = {{"changed", std::vector{source->series}}}};
 }
 

@@ -20,7 +20,7 @@ std::string text_from(const Json& json) { return optional_from<std::string>(json
 
 audit::Location location_from(const Json& json) {
   if (json.is_null()) return {};
-  return {json.at("file").get<std::string>(), json.at("line").get<std::uint32_t>()};
+  return {json.at("file").get<std::string>(), json.at("line").get<std::uint32_t>(), json.value("cell", 0U)};
 }
 
 report::Failure failure_from(const Json& json) {

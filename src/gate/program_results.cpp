@@ -189,12 +189,12 @@ Results with_text(Results results, const Transients& transients) {
       }
     }
     if (so_far != 0) results.totals[source.series] += so_far;
-    if (so_far != 0) results.places.try_emplace(source.series, audit::Location{source.place.file, source.place.line});
+    if (so_far != 0) results.places.try_emplace(source.series, audit::Location::of(source.place));
   }
   for (const auto& [name, entry] : in_order) {
     const auto& [source, slot, digest] = entry;
     Results::Series& series = results.series[name.first];
-    series.last_place = {source->place.file, source->place.line};
+    series.last_place = audit::Location::of(source->place);
     if (series.by_slot.empty()) series.first_place = series.last_place;
     series.by_slot[slot] = combine(series.by_slot[slot], digest);
   }

@@ -102,8 +102,8 @@ void stage_from_program(const Target& target, const RunSettings& settings, const
 
 // The same finding keeps its name from audit to audit, and the name tells nothing of the script.
 std::string stem_of(const Target& target, const audit::Finding& finding, const Subject& subject) {
-  const trace::Digest place = trace::digest_text(fmt::format(
-      "{} {}:{} {} {}", target.name, finding.location.file, finding.location.line, subject.factor, subject.run.device));
+  const trace::Digest place = trace::digest_text(
+      fmt::format("{} {} {} {}", target.name, finding.location.text(), subject.factor, subject.run.device));
   return fmt::format("{}-{}-{:08x}", finding.rule, subject.op, place >> 32U);
 }
 
@@ -152,8 +152,7 @@ void add_capsules(const Target& target, const AuditOptions& options, report::Tar
       finding.fix += " To hand the op to someone else, audit with --capsules DIR.";
       continue;
     }
-    const std::string what =
-        fmt::format("the capsule of {} at {}:{}", subject->op, finding.location.file, finding.location.line);
+    const std::string what = fmt::format("the capsule of {} at {}", subject->op, finding.location.text());
     try {
       write_capsule(target, options, *subject, finding);
     } catch (const NoCapsule& reason) {

@@ -59,7 +59,7 @@ struct Fate {
   // A worker reports its exception as a crash, and then ends with only a status.
   report::Failure failure() const {
     if (end->message.empty() && end->outcome == trace::Outcome::script_error && crash) return *crash;
-    return {end->message, {end->file, end->line}};
+    return {end->message, audit::Location::of(*end)};
   }
 };
 
@@ -71,7 +71,7 @@ Fate scan(trace::Reader& reader, report::RunRecord& record, const See& see) {
     count.see(*event);
     see(*event);
     if (const auto* crash = std::get_if<trace::Crash>(event)) {
-      fate.crash = {crash->message, {crash->file, crash->line}};
+      fate.crash = {crash->message, audit::Location::of(*crash)};
       record.lapses.push_back({"the rest of " + crash->who, report::describe(*fate.crash)});
     } else if (const auto* gap = std::get_if<trace::Gap>(event)) {
       if (gap->kind == trace::GapKind::serious) record.lapses.push_back({gap->what, gap->why});

@@ -32,6 +32,8 @@ Survey survey(std::span<const std::filesystem::path> traces) {
         auto& latest = latest_by_memory[shared->memory];
         latest = std::max(latest, {shared->end, shared->after});
       } else if (const auto* opened = std::get_if<trace::File>(event)) {
+        if (reader.site(opened->site).role == trace::SiteRole::notebook_copy)
+          found.recorded_by_value.insert(opened->path);
         if (!opened->written || !written.insert(opened->path).second) continue;
         ++found.writers.try_emplace(opened->path, Survey::Writer{reader.site(opened->site)}).first->second.processes;
       }

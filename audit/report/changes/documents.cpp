@@ -20,8 +20,7 @@ Json step_json(const changes::Cause& cause) { return cause.moment.first < 0 ? Js
 
 Json cause_json(const changes::Cause& cause) {
   Json related = Json::array();
-  for (const audit::Related& one : cause.related)
-    related.push_back({{"file", one.location.file}, {"line", one.location.line}, {"note", one.note}});
+  for (const audit::Related& one : cause.related) related.push_back(json_of(one));
   return {{"kind", name(cause.kind)},
           {"op", cause.op},
           {"step", step_json(cause)},
@@ -71,7 +70,8 @@ std::string size_text(const changes::Cause& cause) {
 }
 
 audit::Location on_disk(const changes::Explanation& explanation, std::size_t side, const audit::Location& location) {
-  return {location.file.empty() ? "" : (explanation.folders[side] / location.file).string(), location.line};
+  return {location.file.empty() ? "" : (explanation.folders[side] / location.file).string(), location.line,
+          location.cell};
 }
 
 void write_text(std::ostream& out, const changes::Explanation& explanation, const Style& style) {

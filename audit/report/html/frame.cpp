@@ -21,7 +21,7 @@ void add_source(Element parent, const audit::Location& location, std::uint32_t c
   if (!shown_line(location)) return;
   const Element listing = parent.add("div", "source");
   for (std::uint32_t line = std::max(location.line, context + 1) - context; line <= location.line + context; ++line) {
-    const std::optional<std::string> code = shown_line({location.file, line});
+    const std::optional<std::string> code = shown_line({location.file, line, location.cell});
     if (!code) break;
     const Element row = listing.add("div", line == location.line && context > 0 ? "here" : "");
     row.add("span", "number").text(std::to_string(line));
