@@ -34,9 +34,7 @@ struct DiffRequest {
 };
 
 runner::Target target_at(const std::string& path) {
-  if (base::has_extension(path, ".ipynb"))
-    throw runner::InputError(path + ": diff takes no notebooks. Export it with `jupyter nbconvert --to script`");
-  if (!base::has_extension(path, ".py") && !base::has_extension(path, ".lua")) {
+  if (!base::has_extension(path, ".py") && !base::has_extension(path, ".ipynb") && !base::has_extension(path, ".lua")) {
     return {.kind = runner::Target::Kind::recorded, .name = path, .runs = {runner::traces_at(path)}};
   }
   runner::Target target = runner::find_targets({path}).front();

@@ -36,11 +36,12 @@ struct RunSettings {
   std::uint64_t max_trace_size = trace::kDefaultSizeLimit;
   std::optional<double> timeout;  // seconds, for each run
   bool pin = false;               // `run` gives unseeded generators seeds of its own
-  std::string python = "python3";
+  std::string python;             // as --python gives it; empty without that option
   std::string record = "ops";
   bool in_place = false;  // an audited program changes the real files
   script::Limits limits;
 
+  std::string interpreter() const { return python.empty() ? "python3" : python; }
   bool reproducible() const { return numerics == "reproducible"; }
 };
 

@@ -6,7 +6,9 @@
 #include <cstdlib>
 
 #include "audit/trace/reader.h"
+#include "base/files.h"
 #include "src/isolation/shortcut.h"
+#include "src/runner/notebook_run.h"
 #include "src/runner/run_log.h"
 #include "src/runner/side_effects.h"
 #include "src/runner/unrecorded.h"
@@ -98,7 +100,7 @@ Environment environment_of(const Target& target, const RunSettings& settings, co
 
 std::vector<std::string> arguments_of(const Target& target, const RunSettings& settings, const ProgramRun& run) {
   if (run.shell_line) return {"/bin/sh", "-c", with_run_dir(*run.shell_line, run.run_dir)};
-  if (target.command.empty()) return {settings.python, target.name};
+  if (target.command.empty()) return {settings.interpreter(), target.name};
   std::vector<std::string> arguments = target.command;
   for (std::string& argument : arguments) argument = with_run_dir(argument, run.run_dir);
   return arguments;
@@ -120,6 +122,9 @@ fs::path recorder_sources() { return find_recorder().boot.parent_path(); }
 ProgramSummary run_program(const Target& target, const RunSettings& settings, const ProgramRun& run) {
   Command command{arguments_of(target, settings, run), environment_of(target, settings, run), settings.timeout,
                   run.echo, run.input};
+  if (!run.shell_line && target.command.empty() && base::has_extension(target.name, ".ipynb")) {
+    run_as_notebook(command, target.name, settings, recorder_sources());
+  }
   if (!run.layer.empty() && !settings.in_place) isolate(command, run);
   const Exit exit = run_command(command);
   if (exit.kind == Exit::Kind::not_started) {
@@ -129,6 +134,7 @@ ProgramSummary run_program(const Target& target, const RunSettings& settings, co
 
   if (exit.kind == Exit::Kind::not_isolated) throw std::runtime_error("the program " + describe(exit));
 
+  throw_if_refused(run.trace_dir);
   turn_notes_into_traces(run.trace_dir, target.name);
   const std::vector<fs::path> traces = trace::trace_files(run.trace_dir);
   ProgramSummary summary{summarize(traces, run.metrics)};

@@ -63,12 +63,13 @@ class TargetFinder {
     if (!fs::is_regular_file(path)) throw InputError(path + ": not a regular file, and a target is read several times");
     if (base::has_extension(path, ".lua")) {
       targets_.push_back({Target::Kind::scenario, path});
-    } else if (base::has_extension(path, ".py")) {
+    } else if (base::has_extension(path, ".py") || base::has_extension(path, ".ipynb")) {
       targets_.push_back({Target::Kind::program, path});
     } else if (base::has_extension(path, trace::kExtension) || is_trace(path)) {
       add_recording(targets_, path, {path});
     } else {
-      throw InputError(path + ": not a .lua scenario, a .py script or a trace; a command goes after `--`");
+      throw InputError(path +
+                       ": not a .lua scenario, a .py script, an .ipynb notebook or a trace; a command goes after `--`");
     }
   }
 

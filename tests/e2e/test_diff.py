@@ -256,7 +256,7 @@ def test_a_side_that_disagrees_with_itself_or_fails_is_incomplete(samebits, scen
     [
         (["a.lua"], "diff takes two"),
         (["a.lua", "missing.lua"], "missing.lua"),
-        (["a.ipynb", "a.ipynb"], "takes no notebooks"),
+        (["a.ipynb", "a.ipynb"], "a.ipynb: No such file"),
         (["--command", "true", "a.lua"], "either --command or targets"),
         (["--python", "a", "--python", "b", "a.lua"], "need a Python script"),
         (["--rev", "nowhere", "a.lua"], "'nowhere' names no commit"),

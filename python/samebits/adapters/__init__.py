@@ -57,4 +57,6 @@ ADAPTERS = (
     Adapter("keras", "keras", "Keras"),
     Adapter("tf_keras", "keras", "Keras"),
     Adapter("ray", "ray_workers", "Ray"),
+    Adapter("ipykernel.zmqshell", "jupyter.kernel", "the cells of notebooks"),
+    Adapter("nbclient", "jupyter.clients", "the cells of notebooks"),
 )

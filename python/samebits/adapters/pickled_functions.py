@@ -5,8 +5,9 @@ from types import CodeType
 from typing import Any
 
 from samebits.adapters import CLOUDPICKLES
+from samebits.recorder import cells
 from samebits.recorder.core import Recorder
-from samebits.recorder.hooks import Function, wrap
+from samebits.recorder.hooks import Function, wrap, wrapped
 
 _NO_FILE = "<dynamic-code>"
 
@@ -23,9 +24,19 @@ def _make_function(original: Function, code: CodeType, namespace: dict[str, Any]
     return original(code, namespace, *args)
 
 
+def _reduce_code(original: Function, code: CodeType) -> Any:
+    """A notebook has no `__file__`, so its functions take their cell's name along."""
+    make, parts = original(code)
+    if cells.is_cell(code.co_filename):
+        parts = tuple(code.co_filename if isinstance(part, str) and part == _NO_FILE else part for part in parts)
+    return make, parts
+
+
 def install(recorder: Recorder) -> None:
     for name in CLOUDPICKLES:
         module = sys.modules.get(name)
         # Releases without this function keep the file's name.
         if module and hasattr(module, "_make_function") and not hasattr(module._make_function, "__wrapped__"):
             wrap(module, "_make_function", _make_function)
+            reducers = module.Pickler._dispatch_table
+            reducers[CodeType] = wrapped(reducers[CodeType], _reduce_code)

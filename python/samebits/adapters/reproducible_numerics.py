@@ -13,7 +13,7 @@ def install(recorder: Recorder) -> None:
         if recorder.context.probing:  # the op is not the program's own
             return
         line = recorder.sites.here(what).line
-        place = f"{line.file}:{line.line}" if line else promise.users_line()
+        place = line.place() if line else promise.users_line()
         recorder.gap(f"the same bits from {what} at {place}", why, GapKind.UNCOVERED)
         with contextlib.suppress(OSError):  # bypasses sys.stderr, where it would count as the program's output
             os.write(2, os.fsencode(promise.message(place, what, why) + "\n"))

@@ -83,6 +83,8 @@ class Clock:
         owner = owners[frame.f_code.co_filename] if frame else Owner.HIDDEN
         if frame is None or (owner is Owner.LIBRARY and not for_libraries) or self._journal.context.probing:
             return value
+        if owner is Owner.JUPYTER:
+            return value
         if owner is Owner.STANDARD_LIBRARY and frame.f_globals.get("__name__") not in _STAMPING:
             return value
         with self._journal.guard(_WHAT):

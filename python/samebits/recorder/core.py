@@ -3,6 +3,7 @@
 from typing import Any, cast
 
 from samebits.recorder.ancestry import Ancestry
+from samebits.recorder.cells import is_cell
 from samebits.recorder.clock import Clock
 from samebits.recorder.entropy import Entropy
 from samebits.recorder.generators import Generators
@@ -10,7 +11,7 @@ from samebits.recorder.journal import Journal
 from samebits.recorder.native import Outcome
 from samebits.recorder.results import Results
 from samebits.recorder.settings import Settings
-from samebits.recorder.sites import raised_at
+from samebits.recorder.sites import frame_at, raised_at
 from samebits.recorder.steps import Steps
 from samebits.recorder.trace import Trace
 
@@ -52,6 +53,10 @@ class Recorder(Journal):
 
 def describe_error(error: BaseException) -> dict[str, Any]:
     fields: dict[str, Any] = {"message": f"{type(error).__name__}: {error}"}
-    if frames := raised_at(error):
-        fields["file"], fields["line"] = frames[0][:2]
+    frames = raised_at(error)
+    if isinstance(error, SyntaxError) and error.filename and is_cell(error.filename):
+        fields["message"] = f"{type(error).__name__}: {error.msg}"
+        frames = (frame_at(error.filename, error.lineno or 0, ""),)
+    if frames:
+        fields.update(file=frames[0].file, line=frames[0].line, cell=frames[0].cell)
     return fields

@@ -21,10 +21,10 @@ _ARGUMENTS_OF_FORK_EXEC, _ENVIRONMENT_OF_FORK_EXEC = 0, 5
 
 
 def called_by_user() -> bool:
-    """Whether the user's code made this call, directly or through the standard library."""
+    """Whether the user's code made this call, directly or through the standard library or a notebook's magic."""
     for frame in sites.stack():
         owner = sites.owners[frame.f_code.co_filename]
-        if owner is not sites.Owner.STANDARD_LIBRARY:
+        if owner not in (sites.Owner.STANDARD_LIBRARY, sites.Owner.JUPYTER):
             return owner is sites.Owner.USER
     return False
 
@@ -110,7 +110,7 @@ class Launches:
                 additions[OWN_CHILD] += f"+{self._own_children}"
         if python and (own or rank) and (option := _isolating_option(arguments)):
             line = self._recorder.sites.here("launch").line
-            what = f"the Python that {line.file}:{line.line} starts" if line else "a Python that the launcher starts"
+            what = f"the Python that {line.place()} starts" if line else "a Python that the launcher starts"
             self._recorder.gap(what, f"{option} keeps it from being recorded; start it without", GapKind.SERIOUS)
             additions[OWN_CHILD] = ""  # so that it leaves no note of the same
         return additions

@@ -73,6 +73,7 @@ class SiteRole(IntEnum):
     EXIT = 10
     APPEND = 11
     SHARDS = 13
+    NOTEBOOK_COPY = 14
 
 
 class GeneratorKind(IntEnum):

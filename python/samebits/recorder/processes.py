@@ -44,6 +44,8 @@ def place_in_run() -> tuple[str, str, int]:
     rank = inherited.number if inherited else -1
     if _parent is None:
         return "", "main", rank
+    if sites.IS_KERNEL:  # a library starts it, but it runs the program
+        return _child_name(_parent, _own_name or "kernel"), "main", rank
     return _child_name(_parent, _own_name or "python"), "helper" if _runs_a_library() else "main", rank
 
 

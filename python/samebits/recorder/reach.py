@@ -18,6 +18,9 @@ _MOST_ITEMS = 64  # of one list or dictionary: a longer one holds data
 _DEEPEST = 5
 _PLAIN = (str, bytes, int, float, type(None), type, ModuleType, FunctionType, MethodType)
 
+# What IPython keeps among a notebook's variables, such as `_` and `Out`.
+shell_variables: dict[str, object] = {}
+
 
 def attributes(holder: object) -> dict[str, Any]:
     try:
@@ -46,7 +49,12 @@ def members(path: str, holder: Any) -> list[Held]:
 
 
 def variables(namespace: Any) -> list[Held]:
-    return [(name, value) for name, value in list(namespace.items()) if not name.startswith(("__", "."))]
+    named = [(name, value) for name, value in list(namespace.items()) if not name.startswith(("__", "."))]
+    return [(name, value) for name, value in named if not is_the_shells(name, value)]
+
+
+def is_the_shells(name: str, value: object) -> bool:
+    return name in shell_variables and shell_variables[name] is value
 
 
 def _user_scopes() -> list[list[Held]]:

@@ -10,18 +10,22 @@ from enum import Enum
 from types import CodeType, FrameType
 from typing import NamedTuple
 
+from samebits.recorder import cells
 from samebits.recorder.native import SiteRole, digest_text, extension
 
 _MOST_USER_FRAMES = 12
 _RECORDER = os.path.abspath(os.path.join(__file__, "..", "..", ".."))
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _SCRIPTS = os.path.join(sys.prefix, "bin", "")
-_START_FOLDER = os.path.join(os.getcwd(), "")
+# Files are named from here. A kernel starts in its notebook's folder, and is told where its client started.
+START_FOLDER = os.path.join(os.environ.get("SAMEBITS_START_FOLDER") or os.getcwd(), "")
 
 # Adapters add to these before their library runs: parts of the paths of generated code, and of mere plumbing.
 library_markers = ["/site-packages/", "/dist-packages/"]
 hidden_markers = [os.path.join(_RECORDER, folder, "") for folder in ("samebits", "boot")]
+jupyter_markers: list[str] = []
 
+_KERNELS = ("ipykernel", "ipykernel_launcher")
 # Modules that are run in order to run something else.
 _LAUNCHERS = {
     "torch",
@@ -34,16 +38,20 @@ _LAUNCHERS = {
     "loky",
     "pytest",
     "coverage",
+    *_KERNELS,
+    *("jupyter", "jupyter-execute", "jupyter-nbconvert", "nbconvert", "papermill"),
+    *("pip", "pip3"),  # which notebooks call before they begin
 }
+_STARTED = sys.orig_argv[-len(sys.argv)] if sys.orig_argv else ""
+_STARTED_PACKAGE = _STARTED.removeprefix("-m").partition(".")[0] if sys.argv[0] == "-m" else ""
+IS_KERNEL = _STARTED_PACKAGE in _KERNELS
 
 
 def _program_markers() -> tuple[str, ...]:
     """The names of the user's own code where it is no ordinary file: given by -c, or installed and run by -m."""
-    started = sys.orig_argv[-len(sys.argv)] if sys.orig_argv else ""
-    if sys.argv[0] == "-m":
-        package = started.removeprefix("-m").partition(".")[0]
+    if package := _STARTED_PACKAGE:
         return () if package in _LAUNCHERS else (f"-packages/{package}/", f"-packages/{package}.py")
-    return ("<string>", "<stdin>") if sys.argv[0] in ("-c", "-", "") and "multiprocessing" not in started else ()
+    return ("<string>", "<stdin>") if sys.argv[0] in ("-c", "-", "") and "multiprocessing" not in _STARTED else ()
 
 
 _PROGRAM_MARKERS = _program_markers()
@@ -54,14 +62,17 @@ class Owner(Enum):
     LIBRARY = 1
     STANDARD_LIBRARY = 2
     HIDDEN = 3
+    JUPYTER = 4  # what runs a notebook
 
 
 class _Owners(dict[str, Owner]):
     def __missing__(self, file: str) -> Owner:
         if any(marker in file for marker in hidden_markers):
             owner = Owner.HIDDEN
-        elif any(marker in file for marker in _PROGRAM_MARKERS):
+        elif cells.is_cell(file) or any(marker in file for marker in _PROGRAM_MARKERS):
             owner = Owner.USER
+        elif any(marker in file for marker in jupyter_markers):
+            owner = Owner.JUPYTER
         elif any(marker in file for marker in library_markers) or file.startswith(_SCRIPTS):
             owner = Owner.LIBRARY
         elif file.startswith((_STANDARD_LIBRARY, "<frozen")):
@@ -90,6 +101,10 @@ class Frame(NamedTuple):
     function: str
     library: bool
     driver: bool = False
+    cell: int = 0  # in a notebook: counts all its cells from 1
+
+    def place(self) -> str:
+        return f"{self.file}:cell {self.cell}:{self.line}" if self.cell else f"{self.file}:{self.line}"
 
 
 # The program's innermost frame, if there is one.
@@ -126,8 +141,14 @@ def describe(code: CodeType, line: int | None) -> Frame:
     file, function = code.co_filename, code.co_name
     if lines := source_maps.get(file):
         file, line, function = lines[min(lines, key=lambda known: abs(known - (line or 0)))]
-    library = owners[file] is not Owner.USER
-    return Frame(file if library else os.path.normpath(file).removeprefix(_START_FOLDER), line or 0, function, library)
+    return frame_at(file, line or 0, function)
+
+
+def frame_at(file: str, line: int, function: str) -> Frame:
+    if owners[file] is not Owner.USER:
+        return Frame(file, line, function, library=True)
+    file, cell = cells.place_of(file)
+    return Frame(os.path.normpath(file).removeprefix(START_FOLDER), line, function, library=False, cell=cell)
 
 
 def raised_at(error: BaseException) -> tuple[Frame, ...]:
@@ -152,7 +173,8 @@ class Site:
         user_frames = [frame for frame in frames if not frame.library]
         self.line = user_frames[0] if user_frames else None  # the innermost of the user's own
         # The same in every run, even if the program runs from another folder.
-        self.key = digest_text(repr((op, forward_op, [(os.path.basename(f.file), f.line) for f in user_frames])))
+        lines = [(os.path.basename(f.file), (f.cell, f.line) if f.cell else f.line) for f in user_frames]
+        self.key = digest_text(repr((op, forward_op, lines)))
         # False for a library's own business: its threads, and what it does while being imported.
         self.in_program = bool(user_frames)
 

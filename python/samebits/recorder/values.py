@@ -41,6 +41,11 @@ def array_kind(value: object) -> ArrayKind | None:
     return _kinds[cls]
 
 
+def is_container(value: object) -> bool:
+    """Whether an adapter has registered its type as one."""
+    return any(issubclass(type(value), types) for types, _ in _converters)
+
+
 def _contents(value: object) -> object:
     return next((contents(value) for types, contents in _converters if issubclass(type(value), types)), value)
 

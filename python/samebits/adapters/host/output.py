@@ -4,11 +4,12 @@ import functools
 import os
 import re
 import sys
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
 from samebits.adapters.host.saved import stored
-from samebits.recorder import sites, values
+from samebits.recorder import reach, sites, values
 from samebits.recorder.core import Recorder
 from samebits.recorder.native import SiteRole, digest_text, extension
 from samebits.recorder.sites import Owner, Site, owners
@@ -21,7 +22,8 @@ _EXACT_LINES_PER_PLACE = 64
 _FRACTION = re.compile(r"(?<![\w./])-?\d+\.(\d+)(?:e([-+]?\d+))?(?![\w.])")
 _WHOLE_FRACTION = re.compile(r"(?<![\w./])-?\d+\.\d+(?:e[-+]?\d+)?(?![\w.])")  # the same without groups
 _SET = re.compile(r"\{([^{}:]*,[^{}:]*)\}")
-_PASS_TEXT_ON = (Owner.HIDDEN, Owner.STANDARD_LIBRARY)
+_PASS_TEXT_ON = (Owner.HIDDEN, Owner.STANDARD_LIBRARY, Owner.JUPYTER)
+_STREAM_METHODS = ("write", "writelines")
 _NAME = re.compile(r"\S*[/:]\S*\d\S*")
 _DIAGNOSTICS = frozenset({"warnings", "_py_warnings", "traceback"})
 
@@ -29,8 +31,10 @@ _DIAGNOSTICS = frozenset({"warnings", "_py_warnings", "traceback"})
 def _printer() -> FrameType | None:
     """The frame whose text this is: the standard library only passes it on. Warnings and tracebacks have none."""
     frame = sites.calling_frame()
-    while frame and owners[frame.f_code.co_filename] in _PASS_TEXT_ON:
+    while frame and (owner := owners[frame.f_code.co_filename]) in _PASS_TEXT_ON:
         if frame.f_globals.get("__name__") in _DIAGNOSTICS:
+            return None
+        if owner is Owner.JUPYTER and frame.f_code.co_name not in _STREAM_METHODS:  # its own text, as of %time
             return None
         frame = frame.f_back
     return frame
@@ -62,19 +66,24 @@ class _Output:
         self._lines: dict[Site, int] = {}
         self._clock_readings = 1  # one reading makes no duration
         self.on_line = recorder.guarded(_WHAT, self._printed)
+        self.end_of_program: Callable[[str], Site | None] = self._main_script  # given an op's name
 
     def follow(self, stream: Any) -> None:
         stream.reconfigure(write_through=True)  # so that text reaches the buffer while its line of code still runs
         stream.buffer.write = functools.partial(extension.LineSplitter(self.on_line).write, stream.buffer.write)
 
     def _printed(self, text: str) -> None:
-        recorder = self._recorder
         frame = _printer()
-        if frame is None or text.isspace() or not (site := recorder.sites.here("print", frame)).in_program:
+        if frame and (site := self._recorder.sites.here("print", frame)).in_program:
+            self.add_line(site, text, frame, own=owners[frame.f_code.co_filename] is Owner.USER)
+
+    def add_line(self, site: Site, text: str, frame: FrameType, own: bool) -> None:
+        """`own` is false for a library's text."""
+        recorder = self._recorder
+        if not text or text.isspace():
             return
         if "{" in text:  # a set has no order to compare
             text = _SET.sub(lambda match: "{" + ", ".join(sorted(match[1].split(", "))) + "}", text)
-        own = owners[frame.f_code.co_filename] is Owner.USER
         self._showed_fraction = self._showed_fraction or (own and bool(_WHOLE_FRACTION.search(text)))
         count = self._lines[site] = self._lines.get(site, 0) + 1
         exact = _exact_numbers(text, frame) if own and count <= _EXACT_LINES_PER_PLACE else []
@@ -91,17 +100,22 @@ class _Output:
         """A line with fractions is known by those, since its other words may be a date, a path or a process id."""
         return _WHOLE_FRACTION.findall(text) or _NAME.sub("", text)
 
+    def _main_script(self, op: str) -> Site | None:
+        file = getattr(sys.modules["__main__"].__loader__, "path", "")  # __file__ is gone by now
+        in_program = owners[file] is Owner.USER
+        return self._recorder.sites.at(op, (sites.frame_at(file, 1, "<module>"),)) if in_program else None
+
     def at_end(self) -> None:
         """A program that showed no fraction and has no other result is known by the variables that it leaves."""
         recorder = self._recorder
-        main = sys.modules["__main__"]
         if recorder.results.has_state() or self._showed_fraction or recorder.trace.role == "helper":
             return
-        file = getattr(main.__loader__, "path", "")  # __file__ is gone by now
-        if owners[file] is not Owner.USER:
+        if not (site := self.end_of_program("exit")):
             return
-        site = recorder.sites.at("exit", (sites.describe(compile("", file, "exec"), 1),)).with_role(SiteRole.EXIT)
-        for name, value in sorted(vars(main).items()):
+        site = site.with_role(SiteRole.EXIT)
+        for name, value in sorted(vars(sys.modules["__main__"]).items()):
+            if reach.is_the_shells(name, value):
+                continue
             if values.array_kind(value) and not self._lines:
                 recorder.results.incidental(site, name, values.digest(value))
             elif values.array_kind(value) or _is_users_object(value):
@@ -110,8 +124,13 @@ class _Output:
                 recorder.results.leftover(site, subject, digest)
 
 
+@functools.cache
+def output_of(recorder: Recorder) -> _Output:
+    return _Output(recorder)
+
+
 def install(recorder: Recorder) -> None:
-    output = _Output(recorder)
+    output = output_of(recorder)
     recorder.on_finish.append(output.at_end)
     for stream in (sys.stdout, sys.stderr):
         if stream:

@@ -1,0 +1,1 @@
+"""Runs a notebook that is given as a target."""
