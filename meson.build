@@ -48,7 +48,7 @@ subdir('src/cli')
 
 # Here, so that it is built at the top of the build folder, where it finds the recorder's library.
 samebits = executable('samebits', 'src/cli/main.cpp',
-  dependencies: [cli_dep, ops_dep, script_dep],
+  dependencies: [cli_dep, ops_dep, script_dep, threads_dep],
   link_depends: [native_numerics, native_recorder, shortcut_lib, python_start_lib],
   install: true,
 )

@@ -3,9 +3,15 @@
 #include "benchmarks/xtensor_maths.h"
 
 #define XTENSOR_USE_XSIMD
+#if __has_include(<xtensor/containers/xadapt.hpp>)  // from xtensor 0.26
+#include <xtensor/containers/xadapt.hpp>
+#include <xtensor/core/xmath.hpp>
+#include <xtensor/core/xnoalias.hpp>
+#else
 #include <xtensor/xadapt.hpp>
 #include <xtensor/xmath.hpp>
 #include <xtensor/xnoalias.hpp>
+#endif
 
 namespace samebits::benchmarks {
 

@@ -1,9 +1,16 @@
 // Strided copies. Runs of adjacent elements are copied here, and every other arrangement by xtensor.
 #include <array>
 #include <cstring>
+
+#if __has_include(<xtensor/containers/xadapt.hpp>)  // from xtensor 0.26
+#include <xtensor/containers/xadapt.hpp>
+#include <xtensor/core/xnoalias.hpp>
+#include <xtensor/views/xstrided_view.hpp>
+#else
 #include <xtensor/xadapt.hpp>
 #include <xtensor/xnoalias.hpp>
 #include <xtensor/xstrided_view.hpp>
+#endif
 
 #include "ops/cpu/kernels.h"
 #include "ops/host.h"

@@ -4,6 +4,8 @@ python_headers_dep = dependency('python3', version: '>=3.10', include_type: 'sys
 
 # The modules are loaded into the user's Python, so they must not bring a libstdc++ older than its packages need.
 self_contained = cpp.get_supported_link_arguments('-static-libstdc++', '-static-libgcc', '-Wl,--exclude-libs,ALL')
+# Hidden visibility still exports instances of the standard library's templates, which other modules could bind to.
+self_contained += '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'
 
 native_recorder = shared_module('samebits_recorder',
   'attempts.cpp',
@@ -20,7 +22,8 @@ native_recorder = shared_module('samebits_recorder',
   link_args: self_contained,
   gnu_symbol_visibility: 'inlineshidden',
   include_directories: root_include,
-  dependencies: [fmt_dep.partial_dependency(includes: true), python_headers_dep, random123_dep, xxhash_dep],
+  dependencies: [fmt_dep.partial_dependency(includes: true), python_headers_dep, random123_dep, threads_dep,
+                 xxhash_dep],
   install: true,
   install_dir: recorder_dir,
 )
@@ -32,7 +35,7 @@ native_numerics = shared_module('samebits_numerics',
   cpp_args: '-DPy_LIMITED_API=0x030A0000',
   link_args: self_contained,
   gnu_symbol_visibility: 'inlineshidden',
-  dependencies: [nn_dep, python_headers_dep],
+  dependencies: [cpp.find_library('dl'), nn_dep, python_headers_dep, threads_dep],
   install: true,
   install_dir: recorder_dir,
 )

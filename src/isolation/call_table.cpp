@@ -19,6 +19,10 @@ namespace {
 
 constexpr int kNo = CallForm::kNone;
 constexpr std::size_t kUpperHalf = 4;  // of an argument, on a little-endian processor
+// Calls that the headers of older kernels do not name. Their numbers are the same on every processor.
+constexpr long kIoUringSetup = 425;
+constexpr long kOpenat2 = 437;
+constexpr long kFaccessat2 = 439;
 constexpr long kFchmodat2 = 452;
 // Calls from setxattrat on are newer than this table. Some name files, so all fail as they do on an older kernel.
 constexpr std::uint32_t kFirstUnknownCall = 463;
@@ -28,7 +32,7 @@ constexpr CallForm kCallForms[] = {
     {SYS_newfstatat, Purpose::stat, 0, 1, 3},
     {SYS_statx, Purpose::look, 0, 1, 2},
     {SYS_faccessat, Purpose::look, 0, 1},
-    {SYS_faccessat2, Purpose::look, 0, 1, 3},
+    {kFaccessat2, Purpose::look, 0, 1, 3},
     {SYS_statfs, Purpose::look, kNo, 0},
     {SYS_chdir, Purpose::look, kNo, 0},
     {SYS_execve, Purpose::look, kNo, 0},
@@ -87,7 +91,7 @@ constexpr CallForm kCallForms[] = {
 };
 
 // These would open files unseen. Their users fall back to the calls above, since many containers forbid them too.
-constexpr long kRefusedCalls[] = {SYS_openat2, SYS_io_uring_setup, SYS_open_by_handle_at};
+constexpr long kRefusedCalls[] = {kOpenat2, kIoUringSetup, SYS_open_by_handle_at};
 
 class Filter {
  public:

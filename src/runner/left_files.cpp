@@ -38,10 +38,8 @@ class FileRecorder {
     const std::set<std::string>& by_value = survey_.recorded_by_value;
     if (by_value.contains(as_written) || by_value.contains(fs::path(as_written).replace_extension())) return;
     const auto known = survey_.writers.find(as_written);
-    trace::Site site =
-        known == survey_.writers.end()
-            ? trace::Site{.op = "write", .frames = {{.file = shown, .line = 1}}, .role = trace::SiteRole::unseen_writer}
-            : known->second.site;
+    trace::Site site{.op = "write", .frames = {{.file = shown, .line = 1}}, .role = trace::SiteRole::unseen_writer};
+    if (known != survey_.writers.end()) site = known->second.site;
     site.id = ++sites_;
     writer_.write(site);
     const bool by_library = known == survey_.writers.end() || site.frames.empty() || site.frames.front().library;

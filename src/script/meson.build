@@ -1,6 +1,7 @@
 fs = import('fs')
 
 lua_dep = dependency('lua5.4-c++', include_type: 'system')
+timers_dep = cpp.find_library('rt')  # a library of its own before glibc 2.34
 
 # In the order in which they run.
 library_files = [
@@ -57,7 +58,7 @@ script_lib = static_library('script',
   'watchdog.cpp',
   library_source,
   include_directories: root_include,
-  dependencies: [capsule_dep, engine_dep, lua_dep],
+  dependencies: [capsule_dep, engine_dep, lua_dep, timers_dep],
 )
 
 script_dep = declare_dependency(link_with: script_lib, include_directories: root_include, dependencies: [trace_dep])

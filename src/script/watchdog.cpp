@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -73,7 +74,8 @@ void Watchdog::start_timer(clockid_t clock, double first, double interval) {
   sigevent event{};
   event.sigev_notify = SIGEV_THREAD_ID;
   event.sigev_signo = SIGALRM;
-  event._sigev_un._tid = gettid();  // sigev_notify_thread_id, which glibc 2.36 does not name
+  // glibc 2.36 has no name sigev_notify_thread_id for this field, and glibc 2.28 has no gettid().
+  event._sigev_un._tid = static_cast<pid_t>(syscall(SYS_gettid));
   timer_t timer = nullptr;
   if (timer_create(clock, &event, &timer) != 0) return;
   timers_.push_back(timer);
