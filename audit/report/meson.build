@@ -23,6 +23,6 @@ report_lib = static_library('report',
   'text.cpp',
   'wording.cpp',
   include_directories: root_include,
-  dependencies: [base_dep, boost_headers_dep, changes_dep, fmt_dep, json_dep, pugixml_dep, rules_dep],
+  dependencies: [boost_headers_dep, changes_dep, encoding_dep, fmt_dep, json_dep, pugixml_dep, rules_dep],
 )
 report_dep = declare_dependency(link_with: report_lib, include_directories: root_include, dependencies: json_dep)

@@ -6,8 +6,8 @@
 
 #include "audit/report/comments.h"
 #include "audit/report/notebook.h"
+#include "base/encoding.h"
 #include "base/files.h"
-#include "base/text.h"
 
 namespace samebits::report {
 namespace {

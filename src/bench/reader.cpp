@@ -10,9 +10,9 @@
 
 #include "audit/report/json.h"
 #include "audit/report/terminal.h"
+#include "base/encoding.h"
 #include "base/error.h"
 #include "base/files.h"
-#include "base/text.h"
 
 namespace samebits::bench {
 namespace {

@@ -6,7 +6,7 @@
 #include <map>
 #include <span>
 
-#include "base/text.h"
+#include "base/encoding.h"
 #include "src/data/csv_number.h"
 
 namespace samebits::data {
@@ -260,7 +260,7 @@ void reject_total(const Row& last) {
 std::vector<std::size_t> columns_named(const Row& header, std::string_view name) {
   std::vector<std::size_t> exact;
   std::vector<std::size_t> loose;
-  const std::wstring key = base::name_key(name);
+  const std::string key = base::name_key(name);
   for (std::size_t column = 0; column < header.cells.size(); ++column) {
     if (header.cells[column] == name) exact.push_back(column);
     if (!key.empty() && base::name_key(header.cells[column]) == key) loose.push_back(column);

@@ -6,8 +6,8 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/encoding.h"
 #include "base/files.h"
-#include "base/text.h"
 #include "src/data/csv_layout.h"
 #include "src/data/csv_number.h"
 

@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 
 #include "audit/report/json.h"
+#include "base/encoding.h"
 #include "base/error.h"
 #include "base/files.h"
-#include "base/text.h"
 #include "src/runner/options.h"
 
 namespace samebits::gate {

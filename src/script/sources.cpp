@@ -6,9 +6,9 @@
 #include <charconv>
 
 #include "audit/trace/digest.h"
+#include "base/encoding.h"
 #include "base/error.h"
 #include "base/files.h"
-#include "base/text.h"
 
 namespace samebits::script {
 namespace {

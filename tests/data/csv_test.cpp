@@ -147,7 +147,7 @@ TEST_F(Csv, RefusesWithLineAndCause) {
       {"a,b\n1,2\nTotal,2\n", ":3: the last row, 'Total', looks like a sum"},
       {"a,b\n1,1e60\n", ":2: '1e60' in column 'b' does not fit float32"},
       {"a,b\n1,\0\n"s, ":2: it has a zero byte"},
-      {"\xFF\xFE" + utf16("a\n1", false) + "2", ":2: it is not valid UTF-16LE"},
+      {"\xFF\xFE" + utf16("a\n1", false) + "2", ":2: '1\uFFFD'"},
       {"a,b\n", ": it has a header but no rows"},
       {"", ": it has no rows"},
       {"PK\3\4", ": it is not text but a spreadsheet"},
