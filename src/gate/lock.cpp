@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <sys/file.h>
 
+#include <fstream>
+
 #include "audit/report/terminal.h"
 #include "base/descriptor.h"
 #include "base/error.h"
@@ -110,6 +112,20 @@ bool has_gone(const fs::path& file, const std::string& target, const std::string
          !fs::exists(folder_of(file) / target);
 }
 
+// Digests cannot be merged by hand: the merged code has results that neither side has seen.
+void refuse_merge_conflict(const fs::path& file) {
+  if (std::error_code ignored; !fs::is_regular_file(file, ignored)) return;
+  std::ifstream stream(file);
+  std::string line;
+  for (std::size_t number = 1; std::getline(stream, line); ++number) {
+    if (!line.starts_with("<<<<<<<") && !line.starts_with("=======") && !line.starts_with(">>>>>>>")) continue;
+    throw runner::InputError(
+        fmt::format("{}:{}: the lock has an unresolved merge conflict; take either side, as with `git checkout --ours` "
+                    "on this file, then run `samebits gate --update` on the merged code and review what it changes",
+                    file.string(), number));
+  }
+}
+
 }  // namespace
 
 Lock read_lock(const fs::path& file) {
@@ -118,6 +134,7 @@ Lock read_lock(const fs::path& file) {
         "{}: there is no lock; run this command with --update and commit the file, or name another with --lock FILE",
         file.string()));
   }
+  refuse_merge_conflict(file);
   Lock lock;
   read_document(file, {"lock", "version", kLockVersion},
                 "restore it from version control, or delete it and run `samebits gate --update` on all its targets",

@@ -173,6 +173,10 @@ def test_lock_of_version_1_still_holds(samebits, root):
         (lambda text: text.replace('"span": 1', '"span": 0'), ["damaged", "scenario.lua"]),
         (lambda text: text.replace('"metric late": "', '"metric late": "0'), ["damaged", "metric late"]),
         (lambda text: text.replace('"accepted"', '"excepted"'), ["damaged", "accepted"]),
+        (
+            lambda text: text.replace('  "targets"', '<<<<<<< HEAD\n=======\n>>>>>>> other\n  "targets"'),
+            ["samebits.lock:3: ", "merge conflict", "--update"],
+        ),
         (lambda text: text.replace('"version": 1', '"version": 7'), ["version 7", "version 2", "upgrade"]),
     ],
 )
