@@ -140,6 +140,20 @@ def test_findings_name_lines_of_the_program(prefix, cases, tmp_path):
     assert findings(prefix, tmp_path / "1", tmp_path / "2") == [("nondeterministic-reduction", marked_line("own"))]
 
 
+def test_library_takes_and_gives_xtensor_arrays(prefix, tmp_path):
+    program = compiled(prefix, CASES.with_name("arrays.cpp"), tmp_path / "arrays")
+    assert call(program).splitlines() == [
+        "product 2 2: 14 32 32 77",
+        "column-major 2 3: 1 2 3 4 5 6",
+        "expression 2: 5 11",
+        "scalar: 2.5",
+        "empty 0 3:",
+        "mask 2 3: 0 0 1 1 1 1",
+        "large 1: 9007199254740993",
+        'to_xarray: the tensor\'s dtype is not the element type asked for; apply the op "cast" first',
+    ]
+
+
 def test_library_errors(cases):
     expected = ["matmul: ", "add: expected 2", "no op 'softmax'", "float32 or float64", "-2", "below high", "[3]"]
     expected += ["no device 'abacus'", "rounding mode", "has finished"]
