@@ -41,12 +41,13 @@ def _printer() -> FrameType | None:
 
 
 def _exact_numbers(text: str, frame: FrameType) -> list[float]:
-    """Text is rounded. A variable of the printing frame that rounds to a printed number shows the other digits too."""
+    """Text is rounded. A local or global of the printing code that rounds to a printed number gives all its digits."""
     rounded = [match for match in _FRACTION.finditer(text) if 3 <= len(match[0].lstrip("-0.").replace(".", "")) < 15]
     variables = frame.f_locals if rounded else {}
     if len(variables) > _MOST_VARIABLES:
         return []
-    held = [float(value) for value in variables.values() if issubclass(type(value), float)]
+    named_globals = [frame.f_globals.get(name) for name in frame.f_code.co_names] if rounded else []
+    held = [float(value) for value in (*variables.values(), *named_globals) if issubclass(type(value), float)]
     exact = []
     for match in rounded:
         half_unit = 0.5 * 10.0 ** (int(match[2] or 0) - len(match[1]))
