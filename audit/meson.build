@@ -12,6 +12,7 @@ rule_names = [
   'seed_reuse',
   'resume_divergence',
   'unstable_branch',
+  'unread_predicate',
   'implicit_broadcast',
   'batch_dependence',
   'device_divergence',

@@ -773,9 +773,16 @@ struct BatchProbe {
                   SAMEBITS_FIELD(left_padded), SAMEBITS_FIELD(length), SAMEBITS_FIELD(padded_length))
 };
 
+// A place in a scenario computed single bools, and nothing read any of them before the script ended.
+struct UnreadPredicate {
+  SiteId site = 0;
+  std::int64_t first_step = 0;
+  SAMEBITS_RECORD("unread_predicate", SAMEBITS_FIELD(site), SAMEBITS_FIELD(first_step))
+};
+
 using Event =
     std::variant<Header, Site, Step, Seed, Draw, Op, Batch, Write, Access, Branch, Metric, Probe, Placement, Broadcast,
                  Checkpoint, Gap, End, Influence, Trial, File, ClockRead, SmallSet, Scope, Crash, Name, ScheduleBreak,
-                 SharedWrite, OptimizerSettings, Flow, WeightSample, Environment, BatchProbe>;
+                 SharedWrite, OptimizerSettings, Flow, WeightSample, Environment, BatchProbe, UnreadPredicate>;
 
 }  // namespace samebits::trace

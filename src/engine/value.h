@@ -46,6 +46,7 @@ struct ValueData {
   const Pin* pin = nullptr;  // only on what was read straight from a pinned variable
   Provenance provenance;
   FlowTag flow;
+  SiteId predicate_site = 0;               // of a single bool that the script asked an op for
   std::shared_ptr<Derivation> derivation;  // scalars of recorded runs only
   trace::Digest digest = 0;                // computed on first use
 

@@ -91,7 +91,10 @@ class Operands {
 
 int apply_call(lua_State* lua, Host& host, const ops::Call& call, int first_operand) {
   const engine::Values operands = Operands(lua, host, *call.op, first_operand).promoted();
-  push_tensor(lua, host.session().apply(call, operands, host.here(lua, call.op->name)));
+  const trace::SiteId site = host.here(lua, call.op->name);
+  engine::Value result = host.session().apply(call, operands, site);
+  host.predicates.note_result(*result, site, host.journal.step());
+  push_tensor(lua, std::move(result));
   return 1;
 }
 

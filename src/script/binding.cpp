@@ -55,7 +55,10 @@ void push_tensor_list(lua_State* lua, std::span<const engine::Value> values) {
 }
 
 engine::Value test_tensor(lua_State* lua, int index) {
-  if (const auto* value = test_box<engine::Value>(lua, index, kTensorType)) return *value;
+  if (const auto* value = test_box<engine::Value>(lua, index, kTensorType)) {
+    Host::of(lua).predicates.note_read(**value);
+    return *value;
+  }
   engine::Variable* variable = test_variable(lua, index);
   if (variable == nullptr) return nullptr;
   Host& host = Host::of(lua);

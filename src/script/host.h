@@ -5,6 +5,7 @@
 
 #include "src/engine/training_loop.h"
 #include "src/script/allocator.h"
+#include "src/script/predicates.h"
 #include "src/script/scenario.h"
 #include "src/script/sources.h"
 
@@ -64,6 +65,7 @@ class Host {
   Allocator allocator;
   Sources sources;
   engine::Journal journal;
+  Predicates predicates;
   // Set by what ends the run whatever the script does: pcall cannot undo it.
   std::optional<trace::End> halt;
   std::optional<std::string> write_failure;

@@ -120,6 +120,7 @@ RunResult run_scenario(const RunOptions& options) {
       host.journal.write(
           trace::Gap{"results", "the script has no metric and no variable, so there are none to compare"});
     }
+    if (end.outcome == trace::Outcome::completed) host.predicates.write_unread(host.journal);
     try {
       host.journal.flush();
       if (end.outcome == trace::Outcome::completed || end.outcome == trace::Outcome::stopped)

@@ -290,6 +290,20 @@ CASES = {
           rate = rate + 1
         end
     """,
+    "tensors as Lua conditions": """
+        local w = sb.variable("w", sb.tensor(1))
+        local step = sb.graph(function(x)
+          local finite = sb.all(sb.isfinite(x)) -- warning unread-predicate
+          return finite and x / 2 or x
+        end)
+        local large = sb.greater(w, 0)
+        for _ in sb.steps(3) do
+          if sb.less(w, 0.3) then w:assign(step(w)) end -- warning unread-predicate
+          local positive, _ = sb.greater(w, 0), sb.less(sb.ones({ 2 }), w)
+          w:assign(sb.cond(positive, function() return w + 1 end, function() return w - 1 end))
+        end
+        sb.metric("large", large)
+    """,
 }
 
 

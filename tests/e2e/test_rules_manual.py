@@ -17,6 +17,7 @@ SCENARIO_RULES = {
     "seed-reuse": "error",
     "state-corruption": "error",
     "uninitialized-read": "error",
+    "unread-predicate": "warning",
     "unstable-branch": "warning",
 }
 

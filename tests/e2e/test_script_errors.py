@@ -31,6 +31,13 @@ FAULTS = {
     "Lua's function": ("\nmath.flor(1)", 2, "did you mean 'floor'?"),
     "own function": ("function train() end\ntrian()", 2, "did you mean 'train'?"),
     "global": ("\nSb.ones({1})", 2, "did you mean 'sb'?"),
+    "exhausted loader": (
+        "local loader = sb.data.dataset(sb.ones({4, 2})):batch(2):loader()\n"
+        "local f = sb.graph(function(x)\n  return sb.sum(x * 2)\nend)\n"
+        "for _ in sb.steps(3) do f(loader:next()) end",
+        3,
+        "a loader is exhausted: next() gave nothing, since its epoch of 2 elements has ended",
+    ),
     "empty file": ("\n \n", 1, "the file is empty"),
     "members in a circle": ("local t = {}; t[1] = t\nsb.checkpoint('a', t):save()", 2, ":2: stack overflow"),
     "clock": ("\nprint(os.time())", 2, "a scenario has no 'os'"),

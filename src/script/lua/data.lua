@@ -263,15 +263,26 @@ function Dataset:loader(options)
   return setmetatable({ _dataset = self, _reader = new_reader_id(), _position = position }, Loader)
 end
 
+local function read_next(loader)
+  local cursor = core.tracing() or loader._position:value():tolist()
+  local values = advance(loader._dataset, loader._reader, cursor)
+  loader._position:assign(sb.tensor(cursor, { dtype = "int64" }))
+  return values
+end
+
 function Loader:next()
-  local cursor = core.tracing() or self._position:value():tolist()
-  local values = advance(self._dataset, self._reader, cursor)
-  self._position:assign(sb.tensor(cursor, { dtype = "int64" }))
+  local values = read_next(self)
+  -- Giving nothing is how an epoch ends, so it is no error. It explains one that follows, though.
+  if not values[1] then
+    core.exhausted_loader = { loader = self, step = core.step(), size = self._dataset._length }
+  elseif core.exhausted_loader and core.exhausted_loader.loader == self then
+    core.exhausted_loader = nil
+  end
   return table.unpack(values)
 end
 
 function Loader:__call()
-  return self:next()
+  return table.unpack(read_next(self))
 end
 
 function Loader:variables()

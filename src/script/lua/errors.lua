@@ -31,6 +31,17 @@ local function spelling_hint(kind, name)
   return known and not known[name] and core.suggestion(name, known) or ""
 end
 
+local function exhaustion_hint(message)
+  local exhausted = core.exhausted_loader
+  local lacks_a_value = message:find("%f[%w]nil%f[%W]") or message:find("operands?, got %d+$")
+  if not (exhausted and exhausted.step == core.step() and lacks_a_value) then
+    return nil
+  end
+  return string.format("; a loader is exhausted: next() gave nothing, since its epoch of %d element%s has ended. "
+    .. "Put :repeated() before :loader() to go on into the next epoch",
+    exhausted.size, exhausted.size == 1 and "" or "s")
+end
+
 function core.explain_error(message)
   message = message:gsub("^sb/[%w_]+%.lua:%d+: ", "") -- the library's lines mean nothing to a user
   local action, kind, name = message:match("attempt to (%a+) a nil value %((%a+) '([%w_]+)'%)$")
@@ -42,5 +53,5 @@ function core.explain_error(message)
       return message .. hint
     end
   end
-  return message
+  return message .. (exhaustion_hint(message) or "")
 end

@@ -80,7 +80,8 @@ local function tensor_text(x)
 end
 
 local function refuse_comparison()
-  core.fail("Lua's < and > give a boolean, not a tensor; use sb.less and its kin, or :item()")
+  core.fail("Lua's < and > cannot compare tensors; in an if, compare numbers: a:item() < b:item(). "
+    .. "In a graph, write sb.cond(sb.less(a, b), then_fn, else_fn)")
 end
 
 local function add_behaviour(metatable, methods)
