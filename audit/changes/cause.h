@@ -32,10 +32,10 @@ struct Cause {
   std::vector<audit::Related> related;  // in B
   std::string library;                  // that ran the op for the user's line
 
-  // What tells it from the consequences of other causes.
-  bool same_code = false;                  // both versions do the same here, and get other values
-  bool by_setting = false;                 // one argument differs, as it may on other lines for the same reason
-  bool only_in_a = false;                  // so its line in B is merely the nearest one
+  // Facts that tell a cause from a consequence of another cause.
+  bool same_code = false;                  // both versions run the same code here, and get different values
+  bool by_setting = false;                 // one argument differs; the same setting may cause that on other lines too
+  bool only_in_a = false;                  // only A has the op, so the location in B is merely the nearest line
   bool other_shapes = false;               // the same ops on tensors of other sizes
   bool loading = false;                    // within a data loader
   std::vector<trace::Digest> draws;        // the values of the draws that it involves

@@ -13,7 +13,8 @@ constexpr std::size_t kMostRepeatedLines = 6;
 
 bool is_real(const Cause& cause) { return cause.kind != Kind::rounding; }
 
-// The same edit, met again in another step, in another layer, or on another line that shares its setting.
+// True if `later` is the same edit as `first`, met again in another step, in another layer, or on another line that
+// shares its setting.
 bool repeats(const Cause& first, const Cause& later) {
   if (is_real(first) != is_real(later)) return false;
   if (first.locations[kB] == later.locations[kB]) {
@@ -39,7 +40,7 @@ std::vector<Cause> without_repeats(std::vector<Cause> causes) {
         line == first->locations[kB] || std::ranges::count(first->related, line, &audit::Related::location) > 0;
     if (!listed && first->related.size() < kMostRepeatedLines) first->related.push_back({line, "and here"});
   }
-  // A line that really changes has no need of a note on its rounding.
+  // Drop the rounding causes on lines that also have a real cause.
   std::vector<Cause> real;
   std::ranges::copy_if(distinct, std::back_inserter(real), is_real);
   std::erase_if(distinct, [&](const Cause& cause) {
@@ -53,7 +54,8 @@ bool share_a_draw(const Cause& left, const Cause& right) {
   return std::ranges::find_first_of(left.draws, right.draws) != left.draws.end();
 }
 
-// A draw that is added or left out both changes the computation and shifts the stream.
+// Merges the stream shifts into the causes. A draw that is added or left out both changes the computation and shifts
+// the stream, and must be reported once.
 std::vector<Cause> with_shifts(std::vector<Cause> causes, const Overview& overview) {
   std::vector<Cause> shifts = overview.shifts;
   const auto follows_a_shift = [&](const Cause& cause) {
@@ -80,7 +82,7 @@ std::vector<Cause> with_shifts(std::vector<Cause> causes, const Overview& overvi
   return causes;
 }
 
-// Once a size differs, so do all that follow from it, and the amounts that are drawn.
+// Once a size differs, so do the shapes that follow from it and the amounts that are drawn. Only the first is kept.
 void keep_first_resize(std::vector<Cause>& causes, const Overview& overview) {
   std::ranges::stable_sort(causes, {}, &Cause::moment);
   const auto first =
@@ -90,7 +92,8 @@ void keep_first_resize(std::vector<Cause>& causes, const Overview& overview) {
   if (batch && (first->loading || (first->kind == Kind::data && batch->moment <= first->moment))) *first = *batch;
   first->size.reset();
   const auto follows = [](const Cause& cause) {
-    const bool initialises = cause.moment.first < 0 && !cause.draws.empty();  // with a range that depends on the size
+    // an initialiser's range depends on the size
+    const bool initialises = cause.moment.first < 0 && !cause.draws.empty();
     return cause.other_shapes || cause.loading || cause.kind == Kind::draws || initialises;
   };
   causes.erase(std::remove_if(first + 1, causes.end(), follows), causes.end());
@@ -167,7 +170,7 @@ std::vector<Cause> causes_of(const Overview& overview, const Judgement& judgemen
     if (earlier) causes.assign(1, *overview.first_cause);
   }
   if (causes.empty()) causes = judgement.without_effect;
-  // No rounding explains a run that is longer.
+  // Rounding cannot explain a different number of steps.
   if (overview.steps[kA] != overview.steps[kB] && !overview.cut_short && std::ranges::none_of(causes, is_real)) {
     Cause& last = causes.emplace_back(from_results(overview));
     last.moment = {std::min(overview.steps[kA], overview.steps[kB]), UINT64_MAX};

@@ -1,4 +1,4 @@
-// Puts together what the traces and the data flow show, so that one edit gives one cause.
+// Combines the overview of both runs with the judgement of their data flow, so that one edit gives one cause.
 #pragma once
 
 #include "audit/changes/flow_judge.h"
@@ -6,11 +6,12 @@
 
 namespace samebits::changes {
 
-// In the order of the run. Without data flow `judgement` is empty, and there is at most the first cause.
+// Returns the causes in the order of the run. Without data flow `judgement` is empty, and only the first cause can be
+// found.
 std::vector<Cause> causes_of(const Overview& overview, const Judgement& judgement,
                              const Both<trace::Environment>& environments);
 
-// Those of `candidates` that are at no line of `causes`, once for each line.
+// The candidates whose line and message match no real (non-rounding) cause in `causes`, without repeats.
 std::vector<Cause> apart_from(std::vector<Cause> candidates, const std::vector<Cause>& causes);
 
 // "torch 2.11.0, where A has 2.10.0", by the name of the package or switch.

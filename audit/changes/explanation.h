@@ -20,7 +20,7 @@ struct Explanation {
   std::vector<audit::Finding> findings;  // for two traces of one version: what the rules make of them
   Course course;
   bool cut_short = false;
-  bool searched_all = false;  // so that there is no cause but these
+  bool searched_all = false;  // the search was complete, so there are no other causes
 
   bool only_rounding() const {
     return searched_all && !causes.empty() &&

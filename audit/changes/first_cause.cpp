@@ -31,9 +31,9 @@ bool differ_in_value(const std::string& left, const std::string& right) {
   return holds_value(left) && holds_value(right);
 }
 
-// The ops of one side whose results the other side never has. Those that only lead to equal values are left out.
+// The ops of one side whose results never occur on the other. An op is left out if all its readers' results do occur.
 std::vector<const SeenOp*> unmatched(const StepEvents& own, const std::unordered_set<trace::Digest>& theirs) {
-  std::unordered_map<trace::Digest, bool> leads_on;  // by input: some reader of it is unmatched too
+  std::unordered_map<trace::Digest, bool> leads_on;  // by input digest: whether some op that reads it is unmatched too
   std::vector<const SeenOp*> found;
   for (auto op = own.ops.rbegin(); op != own.ops.rend(); ++op) {
     const trace::Op& event = op->event;
@@ -49,7 +49,7 @@ std::vector<const SeenOp*> unmatched(const StepEvents& own, const std::unordered
   return found;
 }
 
-// How surely `a` is what `b` has become. 0 if they are unrelated.
+// A score for how likely `b` is the edited version of `a`. 0 if they are unrelated.
 int kinship(const SeenOp& a, const SeenOp& b) {
   const bool same_op = a.place->op == b.place->op;
   if (a.event.kind != b.event.kind) return 0;
@@ -169,7 +169,7 @@ std::optional<Cause> first_cause_in(const Both<const StepEvents*>& step, audit::
     }
   }
   Both<std::vector<const SeenOp*>> open{unmatched(*step[kA], known[kB]), unmatched(*step[kB], known[kA])};
-  for (const std::size_t side : {kA, kB}) {  // a constant of its own does not keep an op from being the first
+  for (const std::size_t side : {kA, kB}) {  // one shared input is enough, since an op may also have a new constant
     std::erase_if(open[side], [&](const SeenOp* op) {
       const auto is_shared = [&](trace::Digest input) { return known[1 - side].contains(input); };
       return !op->event.inputs.empty() && std::ranges::none_of(op->event.inputs, is_shared);

@@ -1,11 +1,12 @@
-// The first cause of a difference, from ordinary traces: these hold digests, so nothing can be spliced or measured.
+// Finds the first cause of a difference in ordinary traces. These hold only digests, so nothing can be spliced or
+// measured.
 #pragma once
 
 #include "audit/changes/steps.h"
 
 namespace samebits::changes {
 
-// The first op of the step that gives a value which the other side never has, from inputs which it does have.
+// The first op of the step whose inputs also occur on the other side, but whose output does not.
 std::optional<Cause> first_cause_in(const Both<const StepEvents*>& step, audit::Cursor& cursor_of_b);
 
 // "betas=(0.9, 0.99), where A has betas=(0.9, 0.999)", with the first of B's arguments that differs.

@@ -16,7 +16,7 @@ constexpr std::size_t kFirstHorizon = 32;
 constexpr std::size_t kLastHorizon = 2048;
 constexpr std::size_t kLookahead = 3;
 
-// The price of joining at two nodes is the number of nodes that this leaves unpaired, and these.
+// The price of joining at two nodes is the number of nodes that the join leaves unpaired, plus these penalties.
 constexpr double kRelatedInput = 0.25;  // differs, but comes from a value that both sides have
 constexpr double kUnrelatedInput = 3;
 constexpr double kOnlyOtherArguments = 0.1;
@@ -109,7 +109,7 @@ class Aligner {
   std::uint64_t key_in_a(Edge edge) const {
     return edge_key(result_.numbers[a_[edge.node].producers[edge.input]], a_[edge.node].inputs[edge.input]);
   }
-  // The key of the value of A that this input of B stands for; 0 if there is none yet.
+  // The key of the value in A that corresponds to this input of B; 0 if there is none yet.
   std::uint64_t key_in_b(Edge edge) const {
     const int producer = b_[edge.node].producers[edge.input];
     const trace::FlowInput& input = b_[edge.node].inputs[edge.input];
@@ -128,7 +128,7 @@ class Aligner {
     }
   }
 
-  // Counted from the end of each step, so that the last gradients of two accumulations meet.
+  // Landmarks are paired from the end of each step, so that with gradient accumulation the last gradients meet.
   std::vector<Both<int>> pair_landmarks() {
     using Key = std::tuple<std::int64_t, FlowRole, std::uint64_t>;
     std::map<Key, Both<std::vector<int>>> groups;
@@ -174,7 +174,8 @@ class Aligner {
     }
   }
 
-  // Two forms that end in the same values are one region. A join within it would report a half as a change.
+  // If two different subgraphs end in the same values, they are one region. A join inside it would report each half as
+  // a change, so its nodes are closed to joins.
   void retire_regions_that_agree() {
     for (int b = 0; b < std::ssize(b_); ++b) {
       bool agree = result_.twin_in_a[b] != kNoNode;
@@ -204,7 +205,7 @@ class Aligner {
       if (found == by_key_.end()) continue;
       auto& [candidates, next] = found->second;
       while (next < candidates.size() && taken_[candidates[next]]) ++next;
-      // B may compute again what A computes once, but it cannot draw the same again.
+      // B may recompute a value that A computes once, but each of A's draws pairs only once.
       if (next < candidates.size() || node.role != FlowRole::draw)
         pair(candidates[std::min(next, candidates.size() - 1)], b);
     }
@@ -286,7 +287,7 @@ class Aligner {
     const std::size_t ahead = agreement_ahead(a, b);
     const bool all_matched = matched == b_[b].inputs.size();
     if (a_[a].signature != b_[b].signature) total += all_matched ? kOnlyOtherArguments : kAlsoOtherArguments;
-    // A shared op alone is no reason to join: unrelated computations both have additions.
+    // The same op alone is no reason to join: unrelated computations both contain additions.
     if (matched == 0 && (ahead == 0 || (b_[b].is_landmark() && total >= kUnrelatedInput))) return std::nullopt;
     return total - static_cast<double>(ahead);
   }
@@ -337,7 +338,7 @@ class Aligner {
     }
   }
 
-  // From now on the results of B's region stand for those of A's, wherever else they are read.
+  // Pairs two nodes. From then on the outputs of B's region count as those of A's region, wherever else they are read.
   void join_at(int a, int b) {
     for (std::size_t input = 0; input < b_[b].inputs.size(); ++input) {
       const int producer = b_[b].producers[input];
@@ -350,7 +351,8 @@ class Aligner {
     propagate();
   }
 
-  // A write to a part of a tensor keeps the rest, which has no recorded values. A region cannot end at that input.
+  // A write to a part of a tensor also takes the rest as an input, whose values are not recorded. A region cannot end
+  // at such an input, so the write is unpaired and becomes part of the region.
   void unpair_partial_writes() {
     for (int b = 0; b < std::ssize(b_); ++b) {
       for (std::size_t input = 0;
@@ -375,7 +377,7 @@ class Aligner {
   const AlignmentHints& hints_;
   Alignment result_;
   std::vector<bool> taken_;
-  Both<std::vector<bool>> spent_;  // within a region that has ended
+  Both<std::vector<bool>> spent_;  // skipped by a join, and so never to be paired
   Both<std::vector<Origins>> origins_;
   std::unordered_map<std::uint64_t, Candidates> by_key_;
   std::unordered_map<std::uint64_t, std::uint64_t> aliases_;
@@ -396,7 +398,8 @@ bool Alignment::reads_twins(const Both<Edge>& edges, bool in_any_view) const {
          (in_any_view || a.view == b.view);
 }
 
-// By name if one side's names are all the other's, then by first value, and then in order.
+// Pairs by name if one side's names include all of the other's, then by initial value, then in order among equal
+// shapes, and last by name alone.
 ParameterPairs pair_parameters(const Both<const ProcessFlow*>& flows) {
   Both<std::vector<ParameterFacts>> left{parameters_in(*flows[kA]), parameters_in(*flows[kB])};
   ParameterPairs pairs;

@@ -1,7 +1,17 @@
-// Pairs the nodes of two graphs by what they compute from what, and never by their lines or names.
+// Pairs the nodes of two data-flow graphs by what they compute from what, never by their lines or names.
 //
-// Nodes with one op, equal arguments and paired inputs pair at once. Where that stops, the graphs differ, and the
-// aligner looks for the nearest two nodes at which they join again. Landmarks of training bound that search.
+// An edit may rename and move anything, and replace any subgraph with another. Two paired nodes are twins. The aligner
+// finds them in three ways:
+// 1. Landmarks pair by their step, role and parameter. These are the losses, gradients, updates and parameters.
+// 2. Pairs propagate forward: two nodes with the same op, equal arguments and paired inputs are twins. A's nodes are
+//    numbered so that equal computations share a number, which lets B compute twice what A computes once.
+// 3. Where propagation stops, the graphs differ. The aligner then searches the unpaired ancestors of the next landmark
+//    for the cheapest join: two nodes with the same op and shapes at which the graphs agree again. The price grows with
+//    the number of nodes that the join skips, and with mismatched inputs and arguments.
+//
+// The nodes that a join skips stay unpaired for good, and form a region (flow_regions.h). Twins from a join may have
+// different arguments; such a pair is called a variant. A step whose batch the versions split differently is not
+// aligned between its loss and its gradients (layouts.h).
 #pragma once
 
 #include <set>
@@ -25,7 +35,7 @@ struct Alignment {
   std::vector<int> twin_in_a;                        // by B's node
   std::vector<std::uint64_t> numbers;                // by A's node: equal for nodes that compute the same from the same
   std::unordered_map<std::uint64_t, int> twin_in_b;  // by number
-  std::set<std::int64_t> other_layout;               // the steps that split their batch otherwise
+  std::set<std::int64_t> other_layout;               // the steps in which the versions split the batch differently
 
   bool is_paired(std::size_t side, int node) const;
   int in_b(std::size_t side, int node) const { return side == kB ? node : twin_in_b.at(numbers[node]); }

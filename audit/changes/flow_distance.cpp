@@ -8,9 +8,9 @@ namespace {
 
 constexpr double kFloat32Epsilon = 0x1p-23;
 constexpr double kBfloat16Epsilon = 0x1p-7;
-constexpr double kFloat64Tolerance = 1e-11;  // there is no higher precision to measure its errors with
+constexpr double kFloat64Tolerance = 1e-11;  // for float64 programs, whose errors no higher precision can measure
 constexpr double kEqualShare = 1e-4;         // of the tolerance
-constexpr double kUnmeasuredErrors = 100;    // roundings, for an op without precise values
+constexpr double kUnmeasuredErrors = 100;    // the rounding errors allowed after an op without precise values
 constexpr double kLargestUncompressed = 64;
 
 }  // namespace
@@ -39,13 +39,14 @@ Distance distance_at(const Both<const Stretch*>& graphs, const Both<Edge>& edges
   const bool exact =
       both_are([](const std::string& dtype) { return dtype.find("int") != std::string::npos || dtype == "bool"; });
 
-  // Half precision would hide real changes, which its precise values show as clearly as float32's do.
+  // Half precision's large errors would hide real changes. Its precise values are as good as float32's, so its errors
+  // are scaled down to float32's level.
   const double measured = (a.error + b.error) * (half && !rough ? kFloat32Epsilon / kBfloat16Epsilon : 1);
   const double unit = wide            ? kFloat64Tolerance
                       : half && rough ? kBfloat16Epsilon
                                       : kFloat32Epsilon * (rough ? kUnmeasuredErrors : 1);
   double bounded = std::min(size, kLargestUncompressed * std::sqrt(static_cast<double>(element_count(a.value))));
-  // Terms may cancel, and no measured error shows that here.
+  // In float64 no measured error reveals cancellation, so the tolerance scales with the largest operand.
   for (const trace::FlowInput& term : wide ? std::span(from_b.inputs) : std::span<const trace::FlowInput>()) {
     bounded = std::max(bounded, term.size);
   }

@@ -1,4 +1,4 @@
-// How far apart two tensors are, judged against the rounding errors that each run was measured to have there.
+// How far apart two tensors are, judged against the rounding error that was measured for each of them.
 #pragma once
 
 #include "audit/changes/flow_graph.h"
@@ -13,7 +13,7 @@ struct Distance {
   };
   Level level = Level::far;
   bool same_bits = false;
-  bool comparable = true;  // they have one shape, so one can stand in for the other
+  bool comparable = true;  // they have the same shape, so one can be spliced in for the other
   double relative = 1;
 
   bool identical() const { return level == Level::equal && same_bits; }

@@ -16,7 +16,7 @@ std::uint64_t with_shape(std::uint64_t key, const trace::Shape& shape) {
 void name_node(Node& node) {
   const std::string_view op = node.place->op;
   const bool named = node.role == FlowRole::op || node.role == FlowRole::draw || node.role == FlowRole::collective;
-  // An op in place computes what its other form does.
+  // An in-place op such as add_ gets the same form as add.
   node.form = audit::hash_of(node.role, node.by_autograd(),
                              named ? trace::digest_text(op.substr(0, op.find_last_not_of('_') + 1)) : 0);
   for (const trace::FlowInput& input : node.inputs) node.form = with_shape(node.form, input.value.shape);
@@ -44,7 +44,7 @@ void inherit_lineage(Node& node, const std::vector<Node>& nodes) {
 void find_live_nodes(std::vector<Node>& nodes) {
   for (int index = static_cast<int>(nodes.size()) - 1; index >= 0; --index) {
     Node& node = nodes[index];
-    // Initial weights that nothing reads have been replaced, as by a checkpoint's.
+    // Initial weights are not live by themselves. If nothing reads them they have been replaced, as by a checkpoint.
     const bool initial = node.role == FlowRole::parameter && node.moment.first < 0;
     node.live |= node.role > FlowRole::batch && !initial;
     std::ranges::reverse(node.consumers);
@@ -102,7 +102,7 @@ ProcessFlow read_flow(const std::filesystem::path& trace, audit::Catalog& catalo
       note(input.detached_at);
       for (const trace::Argument& view : input.views) note(view.site);
       const auto [producer, unseen] = indices.try_emplace(input.producer, static_cast<int>(stretch.nodes.size()));
-      if (unseen) {  // the recorder failed there, or it came from a parent process
+      if (unseen) {  // the recorder missed the producer, or the value came from a parent process
         stretch.nodes.push_back({{.identity = input.producer, .role = FlowRole::carried, .outputs = {input.value}},
                                  node.place,
                                  node.moment});

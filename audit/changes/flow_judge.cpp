@@ -15,7 +15,7 @@ namespace {
 
 using Level = Distance::Level;
 
-constexpr double kCancelledShare = 1e-5;  // of a difference: no more may be left of it
+constexpr double kCancelledShare = 1e-5;  // a difference is cancelled if at most this share of it is left
 // A kernel is wrong, and not just less exact, if its error is this large and this many times the other's.
 constexpr double kWrongError = 0.02;
 constexpr double kWrongRatio = 1000;
@@ -45,7 +45,7 @@ class Judge {
  private:
   struct State {
     bool dirty = false;       // its precise inputs may differ from its twin's
-    bool other_bits = false;  // its own inputs may
+    bool other_bits = false;  // the bits of its actual inputs may differ
   };
 
   std::size_t shared_inputs(int node) const {
@@ -86,7 +86,7 @@ class Judge {
       const bool spliced = node.inputs[input].spliced;
       host_differs_ |= node.role == FlowRole::read && !spliced && !apart.same_bits;
       const bool same_type = node.inputs[input].value.dtype == a_.input(alignment_.edges(edge)[kA]).value.dtype;
-      // A parameter's precise values start again from its own.
+      // A parameter's precise values are reset from its actual ones, so any differing bit makes it dirty.
       state.dirty |= !spliced && (node.role == FlowRole::parameter ? !apart.same_bits : apart.level != Level::equal);
       state.other_bits |= !apart.same_bits && !(spliced && same_type);
     }
@@ -108,7 +108,7 @@ class Judge {
   void judge(Edge edge, const Distance& apart) {
     const Node& consumer = b_.nodes[edge.node];
     const Node& producer = b_.nodes[b_.producer(edge)];
-    // Twins may lay the same values out otherwise in memory.
+    // Twins may give the same values in another memory layout.
     const bool twins = alignment_.reads_twins(alignment_.edges(edge), apart.comparable && apart.level != Level::far);
     const bool variant = twins && is_variant(alignment_, b_.producer(edge));
     const bool gradient = consumer.role == FlowRole::gradient ||
@@ -128,14 +128,14 @@ class Judge {
       samples_.push_back(splice_at(edge));
 
     if (gradient && splits_otherwise(edge)) return judge_layout(edge, apart);
-    // Autograd follows the forward pass, so a change there explains all that it does.
+    // Autograd mirrors the forward pass, so a change in the forward pass explains any difference in the backward pass.
     if (producer.by_autograd() || a_.nodes[a_.producer(alignment_.edges(edge)[kA])].by_autograd()) {
       if (reports_kept_gradient(edge, apart) || settled) return;
       if (forward_waits_.contains(consumer.step())) return;
     }
     if (consumer.by_autograd() && !producer.by_autograd() && !producer.inputs.empty() &&
         !only_autograd_reads(b_.producer(edge))) {
-      return;  // the forward pass has judged this value
+      return;  // this value was already judged in the forward pass
     }
     const State behind = states_[b_.producer(edge)];
     if (twins && !variant &&
@@ -170,7 +170,7 @@ class Judge {
     const bool inherited =
         holds(alignment_, region, FlowRole::carried) ||
         (region.same_code() && holds(alignment_, region, FlowRole::collective) && apart.level == Level::far);
-    if (inherited && apart.level == Level::far) {  // from an earlier step, or from another rank
+    if (inherited && apart.level == Level::far) {  // the difference comes from an earlier step or another rank
       if (has_own_ops(region) && consumer.role != FlowRole::parameter)
         out_.undecided.push_back(describe(alignment_, region));
       return settle(edge);
@@ -183,7 +183,7 @@ class Judge {
     cause.size = apart.relative;
     const bool known = std::ranges::any_of(
         real_, [&](const Cause& other) { return other.locations == cause.locations && other.op == cause.op; });
-    // An argument may have been computed from a number that the program read.
+    // A differing argument may itself be a consequence, if the program computed it from a tensor that it read.
     if (entry.dirty || (host_differs_ && cause.by_setting && !known && apart.level != Level::equal)) {
       if (known && !is_cancelled(edge)) return settle(edge);
       if (is_cancelled(edge)) return;
@@ -210,12 +210,12 @@ class Judge {
     confirm(edge, apart, std::move(cause), known || b_.input(edge).spliced, entry);
   }
 
-  // Two edits may follow one another with no paired op between them. A splice behind the first tells them apart.
+  // Two edits may follow one another with no paired op between them. A splice after the first tells them apart.
   bool splits_at_variant(Edge end, const Region& region) {
     const std::optional<Both<Edge>> inner = variant_entering(alignment_, region);
     std::vector<Edge> ignored;
     if (!inner || distance_at(alignment_.graphs, *inner).level != Level::far) return false;
-    const bool ends_there = (*inner)[kB] == end;  // B has left out what follows, so nothing needs a splice
+    const bool ends_there = (*inner)[kB] == end;  // B has left out the ops that follow, so no splice is needed
     if ((!ends_there && b_.input((*inner)[kB]).spliced) ||
         !(b_.input(end).spliced || reaches_result(end, distance(end).relative, ignored, ignored))) {
       return false;
@@ -253,7 +253,7 @@ class Judge {
     std::vector<Edge> cancelled_at;
     std::vector<Edge> passed;
     if (known || reaches_result(edge, apart.relative, cancelled_at, passed)) {
-      // An earlier difference may join it on the way, and hide that it is cancelled.
+      // An earlier difference that is not spliced yet may merge with this one, and hide that it is cancelled.
       if (!known && awaits_splice_ && !cause.same_code) {
         if (!b_.nodes[edge.node].by_autograd()) forward_waits_.insert(b_.nodes[edge.node].step());
         return out_.undecided.push_back(std::move(cause));
@@ -286,7 +286,8 @@ class Judge {
     cause.kind = Kind::rounding;
     const double error =
         std::max({value.error, a_.input(alignment_.edges(edge)[kA]).error, distance(edge).relative * value.size});
-    cause.size = error < value.size ? std::optional(error / value.size) : std::nullopt;  // or the values are all noise
+    // no size if the values are all rounding error
+    cause.size = error < value.size ? std::optional(error / value.size) : std::nullopt;
     return cause;
   }
 
@@ -297,7 +298,7 @@ class Judge {
 
   bool last_is_autograd(const Region& region) const { return b_.nodes[b_.producer(region.end[kB])].by_autograd(); }
 
-  // Another number is another computation, however little it does.
+  // A changed numeric argument counts as a changed computation, however small its effect.
   bool changes_a_number(const Region& region) const {
     if (!region.is_pair) return false;
     const Node& b = b_.nodes[region.nodes[kB][0]];
@@ -320,7 +321,7 @@ class Judge {
     return node.role > FlowRole::gradient;
   }
 
-  // The inputs that a node's result goes to. A loss goes to the gradients that follow it.
+  // The inputs that read a node's result. A loss counts as being read by the gradients that follow it in its step.
   std::vector<Edge> readers_of(int index) const {
     std::vector<Edge> readers = b_.nodes[index].consumers;
     if (b_.nodes[index].role != FlowRole::loss) return readers;
@@ -336,7 +337,8 @@ class Judge {
   }
 
   bool reaches_result(Edge start, double size, std::vector<Edge>& cancelled_at, std::vector<Edge>& passed) const {
-    // The backward pass reads values from within a region, and differs by later causes too.
+    // Do not follow a forward difference into the backward pass, which reads a region's intermediate values and also
+    // differs because of later causes.
     const bool skips_autograd = !b_.nodes[start.node].by_autograd();
     std::unordered_set<int> seen;
     for (std::vector<Edge> stack{start}; !stack.empty();) {
@@ -387,7 +389,8 @@ class Judge {
     }
   }
 
-  // No forward op shows this one, so it counts whatever else has changed.
+  // Reports a gradient that only one side failed to clear. No forward op shows that, so it counts whatever else has
+  // changed.
   bool reports_kept_gradient(Edge edge, const Distance& apart) {
     if (b_.nodes[edge.node].role != FlowRole::gradient || apart.level != Level::far) return false;
     std::optional<Cause> cause = describe_kept_gradient(alignment_, edge);
@@ -398,7 +401,7 @@ class Judge {
     return true;
   }
 
-  // Notes where a gradient first passes on one side only, in a forward pass that is then differentiated.
+  // Notes where the gradient first flows on one side only, as after a detach, in a forward pass that feeds a loss.
   void note_stopped_gradient(Edge edge) {
     const Both<Edge> edges = alignment_.edges(edge);
     const Node& consumer = b_.nodes[edge.node];
@@ -491,7 +494,7 @@ class Judge {
   std::set<std::int64_t> with_loss_;        // steps
   std::vector<Cause> real_;                 // one for each place
   std::set<std::int64_t> disturbed_;        // the steps that have a difference beyond rounding
-  std::set<std::int64_t> forward_waits_;    // and those whose forward pass is not all judged yet
+  std::set<std::int64_t> forward_waits_;    // the steps whose forward pass is not fully judged yet
   std::set<Edge> within_cancelled_;
   std::set<std::pair<std::int64_t, Kind>> laid_out_;
   std::vector<Edge> stopped_;

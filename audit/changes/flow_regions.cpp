@@ -5,7 +5,8 @@
 namespace samebits::changes {
 namespace {
 
-// A constant pairs with any equal one. It belongs to the region if A reads another value at the region's end.
+// A constant pairs with any equal constant, so its pairing says little. It belongs to the region if A reads a different
+// value at the region's end.
 bool is_other_constant(const Alignment& alignment, const Region& region, const Node& node) {
   const int twin = alignment.twin_in_a[alignment.graphs[kB]->producer(region.end[kB])];
   return node.inputs.empty() && !node.from_data && node.role != FlowRole::carried &&
@@ -25,7 +26,7 @@ void collect(const Alignment& alignment, std::size_t side, Region& region) {
     if (alignment.is_paired(side, index) && !(index == last && is_other_constant(alignment, region, node))) {
       const int in_b = alignment.in_b(side, index);
       region.entries.push_back(in_b);
-      // Twins with other arguments give other results, so they are a part of the difference.
+      // Twins with different arguments give different results, so they are part of the difference.
       if (is_variant(alignment, in_b) && !node.is_landmark()) members.insert(index);
     } else if (members.insert(index).second) {
       stack.insert(stack.end(), node.producers.begin(), node.producers.end());
@@ -34,7 +35,7 @@ void collect(const Alignment& alignment, std::size_t side, Region& region) {
   region.nodes[side].assign(members.begin(), members.end());
 }
 
-// A constant from which the other side goes on computing is the start of both, and no part of the difference.
+// Drops a constant that also enters the region on the other side. It is a common input, not part of the difference.
 void drop_shared_constants(const Alignment& alignment, Region& region) {
   for (const std::size_t side : {kA, kB}) {
     std::erase_if(region.nodes[side], [&](int node) {

@@ -1,4 +1,5 @@
-// The part of two graphs in which they differ, on the way to one input of a paired node.
+// A region is the part in which two aligned graphs differ, on the way to one input of a paired node. It is found by
+// walking back from that input on both sides, as far as paired nodes.
 #pragma once
 
 #include "audit/changes/flow_alignment.h"
@@ -9,24 +10,24 @@ struct Region {
   Both<Edge> end;
   Both<std::vector<int>> nodes;  // in order
   std::vector<int> entries;      // the paired nodes of B whose results enter it, on either side
-  bool is_pair = false;          // its nodes are twins, with other arguments or other results
-  Both<std::vector<int>> own;    // the nodes that have no like on the other side
+  bool is_pair = false;          // it is just one pair of twins, whose arguments or results differ
+  Both<std::vector<int>> own;    // the nodes for which the other side has none with the same op, shapes and arguments
 
   // Both sides have the same ops with the same arguments.
   bool same_code() const { return own[kA].empty() && own[kB].empty(); }
 };
 
 Region region_behind(const Alignment& alignment, Edge in_b);
-// For an input that twins gave.
+// The region for an input whose producers are twins: just those two nodes.
 Region pair_behind(const Alignment& alignment, const Both<Edge>& edges);
 
-// Where each side first reads the result of twins with other arguments, if the region has further ops on other lines.
-// Those ops are then a change of their own.
+// Finds a variant (twins with different arguments) that feeds a region which also has ops on other lines. Those ops are
+// then a separate change. Returns the inputs at which each side first reads the variant's result.
 std::optional<Both<Edge>> variant_entering(const Alignment& alignment, const Region& region);
-// The region without those twins.
+// The region without that variant.
 Region behind_variant(const Alignment& alignment, Region region, int variant);
 
-// Whether the node is paired with one that has other arguments.
+// Whether the node's twin has different arguments.
 bool is_variant(const Alignment& alignment, int in_b);
 
 // Whether either side has a node of this role.

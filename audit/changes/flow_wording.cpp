@@ -58,7 +58,8 @@ class Describer {
   const Node& last(std::size_t side) const { return node(side, alignment_.graphs[side]->producer(region_.end[side])); }
   const trace::FlowInput& value(std::size_t side) const { return alignment_.graphs[side]->input(region_.end[side]); }
 
-  // A constant or a mask may be made far from the op that is the change. They count only where there is no such op.
+  // Selects the nodes to name in the message. A constant or a mask may be made far from the changed op, so such nodes
+  // are used only if the region has no such op.
   Nodes computing(std::size_t side, const std::vector<int>& indices) const {
     const Node& result = last(side);
     const auto is_op = [&](const Node* one) {
@@ -121,7 +122,7 @@ class Describer {
     }
   }
 
-  // The first op of each side that the other lacks. Where one side has none, an op of the same layer stands for it.
+  // The first op of each side that the other lacks. If one side has none, an op of the same layer is used instead.
   Both<const Node*> first_ops() const {
     Both<const Node*> ops{};
     for (const std::size_t side : {kA, kB}) ops[side] = own_[side].empty() ? nullptr : own_[side].front();
@@ -138,7 +139,8 @@ class Describer {
     return ops;
   }
 
-  // A layer of the framework is edited where it is made, or where its mode is set.
+  // For one of the framework's own layers, the user's edit is where the layer is made or its mode is set. Move the
+  // cause there.
   void place_at_layers() {
     const Both<const Node*> ops = first_ops();
     Both<trace::Layer> layers;
@@ -196,7 +198,7 @@ class Describer {
     return audit::shape_text(one.outputs.empty() ? trace::Shape() : one.outputs[0].shape);
   }
 
-  // Moves the cause to the first view in which two inputs differ, and gives those views' calls.
+  // Moves the cause to the first view in which two inputs differ, and returns the calls that took those views.
   Both<std::string> place_at_views(const Both<const trace::FlowInput*>& inputs) {
     const auto same_view = [](const trace::Argument& a, const trace::Argument& b) {
       return a.name == b.name && a.text == b.text;
@@ -267,7 +269,8 @@ class Describer {
         fmt::format("{} reads another view of a tensor: {}, where A takes {}", reader, views[kB], views[kA]);
   }
 
-  // Where only one side has ops, the other's line is that of the neighbour which shares a line with them.
+  // If only one side has ops, finds a line for the other side: that of the twin of a neighbour on the same line as
+  // those ops.
   Location counterpart(std::size_t side_with_ops) const {
     const std::size_t other = 1 - side_with_ops;
     const Location& line = own_[side_with_ops].front()->place->location;

@@ -35,9 +35,10 @@ void HostData::trace_back(Cause& cause) const {
     const auto a = std::ranges::find_if(unmatched_[kA], [&](const Seen<trace::Op>& one) {
       return one.event.output.dtype == b.event.output.dtype && one.event.output.shape == b.event.output.shape;
     });
-    // A line that only B has may be logging, unless its value is the very data.
+    // A line that only B has may be mere logging, unless its value is exactly the tensor's data.
     if (a == unmatched_[kA].end() && b.event.output.digest != cause.host_value->digest) continue;
-    // Lists of tensors or of settings differ for many reasons.
+    // Lists of tensors or of settings differ for many reasons, so a list counts only if its length fits the tensor's
+    // shape.
     if (b.event.output.dtype != "ndarray" &&
         std::ranges::count(cause.host_value->shape, b.event.output.shape.front()) == 0 &&
         cause.host_value->shape.size() > 1) {

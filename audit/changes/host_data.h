@@ -1,5 +1,5 @@
-// Finds the line that made the data which later became a tensor. NumPy's ops are not seen, but the values that the
-// user's lines give to variables are.
+// Finds the line that made the data which later became a tensor. NumPy's ops are not recorded, but the values that the
+// user's lines assign to variables are.
 #pragma once
 
 #include "audit/changes/steps.h"

@@ -16,15 +16,15 @@ namespace {
 constexpr std::size_t kMostLaterSteps = 6;
 constexpr std::size_t kMostStepsForShapes = 3;
 constexpr std::size_t kMostPoints = 512;
-// Rounding errors grow by degrees. A leap of the distance to above their level shows a new cause.
+// Rounding errors grow gradually. If the distance leaps, to above the level of rounding, there is a new cause.
 constexpr double kLeap = 30;
 constexpr double kRoundingLevel = 1e-6;
-// A reported number strays if it is this far apart, and this many times as far as the weights.
+// A reported number is a stray if its two values are this far apart, and this many times as far as the weights.
 constexpr double kStrayDistance = 0.02;
 constexpr double kStrayRatio = 100;
 
-// The places at which one side does what the other does not do in this step, whatever the values.
-// With `by_rows`, a place counts anew for each size of its batch.
+// The places at which the two sides run different ops, arguments, data or settings in this step. Computed values are
+// ignored. With `by_rows`, each batch size of a place counts as a separate place.
 std::set<std::uint64_t> differing_places(const Both<const StepEvents*>& step, bool by_rows) {
   std::unordered_map<std::uint64_t, std::pair<std::int64_t, Both<std::vector<std::uint64_t>>>> counts;
   const auto count = [&](std::size_t side, std::uint64_t token, std::uint64_t place) {
@@ -82,7 +82,7 @@ class Surveyor {
     }
     const ResultDifferences& results = found_.results = tally_.finish();
     found_.strays = tally_.strays(std::max(kStrayDistance, kStrayRatio * largest_distance_));
-    // Other words are a reworded message only if the weights agree, and nothing was computed otherwise.
+    // Differing printed words are taken for a reworded message only if the weights agree and no op or draw differs.
     const bool words_count = !results.trains || found_.first_cause || !found_.shifts.empty();
     found_.same = (found_.cut_short || found_.steps[kA] == found_.steps[kB]) && !results.state && !results.numbers &&
                   !(results.words && words_count);
@@ -142,7 +142,7 @@ class Surveyor {
       if (of_one_version() || !both_run) continue;
       shifts.see(events);
       const bool parts_here = !parted && (tally_.variables_differ() || tally_.others_differ());
-      // An earlier difference may have been harmless, so that of the step at which the results part comes first.
+      // An earlier difference may have been harmless, so prefer the one in the step at which the results first differ.
       if (!parted && (parts_here || !found_.first_cause)) {
         if (std::optional<Cause> cause = first_cause_in(events, b.cursor()); cause && (first || !found_.first_cause)) {
           found_.first_cause = std::move(cause);
@@ -202,7 +202,7 @@ class Surveyor {
       return known.size() > before;
     };
     const bool is_new = grows(differing_, false) || shows_a_cause;
-    // A batch of another size may expose a wrong weight.
+    // A new batch size may expose a loss that weights its rows wrongly.
     const bool new_shape = steps_for_shapes_ < kMostStepsForShapes && grows(differing_by_rows_, true);
     if (step < kFirstSteps || (!is_new && !new_shape)) return;
     steps_for_shapes_ += is_new ? 0 : 1;

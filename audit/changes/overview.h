@@ -1,4 +1,4 @@
-// What one pass over the whole of two runs shows: whether their results agree, and where to look closer.
+// The result of one pass over the whole of two runs: whether their results agree, and which steps need a closer look.
 #pragma once
 
 #include <set>
@@ -16,7 +16,7 @@ struct Course {
   struct Point {
     std::int64_t step = 0;
     Both<std::optional<double>> loss;
-    std::optional<double> distance;  // relative, of the weights, or else of the losses
+    std::optional<double> distance;  // the relative distance of the weights, or else of the losses
   };
   std::vector<Point> points;  // thinned evenly
   bool of_weights = false;
@@ -37,7 +37,7 @@ struct Overview {
   std::optional<Cause> first_cause_in_workers;
   std::optional<Cause> other_batches;  // the first loader whose batches have another size
   HostData host_data;
-  std::set<std::int64_t> later_steps;  // at which the versions differ in a new way
+  std::set<std::int64_t> later_steps;  // the steps at which the versions differ in a new way
   bool more_steps = false;             // there are more of those than can be recorded
   std::vector<Stray> strays;           // reported numbers that are much further apart than the weights
   std::set<std::string> sources_of_a;  // the user's files that were seen to run
@@ -46,7 +46,7 @@ struct Overview {
 
 struct OverviewRequest {
   Both<Traces> traces;
-  Pairing pairing = Pairing::versions;  // of one version, only the results are compared
+  Pairing pairing = Pairing::versions;  // with `one_version`, only the results are compared
   Both<Noise> noise;
   Both<Digests> unused_draws;
 };

@@ -28,7 +28,8 @@ void ResultSeries::add(std::size_t side, std::uint64_t form, std::uint64_t line,
   }
 }
 
-// Lines may have been merged, moved or added, so each side must have a line whose values no line of the other has.
+// Lines of code may have been merged, moved or added. So a form differs only if each side has a line whose series no
+// line of the other side has.
 bool ResultSeries::Form::differs() const {
   const auto has_own_line = [&](std::size_t side) {
     return std::ranges::any_of(sides[side].by_line, [&](const auto& own) {

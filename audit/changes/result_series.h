@@ -1,7 +1,8 @@
-// Compares reported values in their order, which a count of equal values cannot do.
+// Compares the order of reported values, which ResultTally's counting of equal values cannot see.
 //
-// A series is what one line of code reports under one form: a metric's name, or the words of a printed line. Two sides
-// are compared only in the forms that both have, so reworded and added logging makes no difference.
+// A form is a metric's name, or the words of a printed line without its numbers. A series is what one line of code
+// reports under one form. Only the forms that both sides have are compared, so reworded and added logging makes no
+// difference.
 #pragma once
 
 #include <map>
@@ -27,7 +28,7 @@ struct Reading {
 struct Stray {
   Sighting sighting;
   std::uint64_t source_in_b = 0;
-  double distance = 0;  // over the largest value of its series
+  double distance = 0;  // relative to the largest value of its series
 };
 
 class ResultSeries {
@@ -35,7 +36,7 @@ class ResultSeries {
   void add(std::size_t side, std::uint64_t form, std::uint64_t line, trace::Digest values,
            std::span<const Reading> readings, const Sighting& sighting);
 
-  // The first form that has other values or another order. With `lengths_count`, also one of another length.
+  // The first form whose values or their order differ. With `lengths_count`, another length is a difference too.
   std::optional<Sighting> first_difference(bool lengths_count) const;
   // The lines of all such forms.
   std::vector<std::uint64_t> differing_lines() const;

@@ -14,11 +14,11 @@ namespace samebits::changes {
 namespace {
 
 constexpr std::size_t kMostUnpairedResults = 20'000;
-// The parts of a report that are none of its numbers.
+// Part numbers that cannot clash with the positions of a report's exact numbers.
 constexpr std::uint64_t kItsOrder = ~std::uint64_t{0};
 constexpr std::uint64_t kFirstWord = std::uint64_t{1} << 32U;
 
-// Python's, Lua's and JSON's words for a value that is no number.
+// Python's, Lua's and JSON's literals for values that are not numbers.
 bool is_constant(std::string_view word) {
   constexpr std::array<std::string_view, 7> kConstants{"None", "True", "False", "nil", "null", "true", "false"};
   return std::ranges::count(kConstants, word) > 0;
@@ -81,7 +81,7 @@ void ResultTally::see_line(Report& report, const trace::Write& write, const audi
     if (cursor.names().cover(word)) continue;
     const bool is_value = audit::is_number(word) || is_constant(word) || in_file;
     report.form = trace::combine(report.form, is_value ? 1 : trace::digest_text(word));
-    // A library's warnings hold line numbers.
+    // A library's integers are skipped, since its warnings hold line numbers.
     if (is_value && (audit::is_fraction(word) ? write.exact.empty() : !write.by_library)) {
       add(numbers_, report, part, trace::digest_text(word), audit::is_number(word) ? number_in(word) : std::nullopt);
       has_values = true;
@@ -102,7 +102,8 @@ void ResultTally::see(std::size_t side, audit::Cursor& cursor, const trace::Even
   };
   if (const auto* metric = std::get_if<trace::Metric>(&event)) {
     Report report = report_of(metric->site, fmt::format("the metric '{}'", metric->name));
-    // The recorder takes a program's losses unasked, and a scaled loss may train the very same weights.
+    // The recorder records a program's losses on its own. They are kept apart, since a scaled loss may train the very
+    // same weights.
     if (cursor.process().python && !report.place.direct) return add(losses_, report, 0, metric->value.digest);
     report.form = audit::hash_of(trace::digest_text(metric->name));
     add(pairing_ == Pairing::traces ? metrics_ : numbers_, report, 0, metric->value.digest,
@@ -167,7 +168,7 @@ ResultDifferences ResultTally::finish() const {
   if (!found.state && state_.differs()) found.state = state_.first().value_or(Sighting());
   if (!metrics_.overflowed || metrics_.differs()) found.numbers = metrics_.first();
   if (!found.numbers && numbers_.differs()) found.numbers = numbers_.first().value_or(Sighting());
-  // Where the weights are compared at every step, a series of another length is only logged more often.
+  // If the weights are compared at every step, a series of another length only means that it is logged more often.
   if (!found.numbers && pairing_ != Pairing::one_version) found.numbers = series_.first_difference(!trains_);
   if (!found.numbers && !trains_ && losses_.differs()) found.numbers = losses_.first();
   if (words_.differs()) found.words = words_.first();

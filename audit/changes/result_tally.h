@@ -1,8 +1,8 @@
 // Compares the results of two versions by their values, since names and lines may have changed.
 //
-// Each value cancels an equal one of the other side. Trained variables must all cancel within their step. Other results
-// differ if both sides have some left, or if a series that both report differs. What one side alone reports is logging
-// that was added or removed.
+// Each value cancels an equal one from the other side. Trained variables must all cancel within their step. Other
+// results differ if both sides have values left over, or if a series that both report differs. Values left over on one
+// side alone are taken for logging that was added or removed.
 #pragma once
 
 #include <unordered_map>
@@ -13,7 +13,7 @@
 
 namespace samebits::changes {
 
-// The sources of the values that change when one version merely runs again, such as timings.
+// The sources (a place, and a position in what it reports) whose values change on a plain rerun, such as timings.
 using Noise = std::unordered_set<std::uint64_t>;
 
 enum class Pairing : std::uint8_t {
@@ -28,7 +28,7 @@ struct ResultDifferences {
   std::optional<Sighting> words;    // printed lines without a number
   Both<std::uint64_t> extra{};      // values that only this side reports
   bool any_but_words = false;       // there are results to compare
-  bool trains = false;              // and variables are among them
+  bool trains = false;              // variables are among the results
   Noise unsteady;                   // the sources of the values that differ
 };
 
@@ -36,7 +36,7 @@ class ResultTally {
  public:
   ResultTally(Both<Noise> noise, Pairing pairing) : noise_(std::move(noise)), pairing_(pairing) {}
 
-  // `in_step` says that the other side's twin process is being read in step with this one.
+  // `in_step` says that the matching process of the other side is being read in lockstep with this one.
   void see(std::size_t side, audit::Cursor& cursor, const trace::Event& event, bool in_step);
   void end_step();
   bool variables_differ() const { return variables_.has_value(); }
@@ -54,7 +54,7 @@ class ResultTally {
   struct Pool {
     std::unordered_map<std::uint64_t, Entry> entries;
     Both<std::uint64_t> left{};
-    // Once a value has found no room among the entries, the sums of each source's values decide.
+    // Once `entries` is full, the pool is compared by the sums of each source's hashed values instead.
     bool overflowed = false;
     Both<std::unordered_map<std::uint64_t, std::uint64_t>> sums;
 
@@ -67,7 +67,7 @@ class ResultTally {
     std::size_t side;
     const audit::Place& place;
     Sighting sighting;
-    bool ordered;  // false where a process gets its tasks by chance
+    bool ordered;  // false for a worker, whose order of tasks depends on scheduling
     std::uint64_t form = 0;
     trace::Digest values = 0;
     std::vector<Reading> readings;

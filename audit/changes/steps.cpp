@@ -5,7 +5,7 @@
 namespace samebits::changes {
 namespace {
 
-// A program without an optimizer is one long step.
+// Bounds memory, since a program without an optimizer is one long step.
 constexpr std::size_t kMostEventsOfAStep = 100'000;
 
 }  // namespace

@@ -14,7 +14,7 @@ constexpr std::size_t kMostTableCells = 4'000'000;
 constexpr std::size_t kMostUnpairedDraws = 64;
 constexpr std::size_t kMostShifts = 32;
 constexpr std::size_t kMostGenerators = 4096;
-constexpr std::size_t kLongestChosenSeed = 6;  // digits. A longer one is probably drawn
+constexpr std::size_t kLongestChosenSeed = 6;  // in digits; a longer seed was probably drawn at random
 
 std::uint64_t likeness(const Seen<trace::Draw>& draw) {
   std::uint64_t key = audit::hash_of(trace::digest_text(draw.place->op), trace::digest_text(draw.event.value.dtype));
@@ -107,7 +107,8 @@ void StreamShifts::see(const Both<const StepEvents*>& step) {
       }
     }
   }
-  // A loader's workers draw in other processes, from the seed that it drew here.
+  // A loader's workers draw in other processes, from the seed that the loader drew here. So other batches confirm a
+  // shift.
   const auto digest = [](const Seen<trace::Batch>& batch) { return batch.event.digest; };
   if (step[kA]->batches.size() == step[kB]->batches.size() &&
       !std::ranges::equal(step[kA]->batches, step[kB]->batches, {}, digest, digest)) {
@@ -235,7 +236,8 @@ std::optional<StreamShifts::Shift> StreamShifts::explain(const Pair& pair, const
   return shift;
 }
 
-// The innermost line that leads to no paired draw: code that both versions have may get a new caller.
+// The innermost line of the call path that leads to no paired draw. The edit may be a new call of code that both
+// versions have.
 Location StreamShifts::new_line_of(const audit::Place* place) const {
   const auto is_new = [&](const Location& line) {
     return std::ranges::none_of(paired_places_, [&](const audit::Place* paired) {
@@ -252,7 +254,8 @@ std::vector<Cause> StreamShifts::causes() const {
   for (const Shift& shift : shifts_) {
     const auto fresh =
         std::ranges::find_if(shift.added, [&](const audit::Place* place) { return !paired_places_.contains(place); });
-    // Once a stream has shifted, other values may well lead the same code to draw more or less often.
+    // Once a stream has shifted, its other values may make the same code draw more or less often. So a later shift
+    // counts only if it comes from a new place.
     if (!shift.confirmed || (!shift.first_of_its_generator && fresh == shift.added.end())) continue;
     found.push_back(shift.cause);
     if (fresh != shift.added.end()) found.back().locations[kB] = new_line_of(*fresh);

@@ -1,6 +1,7 @@
-// Finds why the draws of two versions part: a draw that one of them adds, leaves out or resizes, or another seed.
+// Finds why the draws of two versions diverge: a draw that one of them adds, leaves out or resizes, or another seed.
 //
-// Each step's draws are paired by their distribution and shape. A pair that reads other parts of the stream is shifted.
+// One extra draw moves a generator on, so that all its later draws give other values. To find that draw, each step's
+// draws are paired by their distribution and shape. A pair whose draws read different parts of the stream is shifted.
 // The cause is whatever happened to that generator since its last pair that agreed.
 #pragma once
 
@@ -16,7 +17,8 @@ using Digests = std::unordered_set<trace::Digest>;
 
 class StreamShifts {
  public:
-  // `unused` holds the values of draws that are known to feed nothing. It tells an added draw from its like.
+  // `unused` holds the digests of draws that are known to feed nothing. It helps to tell an added draw from similar
+  // ones.
   StreamShifts(const Both<Digests>& unused, audit::Cursor& cursor_of_b) : unused_(unused), cursor_of_b_(cursor_of_b) {}
 
   void see(const Both<const StepEvents*>& step);
@@ -27,7 +29,7 @@ class StreamShifts {
  private:
   using Draw = Seen<trace::Draw>;
   using Pair = Both<const Draw*>;
-  // Since the latest pair that agreed.
+  // What happened to a generator since its latest pair that agreed.
   struct Edits {
     std::vector<Draw> unpaired;
     std::optional<Both<Draw>> other_values;
@@ -36,7 +38,7 @@ class StreamShifts {
     Cause cause;
     std::vector<const audit::Place*> added;
     bool first_of_its_generator = true;
-    bool confirmed = false;  // it moves more than a seed that nothing may use
+    bool confirmed = false;  // it affects more than the draw of a seed, which may go unused
   };
 
   std::vector<Pair> pair_up(const Both<std::vector<const Draw*>>& draws) const;

@@ -12,7 +12,7 @@
 namespace samebits::audit {
 namespace {
 
-// Ops that the other side removed or fused wait in vain, so only the latest are kept.
+// An op that the other side removed or fused never finds a twin, so only the latest waiting ops are kept.
 constexpr std::size_t kMostWaitingOps = 1U << 15U;
 constexpr std::int64_t kAfterTheEnd = std::numeric_limits<std::int64_t>::max();
 
@@ -99,7 +99,7 @@ class Side {
   // Names the nth use of `name` in this step.
   std::uint64_t nth(std::uint64_t name) { return mix(name, ordinals_[mix(name, head_->index())]++); }
 
-  // What an event has in common with its twin. Empty for events that are not compared.
+  // The name that an event shares with its twin. Empty for events that are not compared.
   std::optional<std::uint64_t> name_of(const trace::Event& event) {
     if (const auto* op = std::get_if<trace::Op>(&event)) {
       listener_.read_op(index_, *op);

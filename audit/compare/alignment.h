@@ -1,7 +1,14 @@
 // Pairs the events of two traces of one process, step by step.
 //
-// The traces are read side by side. An event whose twin has not come yet waits, so order may differ within a step.
-// A pair is made only once both sides have produced it, and so always after the pairs that it was computed from.
+// Two runs that should agree may still order their events differently within a step, or fuse and remove ops. So each
+// event gets a key, and its twin is the event with the same key in the same step of the other trace. Ops, draws and
+// branches are keyed by their identity. Writes, metrics and batches are keyed by their name or loader, and by how often
+// that has occurred in the step.
+//
+// The traces are streamed side by side. An event whose twin has not come yet is set aside until it does. A pair is
+// reported only once both sides have produced it, and so always after the pairs that it was computed from. At the end
+// of a step, a step, write or metric without a twin is reported as unpaired, unless the other trace broke off. Other
+// events without a twin are dropped.
 #pragma once
 
 #include <array>

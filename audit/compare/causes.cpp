@@ -19,14 +19,16 @@ bool names_its_cause(const Difference& difference) {
   return difference.kind == Kind::op || difference.kind == Kind::draw || difference.kind == Kind::batch;
 }
 
-// NumPy's arithmetic shows only in the variables that take its results.
+// True if the statement's value may differ by summation order. NumPy's ops are not recorded, so their rounding shows
+// only in the variables that receive their results.
 bool holds_a_sum(const Comparison& comparison, const Difference& statement) {
   const std::string& type = statement.sides[kReference].value.dtype;
   const bool rounds_otherwise = comparison.factor == Factor::threads || comparison.factor == Factor::instruction_set;
   return rounds_otherwise && (type == "ndarray" || type.starts_with("float"));
 }
 
-// The chain from a result back to its origin breaks at views and in unobserved code. The first likely origin stands in.
+// The chain from a result back to its origin breaks at views and in unobserved code. This returns the first earlier
+// difference that is a plausible origin, or else the result itself.
 const Difference* likely_origin(const Comparison& comparison, const Difference& result) {
   const Difference* likely = nullptr;
   for (const Difference& earlier : comparison.differences) {
@@ -39,7 +41,7 @@ const Difference* likely_origin(const Comparison& comparison, const Difference& 
       likely = &earlier;
     }
   }
-  if (likely == nullptr) {  // then the data first shows where an op takes it in
+  if (likely == nullptr) {  // fall back on the first op that read differing data
     const auto* end = &result;
     const auto* input = std::find_if(comparison.differences.data(), end, [](const Difference& one) {
       return one.kind == Kind::input && one.op_kind != OpKind::allocation;
@@ -53,7 +55,7 @@ void request_probes(const Comparison& comparison, const Difference& difference, 
   const auto accurate = [](const Outcome& side) {
     return side.probe && side.probe->accuracy == trace::Accuracy::rounding;
   };
-  // A note needs only the verdicts. Anything graver shows the two values.
+  // A note needs only the probes' verdicts. A warning or an error also shows the two values, which takes a new probe.
   const bool only_a_note = comparison.factor != Factor::threads && !comparison.reproducible() &&
                            difference.inputs_compared && accurate(difference.sides[0]) && accurate(difference.sides[1]);
   if (only_a_note || comparison.python() || comparison.factor == Factor::rerun || comparison.resume) return;
@@ -68,7 +70,8 @@ bool explained(const Difference& difference, const Ledger& ledger) {
   return ledger.explains(*difference.place) || wrong(difference.sides[0]) || wrong(difference.sides[1]);
 }
 
-// Recorded runs each had their own clock. Their text differs, and nothing speaks for another cause.
+// True if differing text may just be a timing: the runs were not given the same clock readings, and no other cause is
+// suspected.
 bool may_be_a_timing(const Comparison& comparison, const Difference& difference, const Ledger& ledger) {
   const RunInfo& run = *comparison.runs[kVaried];
   return difference.is_text() && !run.pinned && !comparison.resume && (run.reads_clock || run.revision == 0) &&
@@ -81,7 +84,8 @@ void note_timing(const Comparison& comparison, const Difference& difference, Led
                      statement(comparison, difference) + ", but nothing recorded says why: it may be a timing");
 }
 
-// While a race makes all the runs differ, another factor shows by an origin that no plain rerun has.
+// When a race makes all runs differ, another factor can still be blamed for an origin that the plain rerun does not
+// have.
 const Difference* origin_beside_a_race(const Comparison& comparison, const Ledger& ledger) {
   const auto is_new = [&](const Difference& one) { return !ledger.is_unsteady(*one.place); };
   const auto first = std::ranges::find_if(comparison.differences, [&](const Difference& one) {
@@ -98,7 +102,8 @@ void judge(const Comparison& comparison, const Difference& difference, Ledger& l
   }
 }
 
-// Rounding also travels through the host language, where it cannot be followed. Only tracing can add a fault to it.
+// True if the difference may be a consequence of earlier rounding, which can travel through the host language
+// unobserved. The exception is a sudden divergence between modes, which points to a fault in tracing.
 bool follows_rounding(const Comparison& comparison, const Difference& difference) {
   if (!comparison.after_rounding) return false;
   if (difference.kind == Kind::ending || difference.kind == Kind::batch) return true;
@@ -130,7 +135,7 @@ void assign_causes(Comparison& comparison, Ledger& ledger) {
     return ledger.tainted(comparison.runs[kReference]->index, step) ||
            ledger.tainted(comparison.runs[kVaried]->index, step);
   };
-  bool has_cause = false;  // what differs from here on is a consequence, unless it proves itself
+  bool has_cause = false;  // once set, later differences are consequences unless they are independent
   int probed = 0;
   const std::vector<const Difference*> relevant = relevant_differences(comparison);
   if (comparison.factor == Factor::rerun) {
@@ -150,7 +155,7 @@ void assign_causes(Comparison& comparison, Ledger& ledger) {
       ledger.not_checked(reported_factor(comparison.factor),
                          "another finding makes any two runs differ, which would hide a difference that it makes");
     }
-    // That a draw repeats does not explain why two runs give it to different elements.
+    // A finding about a repeated draw does not explain why a rerun gives its values to other elements. A race does.
     const bool in_data = difference->kind == Kind::draw || difference->kind == Kind::batch;
     if (known && in_data && comparison.factor == Factor::rerun) ledger.attribute(Cause::racing_draws);
     if (known || hidden) {
@@ -172,7 +177,7 @@ void assign_causes(Comparison& comparison, Ledger& ledger) {
       (rounding ? comparison.after_rounding : has_cause) = true;
       if (comparison.factor == Factor::rerun) ledger.explain(*difference->place);
     }
-    // Junk that reaches the results may differ in any run.
+    // If uninitialised memory reaches the results, these places may differ in any run.
     if (comparison.factor == Factor::memory_fill && has_cause) {
       for (const Difference& other : comparison.differences) ledger.note_unsteady(*other.place);
     }

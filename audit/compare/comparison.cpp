@@ -12,7 +12,8 @@ namespace {
 
 using Kind = Difference::Kind;
 
-// Helpers are left out: which of them gets a task is up to the scheduler, and what they make reaches the others.
+// Helper processes are left out: the scheduler decides which of them gets a task, and their output shows up in the
+// other processes anyway.
 std::multimap<std::string, const RecordedTrace*> compared_traces(const RecordedRun& run) {
   std::multimap<std::string, const RecordedTrace*> traces;
   for (const RecordedTrace& trace : run.traces) {
@@ -50,7 +51,7 @@ void compare_processes(const Both<const RecordedRun*>& runs, Comparison& compari
   for (const auto& entry : others) {
     if (!runs[kReference]->cut_short) add_missing_process(comparison, entry.second->process, kVaried, catalog);
   }
-  // What a collective passes on to one rank started earlier in another.
+  // Within a step, collectives sort last: a difference that a collective passes to one rank started earlier in another.
   const auto time = [](const Difference& difference) {
     return std::make_pair(difference.step, difference.op_kind == trace::OpKind::collective);
   };

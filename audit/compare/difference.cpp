@@ -158,7 +158,7 @@ Closeness closeness(const Difference& difference) {
     return Closeness::beyond_rounding;
   }
   if (difference.kind == Kind::draw) {
-    // Normals go through the maths library. Only their first few values are known.
+    // Normal draws depend on the maths library's rounding. The trace holds only their first few values.
     const bool close = relative_distance(sides[0].values, sides[1].values) <= tolerance(sides[0].value.dtype);
     const bool floats = sides[0].value.dtype.find("float") != std::string::npos;
     return floats && close && !parts_the_metrics(difference) ? Closeness::rounding : Closeness::beyond_rounding;
@@ -178,7 +178,7 @@ Closeness closeness(const Difference& difference) {
     if (relative_distance(sides[0].values, sides[1].values) <= tolerance(sides[0].value.dtype)) {
       return Closeness::rounding;
     }
-    // Cancellation can leave nothing but rounding in a result, which is why the probe could not decide.
+    // After cancellation a correct kernel's result may be all rounding error, which is why the probe could not decide.
     return difference.op_kind == trace::OpKind::kernel ? Closeness::unclassified : Closeness::beyond_rounding;
   }
   if (difference.op_kind == trace::OpKind::compiled && parts_the_metrics(difference)) return Closeness::beyond_rounding;
@@ -186,7 +186,7 @@ Closeness closeness(const Difference& difference) {
 }
 
 std::string statement(const Comparison& comparison, const Difference& difference) {
-  // A program without an optimizer has no steps to speak of.
+  // A program without an optimizer never leaves the set-up step, so its messages name no step.
   const std::string when = comparison.python() && difference.step < 0 ? "" : " " + at_step(difference.step);
   const std::string between = fmt::format("between {} and {}", comparison.label(kReference), comparison.label(kVaried));
   switch (difference.kind) {

@@ -1,4 +1,4 @@
-// The places at which a difference between two runs starts, as opposed to those that only pass it on.
+// A Difference is a place at which two runs start to differ, as opposed to one that only passes a difference on.
 #pragma once
 
 #include <optional>
@@ -45,14 +45,14 @@ struct Difference {
   bool accumulates = false;
   bool inputs_compared = true;  // false when only one side is fused, and the inputs merely seem to agree
   bool reordered = false;       // the same items in another order
-  bool order_restored = false;  // and later in the same order again
+  bool order_restored = false;  // and a later op gave them in the same order again, as a sort does
   trace::Digest elements = 0;
   const Place* first_reader = nullptr;
-  const Place* comparison = nullptr;  // that a branch tests
+  const Place* comparison = nullptr;  // the comparison whose result the branch tests
 
   bool reaches_results = false;
   trace::ResultKind result_kind = trace::ResultKind::variable;  // of a `result`, or of what is `missing`
-  bool may_be_noise = false;  // a library's message or file, which may hold a native time stamp, or a buffer
+  bool may_be_noise = false;  // a library's message or file, which may hold a native time stamp, or a model's buffer
   bool words_only = false;    // no number differs in a printed line
   bool failure = false;       // one run failed
   // How far apart the metrics are, relative to their size: before this difference, and right after it.
@@ -60,7 +60,7 @@ struct Difference {
   std::optional<double> distance_after;
 
   bool is_text() const { return result_kind == trace::ResultKind::printed || result_kind == trace::ResultKind::saved; }
-  // Whether it proves a fault of its own, whatever went wrong before it.
+  // True if a kernel gave other bits from equal inputs. That proves a fault of its own, whatever went wrong before.
   bool independent() const;
   // Whether both runs computed the same thing here: an op on equal inputs, or a draw from one part of a stream.
   bool arithmetic() const;
@@ -85,7 +85,7 @@ enum class Closeness : std::uint8_t { rounding, beyond_rounding, unclassified };
 // The largest difference over the largest magnitude.
 double relative_distance(const std::vector<double>& left, const std::vector<double>& right);
 Closeness closeness(const Difference& difference);
-// Whether the metrics, which agreed up to rounding before it, part right after it.
+// True if the metrics agreed up to rounding before this difference, and diverge right after it.
 bool parts_the_metrics(const Difference& difference);
 
 // "the metric 'loss' differs between graph mode and eager mode at step 3"

@@ -1,7 +1,8 @@
-// Maps the digests of differing values to their origins. A mark that is not used for two generations is dropped.
+// Maps the digest of a differing value to the index of its origin. Such an entry is called a mark.
 //
-// Once two runs have parted, every op sets two marks. The tables are flat, since a node for each mark took longer than
-// all else that is done with the op.
+// To bound memory there are two generations of marks, and a mark that is not used for two generations is dropped. The
+// tables use open addressing: once two runs have diverged every op sets two marks, and allocating a node for each would
+// take longer than all other work on the op.
 #pragma once
 
 #include <optional>
@@ -37,7 +38,7 @@ class OriginTable {
  private:
   static constexpr std::size_t kSlots = 2 * kGeneration;
   struct Slot {
-    trace::Digest digest = 0;  // 0, which stands for no observed value, marks a free slot
+    trace::Digest digest = 0;  // 0 means a free slot; no observed value has that digest
     std::size_t origin = 0;
   };
   using Table = std::vector<Slot>;

@@ -101,7 +101,8 @@ class OriginFinder : public AlignmentListener {
     return origin ? origin : origins_.find(right);
   }
 
-  // What is computed before training counts only in a program that trains nothing. So did all text in revision 0.
+  // An interim result is an output computed before training. It counts only if the program trains nothing. In revision
+  // 0, text was treated the same way.
   bool is_interim(const trace::Write& write) const {
     return write.incidental && (write.kind == trace::ResultKind::output || comparison_.runs[kReference]->revision == 0);
   }
@@ -150,7 +151,8 @@ class OriginFinder : public AlignmentListener {
     return inputs;
   }
 
-  // The other side has no op with the same inputs, but its ops should have read each of them just now.
+  // A fused op has no twin with the same inputs. Instead, each of its inputs should have been read by a recent op on
+  // the other side.
   Inputs compare_fused_inputs(const trace::Op& fused, std::size_t other_side, const Place& place) {
     Inputs inputs;
     for (const trace::Digest input : fused.inputs) inputs.add(origins_.find(input));
@@ -168,13 +170,13 @@ class OriginFinder : public AlignmentListener {
   template <class Other>
   void compare(const Other& /*left*/, const Other& /*right*/) {}
 
-  // The items that came in another order are now in the same one, as after a sort.
+  // Notes that items which differed only in their order now agree, as after a sort.
   void restore_order(trace::Digest elements) {
     for (Difference& difference : found_) difference.order_restored |= difference.elements == elements;
   }
 
-  // A later execution has a sample if a host number that it reads has changed. That tells only while the runs are
-  // close.
+  // After the first steps, an execution has a sample only if a host number that it reads has changed. Such a sample is
+  // meaningful only while the runs are still close.
   bool is_sampled(const trace::Op& compiled) const {
     return step_ < kSampledSteps || (compiled.host_inputs != 0 && distance_ < kCloseRuns);
   }
@@ -210,7 +212,8 @@ class OriginFinder : public AlignmentListener {
       origin = origin.value_or(own);
     }
     if (left.kind == trace::OpKind::allocation) {
-      // Junk is often zeros or an old value, which honest data may equal too: only both sides together point to it.
+      // Uninitialised memory often holds zeros or an old value, which real data may equal too. So the mark is set on
+      // the pair of digests, not on each one.
       origins_.set(mix(left.output.digest, right.output.digest), *origin);
     } else {
       mark(left.output, right.output, *origin);
@@ -332,7 +335,7 @@ class OriginFinder : public AlignmentListener {
       return end.outcome == trace::Outcome::script_error || end.outcome == trace::Outcome::device_error;
     };
     const bool failure = failed(*left) != failed(*right);
-    // A program's digest covers nothing that is not compared above, but may cover a name or a timing.
+    // A program's final digest covers only what was compared above, but may include a temporary name or a timing.
     const bool accounted_for = (comparison_.python() && comparison_.runs[kVaried]->revision > 0) || !same_revision() ||
                                comparison_.resume || failed(*left) || !interim_origins_.empty() ||
                                std::any_of(found_.begin(), found_.end(),
@@ -361,7 +364,7 @@ class OriginFinder : public AlignmentListener {
   std::vector<std::size_t> interim_origins_;
   bool has_results_ = false;
   const Place* latest_result_ = nullptr;
-  std::size_t measured_ = 0;  // the differences before this one are too old for further metrics to speak of
+  std::size_t measured_ = 0;  // differences before this index are too old for later metrics to be attributed to them
   double distance_ = 0;       // the furthest that the metrics have been apart
 };
 

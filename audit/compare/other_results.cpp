@@ -24,7 +24,8 @@ trace::ResultKind kind_in_trace(Result::Kind kind) {
   }
 }
 
-// A resumed run cannot be given the unbroken run's clock, so only places that the clock run left alone count.
+// A resumed run cannot be given the unbroken run's clock readings. So its text may be a timing, unless the run that
+// varied the clock left that place unchanged.
 bool may_show_a_time(const Comparison& comparison, const Difference& difference, Experiments& experiments) {
   if (!comparison.runs[kReference]->reads_clock) return false;
   const std::optional<std::size_t> clock = experiments.find(Factor::clock);
@@ -80,7 +81,8 @@ void drop_incidental_differences(Comparison& comparison, Ledger& ledger) {
   std::erase_if(comparison.differences, [&](const Difference& difference) {
     const bool buffer = difference.result_kind == trace::ResultKind::buffer;
     if (!difference.is_text() && !buffer) return false;
-    // Tracing prints once what eager code prints at each call, and every later number shows the rounding.
+    // Text is expected to differ here: tracing prints once what eager code prints at each call, and after a rounding
+    // difference every printed number differs.
     if (factor == Factor::mode || factor == Factor::device || factor == Factor::recording) return true;
     if (factor == Factor::resume) {
       return difference.kind == Difference::Kind::missing || difference.result_kind == trace::ResultKind::saved ||

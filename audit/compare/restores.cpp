@@ -9,7 +9,7 @@ namespace {
 
 using trace::StateKind;
 
-// Stops after the first process in which `use` accepts one.
+// Calls `use` on each checkpoint. Stops after the first process in which `use` accepts one, and returns that trace.
 template <class Use>
 const RecordedTrace* for_each_checkpoint(const RecordedRun& run, Catalog& catalog, const Use& use) {
   std::multimap<std::string, const RecordedTrace*> traces;
@@ -33,7 +33,7 @@ struct StreamDraw {
   const Generator* generator = nullptr;
 };
 
-// The draws between a save or a restore and the next update. A resumed run's include its set-up.
+// The draws between a save or a restore and the next update. For a resumed run they include its set-up.
 std::vector<StreamDraw> draws_until_update(const RecordedTrace& trace, std::int64_t step, bool restored,
                                            Catalog& catalog) {
   std::vector<StreamDraw> draws;
@@ -46,7 +46,8 @@ std::vector<StreamDraw> draws_until_update(const RecordedTrace& trace, std::int6
   return draws;
 }
 
-// Follows both runs from a state that they share, to where they draw at different places.
+// Finds a generator state that both runs reach but draw from at different places, and tells which run made the extra
+// draw.
 std::optional<StrayDraw> find_stray_draw(const Both<std::vector<StreamDraw>>& draws) {
   const std::vector<StreamDraw>& unbroken = draws[kReference];
   const std::vector<StreamDraw>& resumed = draws[kVaried];
@@ -75,7 +76,7 @@ std::vector<LostState> lost_state(const trace::Checkpoint& saved, const trace::C
       return other.kind == part.kind && other.digest == part.digest;
     };
     if (twin == restored.parts.end() || std::ranges::any_of(restored.parts, holds_it)) continue;
-    // An optimizer's digest covers the weights that its slots belong to.
+    // An optimizer's digest includes the weights that its slots belong to, so lost weights alone also change it.
     const bool follows_weights =
         part.kind == StateKind::optimizer && saved.weights != restored.weights && part.elements == twin->elements;
     if (!follows_weights) lost.push_back({part, *twin});
@@ -106,7 +107,7 @@ std::optional<ResumePoint> find_resume_point(const Both<const RecordedRun*>& run
     return std::nullopt;
   }
 
-  // A resumed program counts its steps from 0 again, so its weights say where it took up.
+  // A resumed program counts its steps from 0 again, so its checkpoint is matched by the weights instead.
   const auto is_twin = [&](const trace::Checkpoint& saved) {
     return resumed.python ? saved.weights != 0 && saved.weights == restored->weights : saved.step == restored->step;
   };
@@ -119,7 +120,8 @@ std::optional<ResumePoint> find_resume_point(const Both<const RecordedRun*>& run
         return true;
       });
   if (!saved && resumed.python) {
-    // Unless both runs merely load pretrained weights, the weights themselves did not come back.
+    // No saved checkpoint has the restored weights. So the restore lost them, unless both runs merely load pretrained
+    // weights.
     bool pretrained = false;
     for_each_checkpoint(*runs[kReference], catalog, [&](const trace::Checkpoint& checkpoint, Cursor& cursor) {
       pretrained |= checkpoint.restored && is_twin(checkpoint);

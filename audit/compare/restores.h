@@ -13,7 +13,8 @@ namespace samebits::audit {
 // The parts of a program's state that both checkpoints have, with different values.
 std::vector<LostState> lost_state(const trace::Checkpoint& saved, const trace::Checkpoint& restored);
 
-// Where the resumed run took up the unbroken one. Why it cannot be told goes to the ledger's `not_checked`.
+// Finds the step of the unbroken run at which the resumed run continues. If it cannot, the reason goes to the ledger's
+// `not_checked`.
 std::optional<ResumePoint> find_resume_point(const Both<const RecordedRun*>& runs, Catalog& catalog, Ledger& ledger);
 
 }  // namespace samebits::audit

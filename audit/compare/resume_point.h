@@ -28,7 +28,7 @@ struct ResumePoint {
   const Place* restored_at = nullptr;
   std::vector<std::string> left_out;  // differs, and was not stored
   std::vector<std::string> altered;   // differs although it was stored
-  // Of a program.
+  // Only for a Python program.
   std::vector<LostState> lost;
   std::optional<StrayDraw> stray_draw;
   const Place* optimizer_made_at = nullptr;

@@ -12,7 +12,7 @@
 namespace samebits::audit {
 namespace {
 
-constexpr std::size_t kMostRows = 1U << 16U;  // remembered of one epoch
+constexpr std::size_t kMostRows = 1U << 16U;  // the most rows that are remembered for one epoch
 constexpr std::size_t kEnoughDistinct = 32;
 constexpr std::size_t kMostPrefixes = 1U << 20U;
 constexpr std::int64_t kFewestSharedRows = 4;
@@ -30,14 +30,16 @@ void BatchRepeats::see(Cursor& cursor, const trace::Event& event) {
     DrawCount& count = draws_[&cursor.place(draw->site)];
     ++count.total;
     count.last_after = batches_;
-    // PyTorch's loaders make a batch at a time, whereas tf.data may fill a whole cache before its first.
+    // PyTorch's loaders make one batch at a time, so all draws before the first batch count as set-up. tf.data may fill
+    // a whole cache before its first batch, so there only the set-up step counts.
     if (sources_.empty() && (cursor.step() < 0 || cursor.header().settings.contains("torch"))) ++count.before_data;
   } else if (const auto* batch = std::get_if<trace::Batch>(&event)) {
     if (!batch->evaluation && batch->digest != 0) add(cursor, *batch);
   } else if (std::holds_alternative<trace::Trial>(event)) {
     end_trace();
   } else if (const auto* checkpoint = std::get_if<trace::Checkpoint>(&event)) {
-    // A job may go back to an earlier checkpoint. One that replays its shuffles is known by its draws.
+    // A job that goes back to an earlier checkpoint may repeat epochs, so start afresh. A job that wrongly repeats its
+    // shuffles is caught by its overlapping draws.
     if (checkpoint->restored && cursor.step() > 0 && cursor.process().python) end_trace();
   }
 }
@@ -106,8 +108,8 @@ void BatchRepeats::add_to_shard(Cursor& cursor, const trace::Batch& batch, const
   ++shard.batch_count;
 }
 
-// A fair shuffle puts d distinct items in a given order with a chance of 1/d!. Each repeat adds its surprise, less
-// that of choosing the two passes.
+// A fair shuffle puts d distinct items in a given order with a chance of 1/d!. So each repeated pass adds log2(d!) bits
+// of evidence, minus a correction for the number of pairs of passes that could have matched.
 void BatchRepeats::close(Source& source, const Pass& pass) {
   source.reshuffled |= pass.number > 0 && !pass.repeats;
   if (!pass.repeats) return;
@@ -138,7 +140,7 @@ void BatchRepeats::find_cached_draws(const Source& source) {
   for (const auto& [place, count] : draws_) {
     const bool per_item = count.total % source.first_row_count == 0 || count.total == source.first_batches;
     const bool lazy = count.before_data < count.total;
-    // The later epochs may reach the same line through another call.
+    // The line must not draw after the first epoch through any call path, since later epochs may use another one.
     const bool stopped = std::all_of(draws_.begin(), draws_.end(), [&, first = place](const auto& entry) {
       return entry.first->location != first->location || entry.second.last_after < source.first_pass_end;
     });
@@ -164,7 +166,8 @@ void BatchRepeats::end_trace() {
     for (const auto& pass : source.open) open.push_back(&pass.second);
     std::sort(open.begin(), open.end(), [](const Pass* a, const Pass* b) { return a->number < b->number; });
     for (const Pass* pass : open) close(source, *pass);
-    // A loader that does change its order may be one that shuffles whole batches, which repeat far more easily.
+    // A loader that changed its order at least once may be shuffling whole batches, whose order repeats by chance far
+    // more easily. For such a loader only the order of batches counts as evidence.
     if (source.batch_order_bits >= kBudgetBits || (!source.reshuffled && source.row_order_bits >= kBudgetBits)) {
       source.same_order->total = source.passes;
       source.same_order->replayed = source.replayed;
@@ -193,10 +196,12 @@ void BatchRepeats::find_shared_shards(const Shards& shards) {
         ++shared;
         other = std::min(other, owner->second);
       }
-      // Ranks may each go through all the data in an order of their own. Parts that overlap are a failed split.
+      // Shuffled ranks that share nearly all rows each go through the whole dataset on purpose. A partial overlap is a
+      // failed split.
       const bool ranks = by_rows && other.first != who.first;
       if (ranks && shard.shuffled && 20 * shared >= 19 * distinct) continue;
-      // A worker that samples with replacement meets its own rows again, too.
+      // A worker that samples with replacement also repeats its own rows. One that never does was meant to get a shard
+      // of its own, so a smaller overlap counts.
       const bool meant_to_split = ranks || (by_rows && distinct == count && std::cmp_greater(count, kEnoughDistinct));
       if ((meant_to_split ? 4 : 2) * shared <= distinct || shared < (by_rows ? kFewestSharedRows : 2) ||
           shard.rows.size() < 2)
@@ -218,7 +223,7 @@ void BatchRepeats::find_shared_shards(const Shards& shards) {
 std::vector<BatchRepeat> BatchRepeats::end_run() {
   for (const auto& entry : shards_) find_shared_shards(entry.second);
   shards_.clear();
-  // A loader during whose epochs no step is taken is for validation, even with gradients left on.
+  // If no training step happens during a loader's epochs, it is a validation loader, even with gradients left on.
   std::erase_if(found_, [&](const BatchRepeat& repeat) {
     const auto known = trains_.find(repeat.made_at);
     return known != trains_.end() && !known->second;

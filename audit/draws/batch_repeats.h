@@ -1,4 +1,6 @@
-// Finds data that repeats although no draw does, from the digests of what the loaders of one run yield.
+// Finds repeated data where no draws overlap, from the digests of the batches that one run's loaders yield. There are
+// three kinds: a shuffling loader repeats its order, workers or ranks get the same shard, or a cache keeps the first
+// epoch's augmentation.
 #pragma once
 
 #include <map>
@@ -23,7 +25,7 @@ struct BatchRepeat {
   std::int64_t repeated = 0;  // epochs for `same_order`, otherwise rows
   std::int64_t total = 0;
   bool across_ranks = false;
-  bool replayed = false;  // by an endless iterator, from its copy of the first epoch
+  bool replayed = false;  // an endless iterator served the batches from its copy of the first epoch
 };
 
 class BatchRepeats {
@@ -59,7 +61,7 @@ class BatchRepeats {
     std::int64_t passes = 0;
     std::unordered_map<std::uint64_t, std::int64_t> orders;  // every prefix of every pass
     std::optional<BatchRepeat> same_order;
-    // How surprising its repeats are, if it shuffles rows and if it shuffles whole batches.
+    // The evidence against chance, in bits, assuming that the loader shuffles rows, or that it shuffles whole batches.
     double row_order_bits = 0;
     double batch_order_bits = 0;
     bool reshuffled = false;
@@ -70,7 +72,7 @@ class BatchRepeats {
     std::int64_t later_rows = 0;
     std::int64_t later_rows_repeated = 0;
     std::int64_t second_pass_step = 0;
-    std::int64_t first_pass_end = 0;  // the batches of all loaders up to the end of its first pass
+    std::int64_t first_pass_end = 0;  // how many batches all loaders had yielded when its first pass ended
   };
   // The first epoch of one worker or rank.
   struct Shard {

@@ -36,7 +36,7 @@ Copies::Copies(std::span<const std::filesystem::path> traces, std::span<const Ov
   std::ranges::stable_sort(copies_, {}, &Copy::step);
 }
 
-// The wanted draws by the part of a stream that they read, where there are several.
+// Groups the wanted draws by the part of a stream that they read. Groups of one are dropped.
 template <class Wanted>
 std::vector<Copies::Readers> Copies::shared_parts(const Wanted& wanted, bool whole_streams) const {
   std::vector<Readers> parts;
@@ -59,7 +59,8 @@ Sides Copies::alternate(const std::vector<Readers>& parts, bool by_seeding) {
     bool later = true;
     for (const Copy* copy : readers) {
       later = !later;
-      // A state can be put back without a seed event. Then one seeding reads the same part twice.
+      // A program can restore a generator's state without a seed event. One seeding then reads the same part twice, and
+      // those draws alternate between the sides.
       if (by_seeding && seen.insert(copy->seeding).second)
         later = is_later.try_emplace(copy->seeding, later).first->second;
       (later ? sides.later : sides.earlier).push_back(copy->handle);

@@ -1,7 +1,8 @@
-// Divides the overlapping draws into two sides, so that each can be perturbed while the other is left alone.
+// Divides overlapping draws into two sides, so that a replay can perturb one side and leave the other alone.
 //
-// Of the draws that read one part of a stream, the first, third and so on are the earlier side, and the others the
-// later. All that one seeding of a generator draws goes to one side. So in a sweep each trial lies wholly on one side.
+// Draws that read the same part of a stream are copies of each other. The first, third and so on form the earlier side,
+// and the others the later side. All draws between one seeding of a generator and the next go to the same side, so each
+// trial of a sweep lies wholly on one side.
 #pragma once
 
 #include <array>
@@ -25,7 +26,7 @@ class Copies {
   // Reads the draws at the places of `overlaps`.
   Copies(std::span<const std::filesystem::path> traces, std::span<const Overlap* const> overlaps, Catalog& catalog);
 
-  // Of overlaps within one rank that have the same two seedings, or of one overlap between ranks.
+  // `overlaps` is either several overlaps within one rank that share their two seedings, or one overlap between ranks.
   Sides sides(std::span<const Overlap* const> overlaps) const;
 
  private:

@@ -99,7 +99,7 @@ void DrawIndex::see_file(const trace::File& file) {
 }
 
 void DrawIndex::add(Cursor& cursor, const trace::Draw& draw) {
-  // A frozen draw needs no index: its producer says that it is a repeat.
+  // A frozen draw is not indexed, since its producer has already marked it as a repeat.
   if (draw.redraw == trace::Redraw::untrained || draw.frozen) return;
   if (draw.purpose == trace::Purpose::seeding && cursor.place(draw.site).role != trace::SiteRole::split) return;
   DrawSource source{.place = &cursor.place(draw.site),
@@ -147,7 +147,7 @@ void DrawIndex::follow_seeding(const trace::Draw& draw, Activity& activity) {
   seeded_since_ = false;
 }
 
-// Makes the value stand in for the address. False when it says too little.
+// Uses the digest of the values as the address. Returns false if they have too little entropy for that.
 bool DrawIndex::address_by_value(const trace::Draw& draw, DrawSource& source, Record& record) {
   if (draw.value.digest == 0 || !(draw.collision_bits > 0)) return false;
   record.stream = draw.value.digest;
@@ -179,7 +179,7 @@ std::uint32_t DrawIndex::intern(const DrawSource& source) {
                     static_cast<int>(source.redraw) << 20 | static_cast<int>(source.purpose) << 16 |
                     source.value_bits << 4 | int{source.single} << 3 | int{source.evaluation} << 2 |
                     int{source.sequential} << 1 | int{source.small};
-  // Two short chains, which the processor works on side by side.
+  // Two short hash chains are faster than one long one, since the processor runs them in parallel.
   const std::uint64_t key = mix(hash_of(source.place->id, source.caller->id, source.global_seed->id, flags),
                                 hash_of(source.generator->key, processes_.size(), source.blocks));
   const auto [entry, added] = source_numbers_.try_emplace(key, static_cast<std::uint32_t>(sources_.size()));
@@ -198,7 +198,7 @@ class DrawIndex::Sweep {
       std::erase_if(open_, [&](const Record* other) { return end_of(*other) <= record->begin; });
       const bool again = reimported(*record);
       for (const Record* other : open_) pair(*other, *record, last - first, again);
-      // An excused copy must not stand in for the draw that a later one repeats.
+      // An excused copy must not replace the original draw, or a later repeat of the original would be excused too.
       if (!again && source(*record).redraw == trace::Redraw::none) keep_open(*record);
     }
   }
@@ -235,7 +235,7 @@ class DrawIndex::Sweep {
   using Time = std::pair<std::int32_t, std::uint32_t>;
   struct Group {
     Overlap overlap;
-    Circumstances circumstances;  // of the earliest
+    Circumstances circumstances;  // of the earliest pair
     Time time;
     const Record* counted = nullptr;
     int value_bits = 0;
@@ -247,7 +247,8 @@ class DrawIndex::Sweep {
 
   const Activity& activity(const DrawnRange& drawn) const { return index_.activity_.at(drawn.source->place); }
 
-  // Each job makes its data and its model again before it trains. One that replays its noise shows in later steps.
+  // True if `second` belongs to the set-up of a resumed job, which builds its data and model again before it trains. A
+  // job that wrongly repeats its training noise is still caught, in its later steps.
   bool set_up_again(const DrawnRange& first, const DrawnRange& second) const {
     const Restarts& restarts = index_.restarts_;
     return second.source->process->python && restarts.begins_job(second.step) && first.step != second.step &&
@@ -276,7 +277,8 @@ class DrawIndex::Sweep {
            replayed_by_job(first, second) == nullptr;
   }
 
-  // A job in a process of its own counts its steps from 0, so the same draw at the same step is a replay.
+  // If one draw's process resumed from the other's checkpoint and repeats its draw, returns the place of the restore. A
+  // job in its own process counts steps from 0, so the repeat has the same step number.
   const Place* replayed_by_job(const DrawnRange& first, const DrawnRange& second) const {
     const DrawSource& a = *first.source;
     const DrawSource& b = *second.source;
@@ -291,7 +293,7 @@ class DrawIndex::Sweep {
 
   DrawnRange range(const Record& record) const {
     const DrawSource& from = source(record);
-    // A value that stands in for an address belongs to no family.
+    // A value that is used as an address was not mixed with the generator's family.
     const std::uint64_t family = from.value_bits > 0 ? 0 : from.generator->family_key;
     return {.source = &from,
             .step = record.step,
@@ -376,7 +378,8 @@ class DrawIndex::Sweep {
   std::map<std::uint64_t, Group> groups_;
 };
 
-// In a sound run most streams are read once, and need no sorting. A few stay, by sharing a slot with another stream.
+// Drops the records of streams that are read only once. In a correct run that is most of them, and they need no
+// sorting. A few survive because their stream shares a hash slot with another.
 void DrawIndex::drop_lone_readers(Records& records) {
   if (records.empty()) return;  // erasing from a deque that never had a block offsets a null pointer in Boost
   std::vector<std::uint8_t> readers(std::bit_ceil(std::min(8 * records.size(), kMostReaderSlots)));

@@ -34,7 +34,8 @@ bool imported_again(Range /*first*/, Range /*second*/, Facts facts) { return fac
 bool other_trial(Range /*first*/, Range /*second*/, Facts facts) { return facts.other_trial; }
 bool prepares_job(Range /*first*/, Range /*second*/, Facts facts) { return facts.prepares_job; }
 
-// Where both draws can be perturbed, a replay checks that they really train nothing.
+// Two evaluation draws of a program are normally not excused if both can be perturbed: a replay then checks that they
+// really train nothing.
 bool evaluates(Range first, Range second, Facts facts) {
   const DrawSource& a = *first.source;
   const DrawSource& b = *second.source;
@@ -47,7 +48,8 @@ bool evaluates(Range first, Range second, Facts facts) {
   return either(first, second, Purpose::seeding) || (a.sequential && a.process->python);
 }
 
-// If anything draws from the parts, that overlap is judged by itself.
+// Splitting a key twice is harmless in itself. If the program draws from the resulting keys, that is a separate
+// overlap.
 bool split_again(Range first, Range second, Facts /*facts*/) {
   return either(first, second, Purpose::seeding) &&
          (first.source->purpose == second.source->purpose || reach_of(first, second) != Reach::one_process);
@@ -76,13 +78,15 @@ bool shuffled_then_split(Range first, Range second, Facts /*facts*/) {
          a.place == b.place && first.step == second.step && a.process->worker != b.process->worker;
 }
 
-// Noise that is drawn a number at a time also repeats in small draws, but only after many other draws.
+// For stateful generators. Noise that is drawn one number at a time also repeats in small draws, but unlike a paired
+// choice it repeats only after many other draws.
 bool same_choice_from_state(Range first, Range second, Facts facts) {
   const DrawSource& a = *first.source;
   const DrawSource& b = *second.source;
   const bool close = facts.draws_between <= kDrawsOfOneSample;
   const bool noise = a.place->op.find("normal") != std::string::npos || a.place->op == "gauss";
-  // Without an optimizer the whole run is one step, and a state that is set again and again serves no pair.
+  // Without an optimizer the whole run is one step, so being in the same step proves little. A state that is restored
+  // more often than one sample needs is then not a pairing.
   const bool in_steps = second.step >= 0 || b.process->worker >= 0;
   if (a.place != b.place) return (close || !noise) && (in_steps || facts.readers <= kMostOfOneSample);
   const bool clips = in_steps && facts.draws >= kFewestClips * facts.readers;
@@ -90,7 +94,8 @@ bool same_choice_from_state(Range first, Range second, Facts facts) {
   return close && (!noise || facts.draws_between == 0) && (one_pair || clips);
 }
 
-// One function, such as a flip, is applied to both with one key. Two bare samplers on two lines are not excused.
+// For keys: one function, such as a flip, is applied to both items with one key. Samplers that the user calls directly
+// on two different lines are not excused.
 bool same_choice_from_key(Range first, Range second, Facts facts) {
   const DrawSource& a = *first.source;
   const DrawSource& b = *second.source;
@@ -98,7 +103,7 @@ bool same_choice_from_key(Range first, Range second, Facts facts) {
   const bool in_library = a.process->python && !a.place->direct;
   const bool one_function =
       a.place->location == b.place->location || (in_library && a.place->callee == b.place->callee);
-  // A dataset runs ahead of the steps, so a step may end between the two.
+  // A dataset prefetches, so a step may end between the two draws.
   const bool one_line_twice = in_library && facts.readers == 2 && second.step - first.step <= 1;
   return (a.place != b.place || one_line_twice) && !noise && one_function &&
          first.short_digest == second.short_digest && a.generator->variant == b.generator->variant &&
@@ -118,7 +123,7 @@ bool paired(Range first, Range second, Facts facts) {
   return first.step == second.step && same_choice_from_state(first, second, facts);
 }
 
-// Two arrays of the very same numbers are not excused, nor is a generator that was copied and never seeded again.
+// Not excused: two arrays that hold the very same numbers, and a generator that was copied and never reseeded.
 bool one_seed_for_all(Range first, Range second, Facts facts) {
   const DrawSource& a = *first.source;
   const DrawSource& b = *second.source;
@@ -142,7 +147,8 @@ bool numbered_alike(Range first, Range second, Facts /*facts*/) {
          first.short_digest != second.short_digest;
 }
 
-// A generator that the same seed started again would not be new, and its own draws would repeat.
+// The repeated number is only the base of a seed. If that seed repeated too, the seeded generator would not start a new
+// stream, and its own draws would overlap.
 bool base_of_seeds(Range /*first*/, Range /*second*/, Facts facts) { return facts.begins_new_streams; }
 
 bool made_again_from_its_seed(Range first, Range second, Facts facts) {

@@ -14,7 +14,7 @@ namespace {
 
 using Verdict = Judgement::Verdict;
 
-// Two equal trainings are how a program checks itself.
+// A program may train twice with one seed to check itself, so identical results are suspicious only from three on.
 constexpr std::int64_t kFewestIdentical = 3;
 constexpr std::size_t kFewestForJointTest = 2;
 constexpr std::uint64_t kMostVariants = 3;
@@ -35,12 +35,12 @@ bool in_evaluation(const Overlap& overlap) {
   return overlap.first.source->evaluation && overlap.second.source->evaluation;
 }
 
-// TensorFlow and JAX cannot tell evaluation by itself, only that a draw is made outside a gradient.
+// In TensorFlow and JAX the recorder cannot recognise evaluation. It knows only that a draw is made outside a gradient.
 bool outside_training(const Overlap& overlap) {
   return in_evaluation(overlap) || (overlap.first.source->no_gradients && overlap.second.source->no_gradients);
 }
 
-// A scenario records every op, whereas a program computes much where the recorder does not see it.
+// Only a scenario's draws can be followed through its ops: a program computes much that the recorder does not see.
 bool can_be_followed(const Overlap& overlap) {
   return !overlap.second.source->process->python && overlap.second.source->perturbable;
 }
@@ -63,7 +63,8 @@ bool in_fits(const Question& question) {
 bool shows(const Effect& effect) { return std::ranges::any_of(effect.changed, &Result::is_text); }
 bool shown_apart(const Effect& earlier, const Effect& later) { return shows(earlier) && shows(later); }
 
-// One place evaluates several things under each of many seeds, with no result in between.
+// The pattern of common random numbers: under each of many seeds, one line evaluates several alternatives, with no
+// result in between.
 bool looks_paired(const Overlap& overlap) {
   return overlap.in_bursts && overlap.seed_changes && overlap.reach == Reach::one_process &&
          overlap.second.source->sequential &&
@@ -115,13 +116,14 @@ class Tester {
     const DrawSource& a = *overlap.first.source;
     const DrawSource& b = *overlap.second.source;
     if (!a.reaches_loss || !b.reaches_loss) return std::nullopt;
-    // The two may train two models. And a rank may take only its own part of a draw, unless a layer made it.
+    // Reaching a loss is not proof if the copies may train two different models. Between ranks it is proof only for a
+    // draw that a layer made, since the user's code may take a different slice on each rank.
     const bool certain = overlap.one_model && (overlap.reach != Reach::ranks || !b.place->direct);
     if (!certain && experiments_.run(run_).replayable && a.perturbable && b.perturbable) return std::nullopt;
     return fault_unless_paired(overlap, "the recorded ops lead from both copies to the loss");
   }
 
-  // True when one pair of replays shows that none of them matters.
+  // True if one joint pair of replays shows that none of the questions' overlaps matters.
   bool all_harmless(std::span<const Question> questions) {
     Sides all;
     for (const Question& question : questions) {
@@ -166,7 +168,8 @@ class Tester {
     return experiments_.effect_of({run_, std::move(handles), first_row, steps});
   }
 
-  // No replay could be told from a rerun then.
+  // True if a pool's workers hold copies of one generator and a plain rerun already differs. Tasks then reach the
+  // copies by chance, and a replay's effect could not be told from that of a rerun.
   bool deals_a_copy_by_chance(const Overlap& overlap) {
     const DrawSource& source = *overlap.second.source;
     const std::optional<std::size_t> rerun = experiments_.find(Factor::rerun, run_);
@@ -209,7 +212,7 @@ class Tester {
     const Effect& later = perturb(question.sides.later, steps);
     if (std::optional<Judgement> judgement = unmeasured(later)) return *judgement;
     if (later.changed.empty()) return reaches_nothing(later);
-    // What is then drawn from that seed is judged by its own stream.
+    // The draw only seeds another generator. If that generator's draws repeat, they are judged separately.
     const auto one_integer = [](const Overlap& one) { return one.second.source->small && !one.second.source->floats; };
     if (later.seeds_first && question.all(one_integer)) return {Verdict::harmless};
     const Result* trained = later.first(Result::Kind::variable);
@@ -222,7 +225,7 @@ class Tester {
     return by_first_result(question, earlier, later);
   }
 
-  // Where a program trains variables, those tell training from evaluation.
+  // In a run that trains, judges by whether the copies change the trained variables. Empty if that does not settle it.
   std::optional<Judgement> in_training(const Question& question, const Effect& earlier, const Effect& later) {
     if (!log().trains) return std::nullopt;
     const Result& first = *later.changed.front();
@@ -253,13 +256,15 @@ class Tester {
       if (lead.second.source->purpose != trace::Purpose::order) return {.excuse = &estimator_excuse()};
       return {Verdict::undecided, both_change(first) + ", which may be one model that is fitted further"};
     }
-    // A scenario that trains nothing exists for its metrics, so they count as one result. It can declare evaluations.
+    // In a scenario that trains nothing, all metrics together count as one result, since they are its purpose. Its
+    // author can mark intended repeats as evaluation.
     if (!python && (!log().trains || (first.kind == Result::Kind::metric && give_identical_results(earlier, later)))) {
       return {Verdict::fault,
               fmt::format("other values in either copy change the metrics, such as {}", *first.subject)};
     }
     const bool workers = lead.reach == Reach::workers;
-    // Some trials of a sweep fit the same model, as when a limit on its size is never reached.
+    // A few trials of a sweep may fit the same model, as when a limit on its size is never reached. So fitted models
+    // count as identical only if all of them are.
     const bool all_alike = !in_fit || std::ranges::all_of(log().results, [&](const Result& one) {
       return one.series != first.series || one.value == first.value;
     });
@@ -281,7 +286,8 @@ class Tester {
             fmt::format("each copy feeds a result of its own, and they meet only later, in {}", *summary->subject)};
   }
 
-  // The trials are not shown one by one, so what is shown may sum them up, in a number that often stays the same.
+  // The program does not print or save each trial's result. Its output may still summarise the trials, in a coarse
+  // number that one perturbation often leaves unchanged, so several perturbations are tried.
   Judgement by_coarse_summary(const Question& question, const Effect& earlier, const Effect& later) {
     if (std::ranges::none_of(log().results, &Result::is_text)) return {Verdict::harmless};
     const auto until_it_shows = [&](const Effect* effect, const Handles& side) {
@@ -295,7 +301,8 @@ class Tester {
     if (!shows(*one) && (!several || experiments_.is_waiting())) return {Verdict::harmless};
     const Effect* other = until_it_shows(&earlier, question.sides.earlier);
     if (shows(*one) == shows(*other) || !several) return by_summary(first_shared(*other, *one), false);
-    // Each side is half of the trials. A few replays that leave a coarse number alone do not show that it has no part.
+    // Only one side changed the summary. Each side is half of the trials, and a few replays that leave a coarse number
+    // unchanged do not prove that the other half has no effect on it.
     const Result& summary = **std::ranges::find_if((shows(*one) ? one : other)->changed, &Result::is_text);
     if (is_chosen_from_earlier(summary)) return {Verdict::harmless};
     return {Verdict::undecided,
@@ -303,7 +310,7 @@ class Tester {
                         *summary.subject)};
   }
 
-  // The best of several trials is no mixture of them.
+  // True if the summary equals an earlier result. Picking the best of several trials does not combine them.
   bool is_chosen_from_earlier(const Result& summary) {
     const std::vector<Result>& all = log().results;
     const auto end = std::ranges::find(all, summary.key, &Result::key);
@@ -332,7 +339,7 @@ std::vector<Question> gather(std::span<Overlap* const> overlaps) {
   return questions;
 }
 
-// A further overlap from the same seeding, or at the same place, would only join the finding that is there already.
+// A proved fault from the same two seedings, or null. `overlap` would only join that finding, so it needs no replay.
 const Overlap* covered_by(const Overlap& overlap, std::span<const Overlap> all) {
   const auto found = std::ranges::find_if(all, [&](const Overlap& other) {
     if (&other == &overlap || other.judgement.verdict != Verdict::fault || other.reach != overlap.reach) return false;
@@ -349,7 +356,7 @@ void InfluenceTests::judge(std::size_t run, std::span<Overlap> overlaps) {
   std::vector<Overlap*> open;
   for (Overlap& overlap : overlaps) {
     if (overlap.judgement.excuse != nullptr) continue;
-    // The producers of revision 0 marked the harmless repeats themselves, and their traces keep their verdicts.
+    // Producers of revision 0 marked harmless repeats themselves, so any other repeat in such a trace is a fault.
     if (overlap.restored_at != nullptr || overlap.splits() || overlap.second.source->process->revision == 0) {
       overlap.judgement = {Verdict::fault};
     } else if (const auto known = known_.find(pair_key(overlap)); known != known_.end()) {

@@ -32,7 +32,7 @@ class Lineage {
     } else if (const auto* write = std::get_if<trace::Write>(&event)) {
       if (reaches(trace::digest_text(write->variable), write->value)) return fmt::format("'{}'", write->variable);
     } else if (const auto* metric = std::get_if<trace::Metric>(&event)) {
-      // Beside training, a metric counts only if the repeat gives it the very same value again.
+      // In a run that trains, a metric counts only if both sides give it the very same value.
       if (reaches(trains_ ? metric->value.digest : 0, metric->value))
         return fmt::format("the metric '{}'", metric->name);
     }
@@ -47,7 +47,7 @@ class Lineage {
     return found == table.end() ? 0 : found->second;
   }
 
-  // The copies have one digest, so it stands for whichever was made last.
+  // The copies have the same digest, so a digest is attributed to whichever copy was drawn last.
   void set(trace::Digest digest, std::uint8_t sides) {
     if (sides == 0) {
       by_value_.erase(digest);

@@ -35,7 +35,7 @@ std::string range_text(const DrawnRange& range, const Overlap& overlap) {
   return fmt::format("{}: {}{}", draw_text(range, overlap), stream_text(range), value);
 }
 
-// For the picture of the two ranges.
+// Adds the facts from which a report draws the two ranges.
 void add_range(Finding& finding, const std::string& side, const DrawnRange& range, const Overlap& overlap) {
   finding.evidence.push_back({side + "_draw", draw_text(range, overlap)});
   if (range.source->value_bits > 0 || range.address.sequential) return;
@@ -108,7 +108,7 @@ Finding start_finding(std::string_view rule, const Overlap& overlap) {
 void note_excuse(std::string_view rule, const Overlap& overlap, Ledger& ledger) {
   const DrawSource& source = *overlap.second.source;
   const Excuse& excuse = *overlap.judgement.excuse;
-  // The author of a scenario has said so with sb.evaluate.
+  // In a scenario, the author has marked the draws with sb.evaluate, so no note is needed.
   if (!source.process->python && (source.evaluation || overlap.first.source->evaluation)) return;
   Finding finding{.rule = std::string(rule),
                   .severity = Severity::note,

@@ -9,7 +9,7 @@
 
 namespace samebits::audit {
 
-// What many draws have in common.
+// The properties that many draws share, stored once.
 struct DrawSource {
   const Place* place = nullptr;
   const Place* caller = nullptr;
@@ -53,17 +53,17 @@ struct Judgement {
   bool spoils_reruns = false;      // it also makes any two runs differ
 };
 
-// All the overlaps between two places, which may be one, and the earliest of them.
+// All the overlaps between two places, which may be the same place. `first` and `second` are the earliest pair.
 struct Overlap {
   DrawnRange first;
   DrawnRange second;
   Reach reach = Reach::one_process;
   std::int64_t count = 0;              // draws that overlap an earlier one
   std::int64_t draws = 0;              // all draws at the second's place
-  bool recurs = false;                 // both sides move on through the steps
+  bool recurs = false;                 // another pair has both of its draws at other steps than the earliest pair
   const Place* restored_at = nullptr;  // a checkpoint was restored between the two
-  std::int64_t readers = 0;            // of the earliest one's stream
-  bool same_values = false;            // in the earliest one
+  std::int64_t readers = 0;            // how many draws read the earliest pair's stream
+  bool same_values = false;            // the earliest pair gave equal values
   bool in_bursts = true;               // no result ever comes between two copies
   bool seed_changes = false;           // the copies come from several seeds
   bool one_model = false;              // the run has a single optimizer in each process
@@ -71,10 +71,10 @@ struct Overlap {
 
   bool is_fault() const { return judgement.verdict == Judgement::Verdict::fault; }
   bool matters() const { return judgement.verdict != Judgement::Verdict::harmless; }
-  // One of the two splits a key.
+  // True if either draw splits a key.
   bool splits() const;
   bool same_place() const;
-  // Two kernels that one traced op turned into.
+  // True if the draws come from two kernels that tracing made from one op.
   bool twin_kernels() const;
   // The place that set or reset the generator, as far as the trace knows.
   const Place& seeded_at() const;
@@ -82,9 +82,10 @@ struct Overlap {
 
 Reach reach_between(const Process& first, const Process& second);
 
-// A finding at the second draw, with both ranges and the judgement as its evidence. Undecided, it is a warning.
+// A finding at the second draw, with both ranges and the judgement as its evidence. It is a warning if the judgement is
+// undecided.
 Finding start_finding(std::string_view rule, const Overlap& overlap);
-// The note that an excuse leaves.
+// Adds the note that reports an excused overlap.
 void note_excuse(std::string_view rule, const Overlap& overlap, Ledger& ledger);
 
 }  // namespace samebits::audit

@@ -1,4 +1,5 @@
-// Stateful draws that a framework makes in parallel. A draw's caller says so: "parallel map" or "parallel loop".
+// Reports stateful draws that a framework makes in parallel. The role of the draw's caller identifies them: a parallel
+// map or a parallel loop.
 #pragma once
 
 #include "audit/findings/ledger.h"
@@ -6,8 +7,8 @@
 
 namespace samebits::audit {
 
-// A loop whose iterations are unordered is a warning at once, since a rerun seldom shows its race. A map may be
-// ordered by a setting, so it is a note until two runs differ.
+// A loop with unordered iterations is a warning at once, since a rerun seldom shows its race. A setting may make a map
+// ordered, so a map is only a note until two runs differ.
 void report_racing_draw(std::string_view rule, std::size_t run, Cursor& cursor, const trace::Draw& draw,
                         Ledger& ledger);
 

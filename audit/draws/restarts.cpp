@@ -6,7 +6,8 @@
 namespace samebits::audit {
 namespace {
 
-// Two equal trainings are how a program checks itself. More are an ensemble or a study whose seed never changed.
+// A program may train twice with one seed to check itself. Three identical trials are an ensemble or a study whose seed
+// never changed.
 constexpr int kFewestCopies = 3;
 
 }  // namespace
@@ -25,7 +26,7 @@ void Restarts::see(Cursor& cursor, const Process& process, const trace::Event& e
 }
 
 void Restarts::see_write(const trace::Write& write, std::int64_t step) {
-  // An optimizer that goes on stepping shows that the newer ones train beside it, as a critic does, not after it.
+  // If an older optimizer is still stepping, the newer ones train beside it, as a critic does, and are not new trials.
   if (write.optimizer != 0) {
     const std::int64_t first = first_updates_.try_emplace(write.optimizer, step).first->second;
     while (trials_.back().step > first) trials_.pop_back();
@@ -64,7 +65,7 @@ bool Restarts::may_repeat(std::int64_t earlier, std::int64_t later) const {
   const auto one = std::prev(starts_.upper_bound(earlier));
   const auto other = std::prev(starts_.upper_bound(later));
   if (one != other) return one->second == 0 || one->second != other->second || earlier < 0 || earlier == one->first;
-  // The step in which a trial begins also holds what the one before it drew after its last update.
+  // A trial's first step also holds the draws that the previous trial made after its last update.
   if (earlier == one->first) return true;
   return std::any_of(restores_.lower_bound(earlier), restores_.upper_bound(later), [&](const auto& entry) {
     const std::int64_t last_kept = entry.second.last_kept_step;

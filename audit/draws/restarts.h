@@ -1,4 +1,5 @@
-// Where the training of one run starts again: as a trial with a fresh model, or as a job that loads a checkpoint.
+// Tracks where the training of one run starts again: a trial begins with a fresh model, and a job begins by loading a
+// checkpoint.
 #pragma once
 
 #include <cstdint>
@@ -15,16 +16,18 @@ namespace samebits::audit {
 
 class Restarts {
  public:
-  // `process` is the cursor's, at an address that lasts.
+  // `process` is a copy of the cursor's process, and its address must stay valid.
   void see(Cursor& cursor, const Process& process, const trace::Event& event);
   void end_trace();
 
-  // Whether the later step is meant to repeat the earlier: it is in another trial, or training went back past it.
+  // Whether the later step may repeat the earlier one's draws: it is in another trial, or the run restored a checkpoint
+  // from before the earlier step.
   bool may_repeat(std::int64_t earlier, std::int64_t later) const;
   bool begins_job(std::int64_t step) const { return restores_.contains(step); }
   // Where a checkpoint was restored between the two steps, or null.
   const Place* restore_between(std::int64_t earlier, std::int64_t later) const;
-  // Where `job` restored a file that `first`, which started from nothing, had written; or null.
+  // If `first` started without a checkpoint and `job` resumed from a file that `first` wrote, the place of that
+  // restore. Otherwise null.
   const Place* continuation(const Process& first, const Process& job) const;
 
  private:
@@ -52,7 +55,7 @@ class Restarts {
   std::unordered_map<std::uint32_t, std::int64_t> first_updates_;  // by optimizer
   std::unordered_map<trace::Digest, std::int64_t> saved_after_;    // by the weights
 
-  // By their first step. Trials that are copies of each other share a number, and all others have 0.
+  // The trials, by their first step. Trials with identical writes share a number, and all others have 0.
   std::map<std::int64_t, std::uint64_t> starts_ = {{kStart, 0}};
   std::map<std::int64_t, Restore> restores_;
   std::map<const Process*, Job> jobs_;

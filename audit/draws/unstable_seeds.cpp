@@ -13,7 +13,8 @@ using SeedVerdict = SeedProof::Verdict;
 constexpr std::size_t kMostHandles = 1U << 16U;  // of one place
 constexpr std::size_t kMostSitesTried = 3;       // one at a time, before all the rest together
 
-// In a program that trains, one number that changes neither its state nor any fraction in its text names the run.
+// True if the draw looks like a name for the run: a program that trains draws one number at its start, which changes no
+// state and no fractional number in its text.
 bool names_the_run(const UnstableSeed& seed, const Effect& effect, Experiments& experiments) {
   return seed.only_scalars && seed.draws == 1 && seed.sites.front().step <= 0 && experiments.results(0).trains &&
          std::ranges::all_of(effect.changed, [](const Result* one) { return one->is_text() && !one->fraction; });
@@ -30,7 +31,8 @@ class Prover {
   SeedProof prove(bool alone) {
     const UnstableSeed::Site& first = seed_.sites.front();
     if (varied_ != nullptr && varied_->changed.empty() && !varied_->blurred) return harmless();
-    // Timings change with the clock anyway, and a checkpoint with the state of a generator that nothing draws from.
+    // With a single candidate, the run with other entropy is proof enough. That does not hold for the clock, which
+    // changes timings anyway, or for a changed checkpoint, which may hold the state of an unused generator.
     if (alone && seed_.sites.size() == 1 && varied_ != nullptr && !seed_.from_clock && telling(*varied_) != nullptr) {
       return by(first, *varied_);
     }
@@ -114,7 +116,7 @@ void UnstableSeeds::see(const RunInfo& run, Cursor& cursor, const trace::Event& 
   const Generator& generator = cursor.generator(draw->generator);
   if (!generator.unseeded() && !(run.python && generator.source == trace::SeedSource::given)) return;
   const Place& place = cursor.place(draw->site);
-  // The system's entropy has no seeding: each place takes its own.
+  // A draw straight from the system's entropy has no seeding, so each place counts as its own source.
   const bool direct = draw->address.sequential && draw->address.begin == draw->address.end;
   const std::uint64_t key =
       hash_of(direct ? place.id : generator.seeded_at->id, generator.family_key, generator.source);
@@ -135,7 +137,7 @@ void UnstableSeeds::see(const RunInfo& run, Cursor& cursor, const trace::Event& 
   if (handles.size() < kMostHandles) handles.push_back(draw->handle);
 }
 
-// A run that ends sooner may have set only some of the seeds.
+// Whether varying `factor` changes the seeds set at this place. A subset is no change, since one run may end sooner.
 bool UnstableSeeds::changes_in(Factor factor, const UnstableSeed& seed, Experiments& experiments) {
   const std::optional<std::size_t> other = experiments.find(factor);
   if (!other) return false;
@@ -159,7 +161,7 @@ std::vector<const UnstableSeed*> UnstableSeeds::unstable(Experiments& experiment
     return std::ranges::any_of(
         seeds_, [&](const auto& entry) { return entry.second.generator->unseeded() && test(entry.second); });
   };
-  // A seed that is drawn from such a generator changes with it, and is no cause of its own.
+  // An explicit seed may have been drawn from an unseeded generator. It then changes too, but is not a separate cause.
   const bool loose_entropy = any_found([](const UnstableSeed& one) { return !one.pinned; });
   const bool clock_seed = any_found([](const UnstableSeed& one) { return one.from_clock; });
   for (auto& [key, seed] : seeds_) {

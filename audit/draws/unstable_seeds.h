@@ -1,4 +1,8 @@
-// Generators whose seeds differ from run to run, and the experiments that show which of them reach a result.
+// Finds generators whose seeds differ from run to run, and shows by experiment which of them affect a result.
+//
+// An audit pins entropy and the clock, so such a generator gets the same seed in every run except those that vary them.
+// If varying them changes a result, replays perturb each generator's draws, place by place, to find the first draw that
+// matters.
 #pragma once
 
 #include <map>
@@ -40,7 +44,8 @@ struct UnstableSeed {
 class UnstableSeeds {
  public:
   void see(const RunInfo& run, Cursor& cursor, const trace::Event& event);
-  // Those that took entropy or the time, and those whose given seed another run shows to change. Earliest first.
+  // The generators seeded from entropy or the time, and those whose explicit seed differs in another run. Earliest
+  // first.
   std::vector<const UnstableSeed*> unstable(Experiments& experiments);
 
  private:
@@ -53,7 +58,7 @@ class UnstableSeeds {
   std::map<std::size_t, std::map<const Place*, std::set<trace::Digest>>> given_;
 };
 
-// For each of these pinned seeds.
+// Returns one proof for each seed, in order. The seeds must be pinned.
 std::vector<UnstableSeed::Proof> prove(std::span<const UnstableSeed* const> seeds, Experiments& experiments);
 
 }  // namespace samebits::audit

@@ -53,7 +53,7 @@ bool is_aligned(Factor factor) {
          factor != Factor::batch;
 }
 
-// The one factor in which two runs differ. They may not be meant to agree, as with two seeds.
+// The factor in which two runs differ, or `unrelated` if they are not expected to agree, as with two seeds.
 Factor differing_factor(const RecordedRun& left, const RecordedRun& right) {
   std::set<std::string> differing;
   for (const RecordedRun* run : {&left, &right}) {
@@ -76,7 +76,7 @@ Factor differing_factor(const RecordedRun& left, const RecordedRun& right) {
 
 Analysis analyze(std::span<const Run> runs) {
   Audit audit(runs);
-  // What a rerun or junk in memory explains must be known before any other factor is blamed.
+  // Reruns and filled memory go first, so that no other factor is blamed for what they explain.
   const auto turn_of = [](Factor factor) {
     return factor == Factor::rerun ? 0 : factor == Factor::memory_fill ? 1 : 2;
   };

@@ -1,4 +1,5 @@
-// What an audit has concluded so far. It keeps one finding per cause, and knows which differences those explain.
+// What an audit has concluded so far. It keeps one finding per cause, and knows which differences those explain. A
+// cause is a string key: findings that are added under the same key are merged.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +13,7 @@
 
 namespace samebits::audit {
 
-// A cause that is one rule's matter at one line.
+// The key for a cause that belongs to one rule at one line.
 std::string cause_at(std::string_view rule, const Location& location);
 
 // The cause of results that depend on the time, whether through a seed or not.
@@ -27,7 +28,8 @@ class Ledger {
 
   Experiments& experiments() { return experiments_; }
 
-  // The first of the gravest findings stands for its cause. Others only add their location to it, with `also`.
+  // Each cause keeps the first of its most severe findings. Any other only adds its location, if `also` gives a note
+  // for it.
   void add(const std::string& cause, Finding finding, const std::string& also = "");
   // Makes the finding of `known` stand for `cause` too.
   void alias(const std::string& cause, const std::string& known) { causes_[cause] = find(known); }
@@ -37,23 +39,23 @@ class Ledger {
 
   void suspect(Cause kind, std::string cause, Finding finding);
   bool suspects(Cause kind) const { return suspects_.contains(kind); }
-  // Turns the suspects into findings; false when there are none.
+  // Turns the suspects of this kind into findings. Returns false if there are none.
   bool attribute(Cause kind);
 
-  // A difference between runs that starts at this op is the consequence of a finding.
+  // Records that a difference which starts at this op is the consequence of a finding.
   void explain(const Place& place);
   void explain_kernel(const std::string& op);
   bool explains(const Place& place) const;
 
-  // From this step on the run's values are off because of a finding, in ways that cannot be followed.
+  // Records that a finding affects the run's values from this step on, in ways that cannot be traced.
   void taint(std::size_t run, std::int64_t step);
   bool tainted(std::size_t run, std::int64_t step) const;
 
-  // What happens at this place differs on a plain rerun, so no other factor is to blame for it.
+  // Records that this place differs on a plain rerun, so that no other factor is blamed for it.
   void note_unsteady(const Place& place) { unsteady_.insert(&place); }
   bool is_unsteady(const Place& place) const { return unsteady_.contains(&place); }
 
-  // The run's script error is the consequence of a finding.
+  // Records that the run's script error is the consequence of a finding.
   void explain_failure(std::size_t run);
 
   Analysis close(bool cut_short);

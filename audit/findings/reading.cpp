@@ -41,7 +41,8 @@ void report_cut(const RecordedRun& run, const Cursor& cursor, Ledger& ledger) {
                      "its trace is incomplete: " + cursor.damage());
 }
 
-// A probe run stands in for its reference, and may be stopped once it has answered.
+// A probe run's probes count as its reference's. Nothing else is read, since the run may be stopped once it has made
+// them.
 void read_probes(const Run& run, RunInfo info, std::span<const std::unique_ptr<Check>> checks, Catalog& catalog) {
   info.index = run.reference.value_or(info.index);
   for (const std::filesystem::path& file : run.traces) {
@@ -53,7 +54,7 @@ void read_probes(const Run& run, RunInfo info, std::span<const std::unique_ptr<C
   }
 }
 
-// The model's extra calls may have disturbed the rest of this run, so only what they found is read.
+// The extra calls of the model may have disturbed the rest of this run, so only the probes and gaps are read.
 void read_batch_probes(const Run& run, const RunInfo& info, std::span<const std::unique_ptr<Check>> checks,
                        Catalog& catalog, Ledger& ledger) {
   for (const std::filesystem::path& file : run.traces) {
@@ -83,7 +84,8 @@ RecordedRun read_run(const Run& run, std::size_t index, std::span<const std::uni
     return recorded;
   }
 
-  // These only show which results they change. They record less, and their repeats are their reference's.
+  // These runs are used only for the results that they change. They record less, and have the same overlaps as their
+  // reference.
   if (run.factor == Factor::replay || run.factor == Factor::entropy || run.factor == Factor::clock) return recorded;
 
   DrawIndex draws(run.replayable);

@@ -26,7 +26,7 @@ std::optional<std::uint32_t> number_of(const Generator& generator) {
   return error == std::errc() && end == seed.data() + seed.size() ? std::optional(number) : std::nullopt;
 }
 
-// The program's own code gives it its seed, at a line that is known.
+// True if the program's own code seeds the generator, at a known line.
 bool has_seeding_line(const Generator& generator) {
   return !generator.copied && generator.library.empty() && !generator.seeded_at->location.file.empty();
 }
@@ -39,7 +39,7 @@ std::string seeding_line(const Generator& generator, const Location& from) {
   return line_of(generator.seeded_at->location, from);
 }
 
-// For a generator that came with its state, and so has no seeding of its own to change.
+// For a generator that inherited its state, and so has no seeding line to change.
 std::string seed_at_draw(const Generator& generator, const Place& draw, const std::string& seed, const Location& from) {
   const std::string code = seeding_code(generator, seed);
   const std::string line = line_of(draw.location, from);
@@ -130,7 +130,8 @@ std::string repair_workers(const Generator& generator, const Place& draw, const 
     return fmt::format("Remove `{}` at {} from what the workers run: the loader seeds each of them anew in each epoch.",
                        seeding_code(generator, seed_of(generator)), seeding_line(generator, from));
   }
-  // The seeding may be in the parent, where it runs once for all. The draw is in the worker.
+  // The seeding may be in the parent, where it runs once for all workers. So the repair goes at the draw, in the
+  // worker.
   const std::string seed = of_loader ? "torch.randint(2**31, ()).item()" : other_seed(generator) + " + task";
   const bool made_for_draw = is_librarys(generator) && generator.seeded_at->location == draw.location;
   return (made_for_draw ? give_seed(generator, draw, seed, from) : seed_at_draw(generator, draw, seed, from)) +
@@ -141,7 +142,7 @@ std::string repair_workers(const Generator& generator, const Place& draw, const 
 std::string repair_ranks(const Generator& generator, const Location& from) {
   const std::string seed = other_seed(generator) + " + rank";
   const char* where = ", where rank is the process's rank.";
-  // The first seed stays, since the ranks need the same first weights.
+  // The original seeding stays, since the ranks need the same initial weights.
   if (is_global(generator)) {
     return fmt::format("Put `{}` between building the model and training it{}", seeding_code(generator, seed), where);
   }

@@ -24,7 +24,7 @@ std::vector<std::string> names_of(const std::vector<LostState>& lost) {
   return names;
 }
 
-// Leaves out what differs only because something else does, or comes back with it.
+// Drops the parts that differ only because another part does, or that are restored together with it.
 std::vector<LostState> first_causes(std::vector<LostState> lost) {
   const bool optimizer = find_lost(lost, StateKind::optimizer) != nullptr;
   if (lost.size() > 1) {
@@ -79,7 +79,7 @@ void advise_on_weights(const ResumePoint& point, const LostState& weights, Findi
 
 bool is_stored(const LostState& one) { return one.saved.stored; }
 
-// These libraries restore whole objects, so the repair is to name what is missing.
+// TensorFlow, Keras and Orbax restore whole objects, so the repair only has to name the missing ones.
 std::string repair_by_listing(const std::vector<LostState>& lost, trace::Saver saver) {
   std::vector<std::string> objects;
   for (const LostState& one : lost) {

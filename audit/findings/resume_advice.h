@@ -1,4 +1,4 @@
-// Words what a program's restore lost, with the code that repairs it.
+// Describes the state that a program's restore lost, and the code that would restore it.
 #pragma once
 
 #include "audit/compare/resume_point.h"
@@ -6,11 +6,12 @@
 
 namespace samebits::audit {
 
-// Gives the finding its cause, its repair and its places, and appends the cause to its message.
-// The point has lost state or a stray draw.
+// Sets the finding's `why`, `fix` and locations, and appends the cause to its message. `point` must have lost state or
+// a stray draw.
 void advise_on_resume(const ResumePoint& point, Finding& finding);
 
-// Sets the repair for these parts, which `holder` is to bring back.
+// Sets the finding's `fix` to code that restores these parts. `holder` is the variable that holds the loaded
+// checkpoint.
 void advise_to_restore(const std::vector<LostState>& lost, const std::string& holder, trace::Saver saver,
                        Finding& finding);
 

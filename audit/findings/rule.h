@@ -40,11 +40,11 @@ std::unique_ptr<Check> make_check(Ledger& ledger) {
 struct Rule {
   RuleManual manual;
   std::unique_ptr<Check> (*check)(Ledger&) = nullptr;
-  // Offered the origin of a difference that no finding explains yet; true when it is this rule's matter.
+  // Is offered each origin of a difference that no finding explains yet. Returns true if this rule takes it.
   bool (*judge)(const Comparison&, const Difference&, Ledger&) = nullptr;
 };
 
-// The table in meson.build, in the order in which they are asked.
+// The rules listed in meson.build, in the order in which they are asked.
 std::span<const Rule> rules();
 
 }  // namespace samebits::audit

@@ -12,7 +12,7 @@
 namespace samebits::audit {
 namespace {
 
-// The recorder names modules in the first steps, which later ones repeat.
+// The recorder names modules only in the first steps, since later steps repeat them.
 constexpr std::int64_t kLastScopedStep = 1;
 
 // The executions that one finding may be about.

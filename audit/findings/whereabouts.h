@@ -1,4 +1,5 @@
-// Tells where behind the user's line a finding's op or draw ran: in which module, and at which line of a library.
+// Adds detail to a finding about an op or a draw: the module of the model that ran it, and the library line that called
+// it.
 #pragma once
 
 #include <span>
@@ -8,7 +9,7 @@
 
 namespace samebits::audit {
 
-// Adds to the findings whose line and op the run of a program has.
+// Only for a Python program, and only for findings whose line and op occur in `run`.
 void add_whereabouts(std::span<Finding> findings, const RecordedRun& run, Catalog& catalog);
 
 }  // namespace samebits::audit

@@ -34,7 +34,8 @@ std::string quoted_list(const std::vector<std::string>& names);
 
 // Adds a related location, unless it is unknown or the finding already points there or has enough of them.
 void relate(Finding& finding, const Location& location, std::string note);
-// A helper that seeds is given its seed elsewhere. Adds the line that calls it, unless that line leads to the draw too.
+// A helper function that seeds usually gets the seed from its caller. This adds the calling line, unless that line also
+// leads to the draw.
 void relate_seeding_call(Finding& finding, const Place& seeding, const Place& draw);
 
 }  // namespace samebits::audit

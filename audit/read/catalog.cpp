@@ -21,7 +21,8 @@ const Place& Catalog::place(const trace::Site& site) {
   place.id = hash_of(digest_text(site.op), digest_text(place.forward_op));
   bool in_user_code = false;
   for (const trace::Frame& frame : site.frames) {
-    if (frame.driver && &frame != &site.frames.front()) continue;  // only shown: it tells no places apart
+    // Such a frame is shown in reports, but is not part of a place's identity.
+    if (frame.driver && &frame != &site.frames.front()) continue;
     const std::uint64_t line = hash_of(digest_text(frame.file) + frame.cell, frame.line);
     place.id = mix(place.id, line);
     if (!in_user_code && (frame.library || place.callee == 0)) place.callee = mix(place.callee, line);

@@ -31,12 +31,13 @@ struct Place {
   std::string op;
   std::string forward_op;         // when `op` is part of a gradient
   Location location;              // the innermost line of the user's own code
-  Location outermost;             // and the outermost
+  Location outermost;             // the outermost line of the user's own code
   std::vector<Location> callers;  // the user's lines that led to `location`, innermost first
   Location innermost;             // in a library, unless `direct`
   bool direct = false;            // the user's code calls the op itself
   std::uint64_t user_path = 0;
-  std::uint64_t callee = 0;  // the library code between the user's line and the op; that line, when there is none
+  // a hash of the library frames between the user's line and the op, or of that line if there are none
+  std::uint64_t callee = 0;
   trace::SiteRole role = trace::SiteRole::general;
   std::string library;
 

@@ -20,7 +20,7 @@ struct Process {
   std::int64_t rank = -1;
   std::int64_t worker = -1;
   bool helper = false;  // a loader's or a pool's worker: it feeds the others, and may be killed at any time
-  bool pooled = false;  // a helper whose tasks come by chance
+  bool pooled = false;  // a pool's worker: which tasks it gets depends on scheduling
   bool python = false;
   bool trains = false;   // a helper whose tasks are whole trainings
   bool streams = false;  // a loader's worker that picks its own part of the data

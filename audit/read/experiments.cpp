@@ -60,7 +60,8 @@ const Effect& Experiments::measure(std::size_t run, std::optional<std::int64_t> 
   const std::size_t reference = runs_[run].reference.value_or(0);
   const std::optional<std::size_t> rerun = find(Factor::rerun, reference);
   const Effect* unsteady = rerun && runs_[run].factor != Factor::rerun ? &effect_of(*rerun) : nullptr;
-  // Junk in memory differs by chance in some runs and not in others, and so does the outcome of a race.
+  // Uninitialised memory and races change results by chance, in some runs and not in others. Such changes must not be
+  // blamed on the clock.
   const std::optional<std::size_t> filled = find(Factor::memory_fill, reference);
   const Effect* junk = filled && runs_[run].factor == Factor::clock ? &effect_of(*filled) : nullptr;
   const bool racing = runs_[run].factor == Factor::clock && unsteady != nullptr &&

@@ -1,7 +1,8 @@
 // What each run changed in the results of its reference, and the replays that the rules still need.
 //
 // The rules read all the traces in one pass and cannot wait for a run. So a rule that needs a replay asks for it here,
-// goes on with what it knows, and finds the answer when the runner has made that replay and starts the rules again.
+// gets a `pending` effect, and goes on with what it knows. The runner makes the replay and starts the rules again, and
+// the same request then gets the measured effect.
 #pragma once
 
 #include <map>
@@ -18,7 +19,7 @@ struct Effect {
   State state = State::measured;
   std::vector<const Result*> changed;  // in order, without those that change on a plain rerun anyway
   std::unordered_set<std::uint64_t> keys;
-  bool blurred = false;      // some were left out for that reason
+  bool blurred = false;      // some changed results were left out of `changed`, so an effect may be hidden
   bool seeds_first = false;  // a seed changed before any result did
 
   bool measured() const { return state == State::measured; }
@@ -38,7 +39,8 @@ class Experiments {
   const Effect& effect_of(std::size_t run);
   const Effect& effect_of(ReplayRequest request);
 
-  // The number of steps that would show what a draw at `step` reaches at once, if that saves most of the run.
+  // How many steps a replay needs to show the immediate effect of a draw at `step`. Empty unless stopping there saves
+  // most of the run.
   std::optional<std::int64_t> short_run(std::size_t run, std::int64_t step);
 
   bool is_waiting() const { return !requests_.empty(); }

@@ -2,7 +2,7 @@
 
 namespace samebits::audit {
 
-// The main process speaks for a run, unless it only launched the ranks.
+// The run's settings come from the main process, or from a rank if there are ranks.
 RecordedRun describe_run(const Run& run) {
   RecordedRun recorded{.info = {.factor = run.factor,
                                 .reference = run.reference,

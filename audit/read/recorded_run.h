@@ -19,7 +19,7 @@ struct RunInfo {
   bool pinned = false;  // it has the entropy and the clock of its reference
   bool shares_files = true;
   bool reads_clock = false;  // known only once its events have been read
-  bool uncovered = false;    // likewise: some of its arithmetic was outside reproducible numerics
+  bool uncovered = false;    // also known only then: some of its arithmetic was outside reproducible numerics
   std::uint32_t revision = 0;
 
   bool reproducible() const { return !uncovered && trace::setting(settings, "numerics") == "reproducible"; }
@@ -28,7 +28,7 @@ struct RunInfo {
 struct RecordedTrace {
   std::filesystem::path file;
   Process process;
-  std::uint64_t fingerprint = 0;  // of all that is compared: equal traces need no alignment
+  std::uint64_t fingerprint = 0;  // a hash of everything that is compared: equal traces need no alignment
 };
 
 struct RecordedRun {

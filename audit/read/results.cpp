@@ -44,7 +44,7 @@ class ResultReader {
     if (!cursor_.process().python) return;
     Result& result = add(Kind::seed, cursor_.place(seed.site).id, seed.site, trace::digest_text(seed.seed));
     result.optional = true;
-    result.any_value = cursor_.process().pooled;  // nothing names its task, so its twin cannot be told
+    result.any_value = cursor_.process().pooled;  // its task is unknown, so it cannot be matched across runs
   }
 
   void see(const trace::Metric& metric) {
@@ -69,7 +69,7 @@ class ResultReader {
                                                                 : Kind::saved;
     Result& result = add(kind, trace::digest_text(write.variable), write.site, write.value.digest);
     result.by_library = result.optional = write.by_library;
-    // Before training a compiled function's results are only steps on the way, and another run may skip them.
+    // A compiled function's outputs before training are only intermediate values, and another run may skip them.
     result.optional |= write.incidental && kind == Kind::output;
     name(result, [&] { return subject_of(write); });
     latest_update_ = update;
@@ -130,7 +130,7 @@ class ResultReader {
   std::uint64_t latest_update_ = 0;
 };
 
-// What a child computes reaches its parent, and the files are complete only when all have ended.
+// Orders the traces as their data flows: children before their parents, and last the files that the run left.
 std::vector<std::filesystem::path> children_first(std::span<const std::filesystem::path> traces) {
   std::vector<std::pair<std::ptrdiff_t, std::filesystem::path>> ranked;
   for (const std::filesystem::path& file : traces) {

@@ -1,4 +1,4 @@
-// All that a run leaves, as one list that can be set against another run's without aligning their ops.
+// All the results of a run, as one list that can be compared with another run's without aligning their ops.
 #pragma once
 
 #include <deque>
@@ -20,7 +20,7 @@ struct Result {
     buffer,
     printed,  // one word or number of a line
     saved,
-    seed,  // no result, but it shows that a draw was used as a seed
+    seed,  // not a result, but a changed seed shows that a draw was used for seeding
   };
   std::uint64_t key = 0;     // pairs it with its twin in another run
   std::uint64_t series = 0;  // the same for all the values of one metric, variable or place
@@ -32,13 +32,13 @@ struct Result {
   bool from_helper = false;
   bool by_library = false;
   bool optional = false;   // another run may lack it by chance, as when a worker is killed
-  bool any_value = false;  // a name that is new in each run
+  bool any_value = false;  // its value is not compared, as for a name that is new in each run
   bool number = false;
   bool fraction = false;
   bool precise = false;  // so many digits that two would not agree by chance
 
   bool is_text() const { return kind == Kind::printed || kind == Kind::saved; }
-  // A library's messages and files may hold native time stamps, and an unused buffer junk.
+  // A library's messages and files may hold native time stamps, and an unused buffer may hold uninitialised memory.
   bool may_be_noise() const { return by_library || kind == Kind::buffer; }
 };
 

@@ -14,14 +14,14 @@ namespace samebits::audit {
 using trace::Factor;
 
 struct Run {
-  // What it changes from its reference. A resumed run holds only what came after the restore.
+  // The factor in which it differs from its reference. A resumed run holds only what came after the restore.
   Factor factor = Factor::baseline;
   std::optional<std::size_t> reference;  // an earlier run
   std::vector<std::filesystem::path> traces;
   bool replayable = false;    // it can be made again, with the same entropy and clock
   bool shares_files = true;   // it may find what earlier runs wrote
-  std::uint64_t answers = 0;  // of a replay: the id of its request
-  bool failed = false;        // of a replay
+  std::uint64_t answers = 0;  // for a replay: the id of its request
+  bool failed = false;        // for a replay: the program failed
 };
 
 // The origin of a difference was not probed: replay `run` and probe this op.
@@ -36,8 +36,8 @@ struct ReplayRequest {
   std::size_t run = 0;
   std::vector<std::uint64_t> handles;
   bool first_row_only = false;
-  std::optional<std::int64_t> steps;  // enough to answer
-  std::uint64_t variant = 0;          // chooses the other values
+  std::optional<std::int64_t> steps;  // stop after this many steps
+  std::uint64_t variant = 0;          // chooses among different sets of other values
   std::uint64_t id = 0;
 };
 

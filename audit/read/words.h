@@ -8,16 +8,16 @@
 
 namespace samebits::audit {
 
-// The names that one run was given, and that the next would not be.
+// The names that change with every run, such as temporary names, UUIDs and process ids.
 class OneRunNames {
  public:
   void add(const std::string& name);
-  // Also true of a memory address, a date and a time of day.
+  // Whether the word contains such a name. Also true of a memory address, a date and a time of day.
   bool cover(std::string_view word) const;
 
  private:
   std::unordered_set<std::string> numbers_;
-  std::unordered_set<std::string> beginnings_;  // programs often shorten a name
+  std::unordered_set<std::string> beginnings_;  // prefixes, since programs often shorten a name
   std::vector<std::string> folders_;
 };
 

@@ -56,7 +56,7 @@ with torch.no_grad():
 
 // Float64 makes rounding 2^29 times smaller than float32 does, and leaves a real dependence as it is.
 bool beyond_rounding(const BatchProbe& probe) {
-  // A model in float64 has only a float32 twin. The limit lies midway between the two types' errors, in bits.
+  // A model in float64 can only be compared with float32. The limit lies midway between the two types' errors, in bits.
   constexpr double kHalfwayToFloat64 = 0x1p-15;
   // The cache was filled in the model's own precision, so its errors stay in the float64 step.
   constexpr double kErrorsInACache = 16;
@@ -70,7 +70,7 @@ bool varies_rows(const BatchProbe& probe) {
   return probe.variation != Variation::padding && probe.variation != Variation::cache;
 }
 
-// Why rows that affect each other may be meant to. Empty when they are samples, which should not.
+// A reason why the rows may be meant to affect each other. Empty if they are separate samples, which should not.
 std::string doubt_about_rows(const BatchProbe& probe) {
   const OpClass op = probe.op_class;
   if (!varies_rows(probe) || op == OpClass::running_batch_norm || op == OpClass::batch_norm) return "";

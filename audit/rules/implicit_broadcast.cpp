@@ -54,7 +54,7 @@ bool has_batch(const BroadcastOperand& operand) {
   return operand.shape[operand.batch_axis] > 1 || operand.shape[operand.batch_axis] < 0;
 }
 
-// Whether the batch axis of `low` lands beside that of `high`, which has the higher rank.
+// Whether broadcasting puts the batch axis of `low` on another axis than that of `high`, which has the higher rank.
 bool crosses(const BroadcastOperand& high, const BroadcastOperand& low) {
   if (rank(low) == 0 || rank(low) >= rank(high) || !has_batch(high)) return false;
   if ((high.axis_inserted || low.axis_inserted) && high.trainable && low.trainable) return false;
@@ -63,8 +63,9 @@ bool crosses(const BroadcastOperand& high, const BroadcastOperand& low) {
   const std::int64_t lands_on = axis + rank(high) - rank(low);
   if (lands_on == high.batch_axis || low.shape[axis] != high.shape[high.batch_axis]) return false;
   const bool data = !low.trainable && !low.batch_reduced;
-  // Against a column, even a constant of the batch's length is one value per example: the targets of a full batch.
-  // But a column of data times a constant row is a table of features, such as positions times frequencies.
+  // Against a column, even a constant of the batch's length counts as one value per example, like the targets in
+  // full-batch training. But a column of data times a constant row is a deliberate table of features, such as positions
+  // times frequencies.
   if (high.shape[lands_on] == 1) return (has_batch(low) || data) && (high.trainable || low.trainable || low.per_step);
   return low.trainable ? has_batch(low) : low.per_step && (has_batch(low) || data);
 }
@@ -122,7 +123,7 @@ class BroadcastCheck : public Check {
       check(cursor, *broadcast);
       if (broadcast->refused) explain_crash(run, cursor.place(broadcast->site));
     } else if (const auto* op = std::get_if<trace::Op>(&event)) {
-      // A digest covers the bytes alone, so a tensor and its reshaped twin have the same one.
+      // A digest covers only the bytes, so equal digests show that the operands are one tensor in two shapes.
       if (op->inputs.size() != 2 || !op->replaces.empty() || op->output.shape.size() < 2) return;
       same_operands_.try_emplace(&cursor.place(op->site), true).first->second &= op->inputs[0] == op->inputs[1];
     }
@@ -133,7 +134,7 @@ class BroadcastCheck : public Check {
     for (Suspect& suspect : suspects_) {
       const auto same = same_operands_.find(suspect.place);
       if (suspect.crossing && same != same_operands_.end() && same->second) continue;
-      // A matrix that should not exist crosses the batch again with whatever it meets.
+      // A wrongly broadcast matrix crosses the batch axis again in later ops. Those join the first finding.
       const auto cause = std::find_if(reported.begin(), reported.end(), [&](const Suspect* earlier) {
         return earlier->loss == suspect.loss && earlier->result == suspect.operand &&
                earlier->result != earlier->operand;
@@ -185,7 +186,7 @@ class BroadcastCheck : public Check {
 
   std::vector<Suspect> suspects_;
   std::set<const Place*> seen_;
-  std::unordered_map<const Place*, bool> same_operands_;  // at every execution
+  std::unordered_map<const Place*, bool> same_operands_;  // whether that held at every execution
 };
 
 }  // namespace

@@ -52,13 +52,14 @@ bool seeding_differs(const Comparison& comparison, const Difference& difference)
   return comparison.python() || difference.sides[kReference].generator->is_kernel();
 }
 
-// A difference that comes out of unobserved code has no sample, and is known only by what it does to the metrics.
+// A difference that comes out of unobserved code has no sample of its values, so it is judged by its effect on the
+// metrics.
 bool only_rounds(const Difference& difference) {
   const bool unobserved = difference.kind == Difference::Kind::input || difference.kind == Difference::Kind::result;
   return unobserved && difference.sides[kReference].values.empty() && !parts_the_metrics(difference);
 }
 
-// Adam scales a gradient that is nothing but rounding, like that of a bias before a batch norm, up to a whole step.
+// Adam can scale a gradient that is pure rounding error, like that of a bias before a batch norm, up to a full step.
 // Such weights are few, and the loss does not depend on them.
 bool amplifies_rounding(const Difference& difference) {
   constexpr double kUnmoved = 1e-5;
@@ -74,7 +75,8 @@ bool amplifies_rounding(const Difference& difference) {
   return difference.step >= 0 && share < 0.15;
 }
 
-// Where the draws inside a compiled function are recorded, the one that got another stream is the place to show.
+// If the draws inside a compiled function are recorded, returns the one that got another stream, which is the better
+// place to report.
 const Difference& reseeded_draw_behind(const Comparison& comparison, const Difference& difference) {
   if (!comparison.python() || closeness(difference) != Closeness::beyond_rounding) return difference;
   for (const Difference& other : comparison.differences) {

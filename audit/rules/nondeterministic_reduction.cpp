@@ -103,7 +103,7 @@ class WitnessCheck : public Check {
     if (probe->witness != 0) cite_op(witnesses_.back().finding, run.index, {&probe->identity, 1});
   }
 
-  // A kernel that is wrong as well has been reported by now, and stays one finding.
+  // Runs at the end, so that a kernel which is also wrong has already been reported and stays one finding.
   void end_audit() override {
     for (std::vector<Observed>* list : {&witnesses_, &unordered_}) {
       std::map<std::string, std::string> kernels;

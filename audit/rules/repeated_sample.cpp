@@ -48,14 +48,14 @@ end
 };
 
 using trace::EpochChange;
-// Where the training loaders of a run are made, by what was seen of their epochs.
+// For each kind of epoch change that was seen, the place at which such a training loader is made.
 using EpochChanges = std::map<EpochChange, const Place*>;
 
 bool is_sequential(const DrawSource& source) {
   return source.process->python && is_sequential_family(*source.generator);
 }
 
-// Gives false if nothing was seen that explains a seed which stays the same in every epoch.
+// Returns false if nothing was seen that explains why the seed stays the same in every epoch.
 bool explain_epochs(const EpochChanges& changes, bool in_worker, bool shuffles, Finding& finding) {
   const auto loader = [&](EpochChange change) { return line_of(changes.at(change)->location, finding.location); };
   if (in_worker && changes.contains(EpochChange::missed_by_workers)) {
@@ -109,7 +109,8 @@ void explain_sequential(const Overlap& overlap, const EpochChanges& changes, Fin
   } else {
     finding.why = generator.copied ? fmt::format("An earlier state of {} is copied or put back each time.", name)
                                    : fmt::format("The same seed starts {} again and again.", name);
-    // A seed that changes is there for a reason, and only changes too seldom. So are two calls that each seed.
+    // A seeding cannot be moved out of the loop if its seed changes on purpose, only too seldom, or if there are two
+    // seeding calls.
     const bool seeding_stays =
         overlap.seed_changes || overlap.first.source->generator->seeded_at != generator.seeded_at;
     finding.fix = process.pooled ? repair_tasks(generator, *source.place, here)
@@ -203,7 +204,7 @@ Finding describe_repeat(const Overlap& overlap, const EpochChanges& changes) {
   if (overlap.reach != Reach::one_process) {
     finding.message = fmt::format("{} draws the same random values in {} as in {}", b.place->op,
                                   process_name(*b.process), process_name(*a.process));
-  } else if (b.process->python && overlap.second.step < 0) {  // without an optimizer there are no steps to speak of
+  } else if (b.process->python && overlap.second.step < 0) {  // without an optimizer there are no steps to name
     finding.message = fmt::format("{} draws the same random values again", b.place->op);
   } else if (overlap.first.step == overlap.second.step) {
     finding.message = fmt::format("{} draws the same random values twice {}", b.place->op, at_step(overlap.first.step));
@@ -318,7 +319,8 @@ Finding describe_repeat(const HostDraws& draws) {
   return finding;
 }
 
-// Keys that are split from one key which does not advance repeat at the same steps, under the same call.
+// True if two repeats share a cause. Keys that are split from one key which never advances repeat at the same steps,
+// under the same call.
 bool repeat_together(const Overlap& one, const Overlap& other) {
   const DrawSource& a = *one.second.source;
   const DrawSource& b = *other.second.source;
@@ -397,7 +399,7 @@ class RepeatCheck : public Check {
     }
   }
 
-  // A value that the program caches on first use is as constant without a graph.
+  // True if the eager run draws no more often. The program then caches the value itself, and the graph is not to blame.
   bool drawn_once_anyway(const Location& line, const HostDraws& frozen) const {
     for (const std::size_t run : eager_runs_) {
       const auto eager = host_draws_.find({run, line});

@@ -61,14 +61,14 @@ bool is_lost_for_sure(const LostState& lost) {
     case StateKind::buffers:
     case StateKind::transient_buffers:
       return true;
-    case StateKind::copy:  // it had a history of its own, and is a plain copy of the weights again
+    case StateKind::copy:  // it had values of its own at the save, and is a plain copy of the weights after the restore
       return !lost.saved.snapshot && lost.restored.snapshot;
     default:
       return false;
   }
 }
 
-// An optimizer that keeps nothing tells nothing.
+// An optimizer without state is no evidence either way.
 bool optimizer_came_back(const trace::Checkpoint& saved, const trace::Checkpoint& restored) {
   const auto before = std::ranges::find(saved.parts, StateKind::optimizer, &trace::StatePart::kind);
   const auto after = std::ranges::find(restored.parts, StateKind::optimizer, &trace::StatePart::kind);
@@ -80,7 +80,7 @@ class ReplayCheck : public Check {
  public:
   using Check::Check;
 
-  // A program that restarts within one process gives the state as it was saved right before the restored one.
+  // When a program restarts within one process, the recorder emits the saved state directly before the restore's event.
   void see(const RunInfo& run, Cursor& cursor, const trace::Event& event) override {
     if (!run.python || std::holds_alternative<trace::Site>(event)) return;
     const auto* checkpoint = std::get_if<trace::Checkpoint>(&event);
@@ -138,7 +138,8 @@ class ReplayCheck : public Check {
     if (saved_) compare(run, *saved_, checkpoint, cursor);
   }
 
-  // A global generator is known by its name, and an object by being the program's only one.
+  // The checkpoint parts that may be this generator's: a global generator is matched by name, and an object matches any
+  // part that is not global.
   std::vector<LostState> state_of(const Generator& generator) const {
     std::vector<LostState> found;
     for (const auto& entry : generators_) {
@@ -154,7 +155,7 @@ class ReplayCheck : public Check {
   void compare(const RunInfo& run, const trace::Checkpoint& saved, const trace::Checkpoint& restored, Cursor& cursor) {
     const bool no_uptake = restored.uptake == trace::Uptake::ignored || restored.uptake == trace::Uptake::unused;
     const bool came_back = optimizer_came_back(saved, restored);
-    if (saved.weights != restored.weights && !came_back && !no_uptake) return;  // another training begins
+    if (saved.weights != restored.weights && !came_back && !no_uptake) return;  // not a resume: another training begins
     ResumePoint point{.saved_at = &cursor.place(saved.site),
                       .restored_at = &cursor.place(restored.site),
                       .lost = lost_state(saved, restored),
@@ -177,7 +178,8 @@ class ReplayCheck : public Check {
     } else if (restored.uptake == trace::Uptake::unused && !came_back) {
       doubt(finding, "the program may read the file for another purpose");
     }
-    // Parameters in another order have other numbers in each run, which is this fault again.
+    // Parameters in an unstable order are numbered differently in each run. The differences that causes are this same
+    // fault.
     const auto reordered = [](const LostState& lost) { return lost.saved.kind == StateKind::optimizer; };
     if (came_back && std::ranges::any_of(point.lost, reordered)) ledger_.taint(run.index, trace::kSetupStep);
     ledger_.add(cause_at(kResumeDivergence.id, point.restored_at->location), std::move(finding));
@@ -218,9 +220,10 @@ class ReplayCheck : public Check {
   }
 
   std::optional<trace::Checkpoint> saved_;
-  std::optional<ResumePoint> restart_;                  // the latest within this process
-  std::map<std::uint64_t, StrayDraw> initializations_;  // of this step from restored generators, by their state
-  std::map<std::uint64_t, LostState> generators_;       // by key
+  std::optional<ResumePoint> restart_;  // the latest within this process
+  // this step's initialisations from restored generators, by their state
+  std::map<std::uint64_t, StrayDraw> initializations_;
+  std::map<std::uint64_t, LostState> generators_;  // by key
   std::string holder_;
   trace::Saver saver_ = trace::Saver::pytorch;
 };

@@ -59,7 +59,7 @@ Finding describe_split(const Overlap& overlap, const Place& split, const Place& 
 
 // For the generators of Python, NumPy and PyTorch.
 void explain_sequential(const Overlap& overlap, Finding& finding) {
-  // The one to change is a copy, or the one in a worker, or else the later.
+  // The repair changes the generator in a worker, or else the copied one, or else the later one.
   const DrawSource* source = overlap.second.source;
   const DrawSource* other = overlap.first.source;
   if (source->process->helper != other->process->helper ? other->process->helper
@@ -118,7 +118,7 @@ Finding describe_reuse(const Overlap& overlap) {
   const Place& first = *overlap.first.source->place;
   const Place& second = *overlap.second.source->place;
   Finding finding = start_finding(kSeedReuse.id, overlap);
-  // One helper that is called from two lines draws at one line: the calls tell the two apart.
+  // A helper function draws at the same line for all its callers, so name the calling lines.
   const bool one_line = first.location == second.location && first.outermost != second.outermost;
   finding.message =
       one_line
@@ -151,7 +151,8 @@ class ReuseCheck : public Check {
       if (!overlap.matters() || overlap.restored_at != nullptr || overlap.splits()) continue;
       const Place& first = *overlap.first.source->place;
       const Place& second = *overlap.second.source->place;
-      // A generator that restarts replays its stream to whichever place draws next.
+      // A generator that restarts repeats its stream to whichever place draws next. That is the same fault, so skip it
+      // if it is already reported.
       const bool key_returns =
           overlap.second.source->generator->family == "jax" && overlap.first.step != overlap.second.step;
       const bool restarts = overlap.second.source->sequential || overlap.reach != Reach::one_process || key_returns;

@@ -61,7 +61,7 @@ struct SeenWrite {
   const Place* started_at = nullptr;
 };
 
-// The writes to one piece of memory in one run, in the order of their ends.
+// The writes to one piece of memory in one run, sorted by the time at which they ended.
 struct Sharing {
   std::vector<SeenWrite> writes;
 
@@ -130,7 +130,7 @@ class SharedWriteCheck : public Check {
 
   void see(const RunInfo& /*run*/, Cursor& cursor, const trace::Event& event) override {
     if (const auto* write = std::get_if<trace::SharedWrite>(&event)) {
-      // Writes that were seen stay apart from those that are only inferred.
+      // Observed writes and inferred writes are grouped separately.
       by_memory_[hash_of(write->memory, write->after != 0)].writes.push_back(
           {*write, &cursor.place(write->site), &cursor.place(write->started_at)});
     }
@@ -141,7 +141,7 @@ class SharedWriteCheck : public Check {
       Sharing& sharing = entry.second;
       std::ranges::sort(sharing.writes, {}, [](const SeenWrite& seen) { return seen.write.end; });
       if (sharing.writers() < 2) continue;
-      // Addresses differ between runs, whereas the writers and their names for the memory do not.
+      // Addresses differ between runs, so the memory is identified by a writer and that writer's name for it.
       const trace::SharedWrite& first =
           std::ranges::min_element(sharing.writes, {}, [](const SeenWrite& seen) { return seen.write.writer; })->write;
       const std::uint64_t name = hash_of(first.writer, trace::digest_text(first.label), sharing.inferred());
@@ -170,8 +170,8 @@ class SharedWriteCheck : public Check {
   std::map<std::size_t, Sharings> by_run_;
 };
 
-// Once memory changes under an op, even an op with the same recorded inputs may differ. So all that follows is
-// absorbed.
+// Once memory changes while an op reads it, even an op with equal recorded inputs may differ. So the race's finding
+// absorbs the later differences.
 bool judge_race(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
   const bool other_cause = ledger.suspects(Cause::shared_generator) || difference.kind == Difference::Kind::draw ||
                            difference.op_kind == trace::OpKind::arrival;

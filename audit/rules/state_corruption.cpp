@@ -37,7 +37,7 @@ end
 )",
 };
 
-// A bad value that has spread this far is taken to have reached everything.
+// Once a bad value has spread to this many values, it is assumed to have reached everything.
 constexpr std::size_t kMostFollowed = 1U << 16U;
 
 class CorruptionCheck : public Check {
@@ -133,7 +133,7 @@ class CorruptionCheck : public Check {
 
   std::unordered_map<std::string, Declared> variables_;
   std::unordered_set<trace::Digest> spoiled_;  // the bad values, and what was computed from them
-  std::string cause_;                          // the latest in this trace
+  std::string cause_;                          // the cause of the latest finding in this trace
   bool followed_ops_ = false;
 };
 

@@ -189,7 +189,8 @@ const char* zeros_for(const Comparison& comparison, bool allocation) {
 bool judge_read(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
   const bool allocation = difference.kind == Difference::Kind::op && difference.op_kind == trace::OpKind::allocation;
   if (!allocation && comparison.factor != Factor::memory_fill) return false;
-  // Where workers race for a model, any op may differ in any run. Only an allocation then points to the memory.
+  // When workers race for a model, any op may differ in any run. Then only a differing allocation is evidence of an
+  // uninitialised read.
   const bool reruns_differ = ledger.tainted(comparison.runs[kReference]->index, trace::kSetupStep);
   if (!allocation && reruns_differ && ledger.suspects(Cause::shared_state)) return false;
   Finding finding = start_finding(kUninitializedRead.id, comparison, difference);
@@ -202,7 +203,7 @@ bool judge_read(const Comparison& comparison, const Difference& difference, Ledg
   if (difference.first_reader != nullptr) {
     relate(finding, difference.first_reader->location, fmt::format("{} reads it", op_name(*difference.first_reader)));
   }
-  // Partial writes and NumPy hide which allocation it was. The nearest are the likeliest.
+  // Partial writes and NumPy hide which allocation was read. List the candidates, nearest first.
   for (const Difference* earlier = &difference; !allocation && earlier != comparison.differences.data();) {
     --earlier;
     if (earlier->op_kind == trace::OpKind::allocation && earlier->place->direct) {

@@ -40,11 +40,11 @@ using Proof = UnstableSeed::Proof;
 
 const Location& seeding_of(const Generator& generator) { return generator.seeded_at->location; }
 
-// What a repair must know of the program's other seedings.
+// The facts about the program's other seedings that a suggested repair depends on.
 struct Seedings {
   // By family: the first seed that a process gave a global generator after drawing from it.
   std::map<std::string, const Generator*> late;
-  std::set<Location> repeated;  // these run more than once in a process, so one fixed seed would repeat their draws
+  std::set<Location> repeated;  // lines that run more than once in a process: one fixed seed would repeat their draws
 };
 
 std::string repair(const UnstableSeed& source, const Place& place, const Seedings& seedings) {
@@ -112,7 +112,8 @@ std::string cause_of(const UnstableSeed& source) {
   return seeded.file.empty() ? "unseeded " + source.generator->family : cause_at(kUnseededRng.id, seeded);
 }
 
-// A library's wait before a retry, say. Without a proof it is not worth a note.
+// True if a library both seeds the generator and draws from it, as for the wait before a retry. Such a generator is not
+// worth a note unless it is proved to matter.
 bool librarys_own(const UnstableSeed& source) {
   const Place& seeded = *source.generator->seeded_at;
   return !source.sites.front().place->direct && !seeded.direct && !seeded.location.file.empty();
@@ -176,7 +177,8 @@ class SeedCheck : public Check {
     if (source.from_clock && proved) ledger_.alias(std::string(kClockCause), cause_of(source));
   }
 
-  // No recorded draw took it: compiled code may have read a pinned generator, or the program its seed.
+  // Reports results that change with the entropy although no recorded draw is unseeded. Compiled code may have drawn
+  // from a pinned generator, or the program may have read its seed.
   void report_unseen_entropy() {
     Experiments& experiments = ledger_.experiments();
     const std::optional<std::size_t> run = experiments.find(Factor::entropy);
@@ -199,9 +201,10 @@ class SeedCheck : public Check {
     }
   }
 
-  // These differ in every run. They are the cause if a rerun's results differ, and nothing else explains that.
+  // These seeds are not pinned, so they differ in every run. They are blamed if a rerun's results differ and nothing
+  // else explains that.
   void suspect(std::vector<const UnstableSeed*> sources) {
-    // A name for the run, or a library's wait before a retry, is less likely to matter than anything else.
+    // A random name for the run, or a library's wait before a retry, is the least likely to matter.
     const auto slight = [](const UnstableSeed* one) {
       return one->only_scalars && (one->draws <= 1 || !one->sites.front().place->direct);
     };

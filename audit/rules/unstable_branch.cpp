@@ -88,7 +88,8 @@ class MarginCheck : public Check {
 
 bool judge_branch(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
   using Kind = Difference::Kind;
-  // A branch in the host language has no event, and shows in what runs after it. Across modes, tracing is as likely.
+  // A branch in the host language has no event, and shows only in what runs after it. Between modes, tracing would
+  // explain the same symptoms, so they are not taken for a branch.
   const bool host_branch =
       comparison.factor != Factor::mode &&
       (difference.kind == Kind::missing || (difference.kind == Kind::draw && !difference.arithmetic()));

@@ -87,7 +87,7 @@ class SharingCheck : public Check {
     written_now_.clear();
   }
 
-  // Text that changes with the clock is a timing. Anything else that does is a result that depends on the time.
+  // Text that changes with the clock is taken for a timing. Any other result that changes with it is a fault.
   void end_audit() override {
     Experiments& experiments = ledger_.experiments();
     const std::optional<std::size_t> run = experiments.find(Factor::clock);
@@ -174,7 +174,8 @@ class SharingCheck : public Check {
   std::map<std::string, const Place*> stale_;
 };
 
-// Data that differs often comes from a collection that was merely in another order.
+// Returns an earlier collection that has the same items in another order, which is often why data differs. Otherwise
+// returns the difference itself.
 const Difference& source_of(const Comparison& comparison, const Difference& difference) {
   for (const Difference& earlier : comparison.differences) {
     if (&earlier == &difference) break;

@@ -18,7 +18,7 @@ constexpr std::string_view kMagic = "\x89SBTRC\r\n";
 constexpr std::size_t kPreambleSize = kMagic.size() + sizeof(kFormatVersion);
 constexpr std::size_t kBlockHeaderSize = sizeof(std::uint32_t) + sizeof(Digest);
 
-// Covers the block's place too, so that a lost, repeated or moved block is noticed.
+// Includes the block's index, so that a lost, repeated or moved block is noticed.
 inline Digest block_checksum(std::uint64_t index, std::string_view payload) {
   return combine(index, digest_text(payload));
 }
@@ -172,14 +172,14 @@ class Decoder {
     throw Malformed();
   }
 
-  // Rare, and kept out of the way of the reader's inlining.
+  // Rarely called, and not inlined, so that the reader's hot path stays small.
   template <Record T>
   [[gnu::noinline]] static void get_over_defaults(std::string_view body, T& record) {
     record = T{};
     Decoder(body).get_fields(record);
   }
 
-  // Whether every field was there.
+  // Returns false if the record ends before its last field.
   template <Record T>
   bool get_fields(T& record) {
     bool complete = true;

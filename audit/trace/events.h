@@ -2,6 +2,9 @@
 //
 // Each struct lists its fields once, in `fields`, for the binary codec and for JSON alike. The order of the fields and
 // of the alternatives in `Event` is the stored format: append, never reorder. Events belong to the latest `Step`.
+//
+// The producer is what wrote the trace: the engine for a scenario (a Lua script), or the recorder for a program
+// (Python). A draw is one call of a random sampler. The host language is Lua or Python, as opposed to tensor ops.
 #pragma once
 
 #include <cstdint>
@@ -51,7 +54,7 @@ struct Header {
   std::int64_t worker = -1;    // among a loader's workers
   std::string process;         // aligns processes across runs, and is unique within one; empty for the main process
   std::uint32_t revision = 0;  // the writer sets it
-  bool pooled = false;         // a pool's worker, whose tasks come by chance
+  bool pooled = false;         // a pool's worker: which tasks it gets depends on scheduling
   SAMEBITS_RECORD("header", SAMEBITS_FIELD(producer), SAMEBITS_FIELD(version), SAMEBITS_FIELD(target),
                   SAMEBITS_FIELD(settings), SAMEBITS_FIELD(rank), SAMEBITS_FIELD(worker), SAMEBITS_FIELD(process),
                   SAMEBITS_FIELD(revision), SAMEBITS_FIELD(pooled))
@@ -76,12 +79,12 @@ enum class SiteRole : std::uint8_t {
   parallel_map,   // or several at a time
   parallel_loop,  // a loop whose iterations may overlap
   listing,        // lists a folder
-  entry_listing,  // lists it as entries that have no order of their own
-  tree_listing,   // lists it, and then the folders that the program left in the list
+  entry_listing,  // lists it as entry objects, which need a key to be sorted
+  tree_listing,   // lists it, and then the subfolders that the program kept in the list, as os.walk does
   completion,     // gives futures as they finish
-  exit,           // stands for the program's end
+  exit,           // a placeholder site for the end of the program
   append,         // opens a file to add to it
-  unseen_writer,  // stands for native code or another language, which wrote a file
+  unseen_writer,  // a placeholder site for native code, or a program in another language, that wrote a file
   shards,         // runs a function on each shard of an array
   notebook_copy,  // Jupyter writes an executed notebook, whose outputs the kernel's trace already has
 };
@@ -111,8 +114,8 @@ struct Step {
 enum class SeedSource : std::uint8_t { given, entropy, time, derived };
 
 enum class GeneratorKind : std::uint8_t {
-  object,  // holds a state, and the program or a library holds it
-  global,  // a library's default one
+  object,  // a stateful object that the program or a library holds
+  global,  // a library's default generator
   key,     // holds no state: a draw is a function of the key
   kernel,  // belongs to one op, and starts again when the global seed is set
 };
@@ -129,10 +132,10 @@ struct Seed {
   std::uint32_t thread = 0;
   GeneratorKind kind = GeneratorKind::object;
   std::string library;            // the package that made or seeded it, unless the user's own code did
-  bool copied = false;            // its state is a copy of another's, or was put back
+  bool copied = false;            // its state was copied from another generator, or restored
   bool pinned = false;            // the entropy or the time behind it is the same in every run that does not vary those
   std::uint64_t sweep_point = 0;  // only in traces of revision 0: streams compare within one point
-  bool legacy = false;            // of its library's older class, which has other methods
+  bool legacy = false;  // an instance of its library's older class, such as RandomState, which has other methods
   SAMEBITS_RECORD("seed", SAMEBITS_FIELD(site), SAMEBITS_FIELD(generator), SAMEBITS_FIELD(family), SAMEBITS_FIELD(seed),
                   SAMEBITS_FIELD(source), SAMEBITS_FIELD(variant), SAMEBITS_FIELD(owner), SAMEBITS_FIELD(thread),
                   SAMEBITS_FIELD(kind), SAMEBITS_FIELD(library), SAMEBITS_FIELD(copied), SAMEBITS_FIELD(pinned),
@@ -155,7 +158,7 @@ struct Address {
 // `synthesis` a sample of a dataset that stores none and makes each from its index.
 enum class Purpose : std::uint8_t { general, initialization, order, seeding, synthesis };
 
-// What the producer saw of a draw that reads a part of the stream again.
+// Why a draw reads a part of the stream again, where the producer saw the reason.
 enum class Redraw : std::uint8_t {
   none,
   backward,   // a backward pass computes its forward pass again
@@ -180,7 +183,7 @@ struct Draw {
   std::uint32_t thread = 0;
   Purpose purpose = Purpose::general;
   Redraw redraw = Redraw::none;
-  std::uint64_t handle = 0;   // names it for a replay that perturbs it; 0 when a replay cannot
+  std::uint64_t handle = 0;   // identifies the draw to a replay that perturbs it; 0 if it cannot be perturbed
   bool no_gradients = false;  // the framework's gradients were turned off
   SAMEBITS_RECORD("draw", SAMEBITS_FIELD(site), SAMEBITS_FIELD(identity), SAMEBITS_FIELD(generator),
                   SAMEBITS_FIELD(address), SAMEBITS_FIELD(value), SAMEBITS_FIELD(collision_bits),
@@ -212,8 +215,8 @@ struct Op {
   std::vector<Identity> replaces;  // ops fused into this one, whose results never existed
   Digest host_inputs = 0;          // covers the attributes and constants that came from the host language
   OpKind kind = OpKind::kernel;
-  Digest elements = 0;  // of a collection's items in any order; 0 for other values
-  std::string options;  // its arguments that are words, truth values or types, which `host_inputs` leaves out
+  Digest elements = 0;  // for a collection, a digest of its items that ignores their order; otherwise 0
+  std::string options;  // its string, boolean and dtype arguments, which `host_inputs` leaves out
   SAMEBITS_RECORD("op", SAMEBITS_FIELD(site), SAMEBITS_FIELD(identity), SAMEBITS_FIELD(inputs), SAMEBITS_FIELD(output),
                   SAMEBITS_FIELD(device), SAMEBITS_FIELD(accumulates), SAMEBITS_FIELD(replaces),
                   SAMEBITS_FIELD(host_inputs), SAMEBITS_FIELD(kind), SAMEBITS_FIELD(elements), SAMEBITS_FIELD(options))
@@ -240,7 +243,7 @@ struct Batch {
   std::vector<Digest> rows;
   bool shuffled = false;  // the loader was asked for a random order
   bool evaluation = false;
-  bool replayed = false;  // from the copy of an earlier epoch that an endless iterator keeps
+  bool replayed = false;  // served from the copy of an earlier epoch that an endless iterator keeps
   EpochChange epoch_change = EpochChange::unknown;
   SAMEBITS_RECORD("batch", SAMEBITS_FIELD(site), SAMEBITS_FIELD(source), SAMEBITS_FIELD(loader), SAMEBITS_FIELD(epoch),
                   SAMEBITS_FIELD(index), SAMEBITS_FIELD(worker), SAMEBITS_FIELD(digest), SAMEBITS_FIELD(rows),
@@ -265,10 +268,10 @@ struct Write {
   bool declaration = false;
   bool incidental = false;  // left out of the run's digest if the run has variables
   ResultKind kind = ResultKind::variable;
-  std::string label;            // the user's name for it, if `variable` is not
-  std::uint32_t optimizer = 0;  // counts from 1: the one that updated it
-  std::string text;             // of a printed line; of saved data, a digest of each part without its names
-  std::vector<double> exact;    // the numbers that the line shows rounded, where they are known
+  std::string label;            // the user's name for it, where that differs from `variable`
+  std::uint32_t optimizer = 0;  // the optimizer that updated it, counted from 1
+  std::string text;             // a printed line's text; for saved data, a digest of each part that ignores its names
+  std::vector<double> exact;    // the unrounded values of the line's numbers, where they are known
   bool by_library = false;      // a library printed it, or native code wrote the file
   SAMEBITS_RECORD("write", SAMEBITS_FIELD(site), SAMEBITS_FIELD(identity), SAMEBITS_FIELD(variable),
                   SAMEBITS_FIELD(value), SAMEBITS_FIELD(declaration), SAMEBITS_FIELD(incidental), SAMEBITS_FIELD(kind),
@@ -339,7 +342,7 @@ struct Probe {
   Value output;
   bool accumulates = false;
   bool custom_kernel = false;
-  // Against higher precision, at the worst element.
+  // The comparison with a higher-precision result, at the worst element.
   Accuracy accuracy = Accuracy::rounding;
   std::int64_t wrong_count = 0;
   std::int64_t index = -1;
@@ -347,7 +350,7 @@ struct Probe {
   double expected = 0;
   double bound = 0;
   double ulps = 0;
-  // Against itself. Only unordered kernels are repeated; a witness is a repeat with other bits.
+  // The comparison with the op's own repeats, for unordered kernels only. A witness is a repeat that gave other bits.
   bool unordered = false;
   std::uint32_t repeats = 0;
   Digest witness = 0;
@@ -420,13 +423,14 @@ enum class StateKind : std::uint8_t {
 struct StatePart {
   std::string name;
   StateKind kind = StateKind::other;
-  std::uint64_t key = 0;  // pairs it with its twin in another job, whatever variable holds it there
+  std::uint64_t key = 0;  // matches it with the same state in another job, even if another variable holds it there
   Digest digest = 0;
-  Digest elements = 0;    // of an optimizer's slots, whichever parameters they belong to; 0 if it keeps none
+  Digest elements = 0;    // a digest of an optimizer's slots that ignores which parameter owns each; 0 if it has none
   bool stored = false;    // at a save: the file has this value
   bool snapshot = false;  // a copy that equals the weights of some step
   SiteId made_at = 0;
-  // Code in the program's terms: its place in the stored object, its value, and what restores it from `{}`.
+  // Source code for a suggested repair: the part's subscript in the saved object, an expression for its value, and a
+  // statement that restores it, in which `{}` stands for the saved value.
   std::string entry;
   std::string getter;
   std::string setter;
@@ -443,7 +447,7 @@ enum class Uptake : std::uint8_t {
   unused,   // no model was given them
 };
 
-// Whose format a program's checkpoint has.
+// The library that wrote a program's checkpoint.
 enum class Saver : std::uint8_t { pytorch, tensorflow, keras, orbax };
 
 // A checkpoint was written or restored. `state` has a digest of everything that the producer knows to be state,
@@ -488,7 +492,7 @@ struct End {
   std::string message;
   std::string file;
   std::uint32_t line = 0;
-  bool out_of_time = false;  // it was stopped wherever it was, and not between two steps
+  bool out_of_time = false;  // its time ran out, so it was stopped at an arbitrary point, not between two steps
   std::uint32_t cell = 0;
   SAMEBITS_RECORD("end", SAMEBITS_FIELD(outcome), SAMEBITS_FIELD(digest), SAMEBITS_FIELD(message), SAMEBITS_FIELD(file),
                   SAMEBITS_FIELD(line), SAMEBITS_FIELD(out_of_time), SAMEBITS_FIELD(cell))
@@ -534,7 +538,7 @@ struct Name {
   SAMEBITS_RECORD("name", SAMEBITS_FIELD(text))
 };
 
-// The ops and draws that follow run in this module of the model, which has the user's name. Empty outside any.
+// The ops and draws that follow run in this module of the model, named as the user named it. Empty outside any module.
 struct Scope {
   std::string module;
   SAMEBITS_RECORD("scope", SAMEBITS_FIELD(module))
@@ -551,12 +555,12 @@ struct Crash {
                   SAMEBITS_FIELD(cell))
 };
 
-// Training went on from the latest restore, and its learning rate has left the course that it had at the save.
+// Training continued from the latest restore, and its learning rate no longer follows the schedule that was saved.
 struct ScheduleBreak {
   StatePart schedule;  // of kind `rate` when the program sets the rate by hand
   double rate = 0;
   double expected = 0;    // what the saved schedule gives here, unless `replayed`
-  bool replayed = false;  // the rate is one with which the earlier job began
+  bool replayed = false;  // the rate is one that the earlier job used at its start
   SAMEBITS_RECORD("schedule_break", SAMEBITS_FIELD(schedule), SAMEBITS_FIELD(rate), SAMEBITS_FIELD(expected),
                   SAMEBITS_FIELD(replayed))
 };
@@ -570,7 +574,7 @@ struct SharedWrite {
   bool process = false;    // the writer is a process
   std::int64_t begin = 0;  // nanoseconds on the machine's monotonic clock
   std::int64_t end = 0;
-  // Set when the write itself was not seen: the memory changed during the life of a worker that holds it.
+  // Set when the write itself was not seen, but the memory changed while a worker that holds it was alive.
   Digest before = 0;
   Digest after = 0;
   SiteId started_at = 0;
@@ -608,8 +612,9 @@ struct OptimizerSettings {
 
 // The next three events are recorded only for `diff`. See audit/changes/flow_graph.h.
 
-// A tensor as one op read it, before any splice. Beside the program's own values the producer computes precise ones,
-// in float64. All the numbers here are of values that were first compressed, so that masks do not drown the rest.
+// A tensor as one op read it, before any splice. Beside the program's own values the producer computes "precise" ones,
+// in float64. Large values are compressed before the numbers here are computed, so that a mask's huge entries do not
+// dominate them.
 struct FlowInput {
   Value value;  // without a dtype where the op only overwrites a part of this tensor
   Identity producer = 0;
@@ -632,16 +637,16 @@ struct FlowInput {
 enum class FlowRole : std::uint8_t {
   op,
   data,     // came from the host language, a file or another process
-  carried,  // was computed before this stretch of steps
+  carried,  // was computed before this stretch (the consecutive steps whose data flow is recorded)
   draw,
   collective,
   // The rest compute nothing, and mark a point in training.
-  batch,      // a loader yielded its inputs
-  loss,       // a backward pass starts from its inputs
-  gradient,   // a backward pass has left this one
+  batch,      // its inputs are a batch that a loader yielded
+  loss,       // its inputs are the values that a backward pass starts from
+  gradient,   // a gradient as a backward pass left it
   update,     // an optimizer takes a parameter and its gradient
-  parameter,  // as an update left it, or as the stretch found it. Its precise values start afresh from here
-  read,       // the host language took its values
+  parameter,  // a parameter after an update, or at the start of the stretch; its precise values are reset here
+  read,       // the host language read the tensor's values
   state,      // was changed in place, and outlives the stretch
 };
 
@@ -656,7 +661,7 @@ struct Flow {
   FlowPhase phase = FlowPhase::forward;
   std::vector<Argument> arguments;
   std::vector<FlowInput> inputs;
-  std::vector<Value> outputs;  // with digests only for data, draws and what was carried
+  std::vector<Value> outputs;  // have digests only for the roles data, draw and carried
   bool imprecise = false;      // it could not be computed in higher precision
   std::uint64_t parameter = 0;
   std::string label;    // the parameter's name, or the value of a constant
@@ -682,7 +687,7 @@ struct Environment {
   SAMEBITS_RECORD("environment", SAMEBITS_FIELD(versions), SAMEBITS_FIELD(switches))
 };
 
-// How a probe changed the circumstances of a row. A row is one index along the batch axis.
+// What a batch probe changed around a row. A row is one index along the batch axis.
 enum class Variation : std::uint8_t {
   alone,
   neighbours,  // a batch of the same size, with other rows beside it
@@ -694,8 +699,8 @@ enum class Variation : std::uint8_t {
 // Why a probe has no answer.
 enum class Obstacle : std::uint8_t {
   none,
-  no_batch_axis,  // no axis of the inputs can be cut so that an output follows
-  unsteady,       // the same call gives other values again: it draws, or carries a state
+  no_batch_axis,  // slicing the inputs along any axis does not slice an output to match
+  unsteady,       // repeating the same call gives other values: the model draws random numbers or keeps state
   failed,         // the model raised
   no_precision,   // the values differ, and the model does not run in another precision
 };
@@ -707,7 +712,7 @@ enum class OutputUse : std::uint8_t { read, unread, trained };
 enum class OpClass : std::uint8_t {
   other,
   running_batch_norm,  // normalises by the batch, although it keeps running statistics
-  batch_norm,          // and keeps none
+  batch_norm,          // normalises by the batch, and keeps no running statistics
   attention,
   recurrence,
   convolution,
@@ -724,7 +729,7 @@ enum class PaddingSource : std::uint8_t {
   mask,
   lengths,
   index,   // an embedding's padding index, or the model's padding token
-  unused,  // a mask or lengths that the program holds, and does not give the model
+  unused,  // a mask or lengths that the program has, but does not pass to the model
   fill,    // one value that occurs only at the rows' ends
 };
 
@@ -732,24 +737,24 @@ enum class PaddingSource : std::uint8_t {
 struct BatchProbe {
   SiteId site = 0;             // the program's call
   SiteId origin = 0;           // the first op, on the way to this output, at which the row's values change
-  std::int64_t called_at = 0;  // the step. The event comes later, once `use` is known
+  std::int64_t called_at = 0;  // the step of the call; the event is written later, once `use` is known
   std::string model;           // its class
-  std::string module;          // in which the origin runs
+  std::string module;          // the module in which the origin runs
   Variation variation = Variation::alone;
   Obstacle obstacle = Obstacle::none;
   std::string error;  // what the model raised
   OutputUse use = OutputUse::read;
   OpClass op_class = OpClass::other;
-  std::int64_t ops_before = 0;  // the origin, within the call
+  std::int64_t ops_before = 0;  // how many ops of the call come before the origin
   bool outside = false;         // the origin is in the code around the model
-  // The largest change of an element. It is measured again in float64, and each side's rounding error is its distance
-  // from its own float64 twin. A model in float64 has its twin in float32.
+  // The largest change of an element. The change is measured again in float64, and each side's rounding error is its
+  // distance from its own float64 result. A model that already runs in float64 is measured again in float32.
   std::string dtype;
   double difference = 0;
   double precise_difference = 0;
   double rounding_error = 0;
   double magnitude = 0;  // of the elements that change
-  // The axis that was varied, and what speaks for and against its being the batch axis.
+  // The axis that was varied, and the evidence for and against it being the batch axis.
   Shape shape;  // of the input
   std::int64_t axis = 0;
   bool axis_known = false;       // from a data loader, or from the shape of the padding

@@ -33,15 +33,15 @@ struct FactorRow {
   std::string_view name;
   bool for_scenarios = false;
   bool for_programs = false;
-  Factor chosen_by = factor;  // the name in --vary that asks for it, and that its findings give
+  Factor chosen_by = factor;  // the factor whose name selects this one in --vary, and appears in findings
   // A trace's header has a setting of this name. The table lists the likeliest cause of a difference first.
   bool in_header = false;
-  std::string_view value_label;  // names a run by that setting, which stands for {}
+  std::string_view value_label;  // a format string that labels a run by that setting's value
   std::array<std::string_view, 2> labels = {"the first run", "the second run"};
-  // A correct program does not notice it, so an audit varies all such factors in one run.
+  // It does not change a correct program's results, so an audit can vary all such factors in one run.
   bool harmless = false;
   bool on_request = false;  // an audit varies it only when --vary names it
-  // The variables that turn it on in a program, where their values are fixed.
+  // The environment variables that vary it in a program, where their values are constants.
   std::array<std::array<std::string_view, 2>, 6> environment{};
 };
 

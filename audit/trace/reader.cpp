@@ -144,7 +144,7 @@ const Event* Reader::next() {
   if (const auto* step = std::get_if<Step>(event)) {
     state_->step = step->step;
   } else if (const auto* site = std::get_if<Site>(event)) {
-    // The first declaration stands, so that references to a site stay true.
+    // Keep the first declaration of an id, so that references returned by `site` stay valid.
     if (site->id != 0) state_->sites.emplace(site->id, *site);
   } else if (std::get_if<End>(event) != nullptr) {
     state_->finished = true;

@@ -22,7 +22,7 @@ class Reader {
   const Header& header() const;
   std::int64_t step() const;          // of the latest event
   const Site& site(SiteId id) const;  // an empty site for 0 and for ids that were never declared
-  // Once `next` has given null: why the trace stops before its End, or empty when it is whole.
+  // Why the trace stops before its End event, or empty if it is complete. Valid once `next` has returned null.
   const std::string& damage() const;
 
  private:

@@ -1,5 +1,5 @@
-// Fills in the typed fields that a trace of revision 0 lacks, from the words in which its producers said the same.
-// Nothing else may read meaning out of those words.
+// Fills in the typed fields that a trace of revision 0 lacks, by parsing the names and messages in which its producers
+// gave the same facts. No other code may interpret that text.
 #pragma once
 
 #include "audit/trace/events.h"

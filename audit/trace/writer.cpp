@@ -82,7 +82,8 @@ struct Writer::State {
     last_flush = Clock::now();
   }
 
-  // Leaves the trace without an end, so that it reads as cut short, and with a gap that says why.
+  // Called at the size limit. Leaves the trace without an End event, so that it reads as cut short, and adds a gap that
+  // says why.
   [[noreturn]] void refuse_more() {
     const std::string why = describe_size_limit(limit);
     if (!std::exchange(full, true)) {
@@ -135,7 +136,7 @@ void Writer::write(const Event& event) {
 void Writer::flush() {
   const std::string_view payload = state_->block.bytes();
   state_->block.truncate(0);
-  // A forked child holds a copy of the block, which is the parent's to write.
+  // A forked child inherits a copy of the block, and only the parent may write it.
   if (payload.empty() || getpid() != state_->owner) return;
   const bool is_header = state_->blocks_written == 0;
   if (state_->full || (!is_header && state_->size + payload.size() > state_->limit)) state_->refuse_more();

@@ -11,14 +11,14 @@ namespace samebits::trace {
 
 constexpr std::string_view kExtension = ".sbtrace";
 
-// The most bytes of one trace. The runner passes another limit to the processes of a run in this variable.
+// The size limit of one trace, in bytes. The runner overrides it for a run's processes through the variable below.
 constexpr std::uint64_t kDefaultSizeLimit = std::uint64_t{16} << 30U;
 constexpr const char* kSizeLimitVariable = "SAMEBITS_MAX_TRACE_SIZE";
 
-// "it is larger than 16 GiB; ...", with the ways out.
+// The message for a trace that exceeds the limit. It names the options that help.
 std::string describe_size_limit(std::uint64_t limit);
 
-// A trace cannot be written, or a file is no trace that this version can read.
+// A trace cannot be written, or a file is not a trace that this version can read.
 struct Error : std::runtime_error {
   using std::runtime_error::runtime_error;
 };

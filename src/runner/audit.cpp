@@ -48,7 +48,7 @@ report::TargetReport audit_target(const Target& target, const AuditOptions& opti
   } catch (const InputError& error) {
     report.bad_input = {error.what()};
   } catch (const std::exception& error) {
-    // An unreadable trace is the user's input only if the user named it.
+    // An unreadable trace counts as bad input only if the user named it.
     if (target.kind == Target::Kind::recorded && dynamic_cast<const trace::Error*>(&error) != nullptr) {
       report.bad_input = {error.what()};
     } else {

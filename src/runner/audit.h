@@ -7,10 +7,10 @@
 
 namespace samebits::runner {
 
-// Whatever is wrong with the target comes back in its report. Throws Interrupted.
+// Any problem with the target is returned in its report. Throws Interrupted.
 report::TargetReport audit_target(const Target& target, const AuditOptions& options);
 
-// The three kinds, behind `audit_target`.
+// What `audit_target` calls for each kind of target.
 report::TargetReport audit_scenario(const Target& target, const AuditOptions& options);
 report::TargetReport audit_program(const Target& target, const AuditOptions& options);
 report::TargetReport audit_recorded(const Target& target, const AuditOptions& options);

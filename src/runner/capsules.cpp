@@ -17,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr double kShrinkingTimeout = 300;  // far above its own limits: only for a driver that hangs
+constexpr double kShrinkingTimeout = 300;  // far above the shrinker's own limits; only catches a hung driver
 constexpr std::string_view kNotReached = "a replay of the run did not reach the op";
 
 // Says why a finding gets no capsule.
@@ -34,7 +34,7 @@ struct Subject {
   int reference_threads = 1;
 };
 
-// A note says that nothing is wrong, so it has no fault to hand over.
+// Empty if the finding cites no op, or is a note: a note has no fault to reproduce.
 std::optional<Subject> subject_of(audit::Finding& finding, const report::TargetReport& report) {
   const auto* op = audit::find_fact<std::string>(finding, "op");
   const auto* row = audit::find_fact<std::int64_t>(finding, audit::kRunFact);
@@ -47,7 +47,7 @@ std::optional<Subject> subject_of(audit::Finding& finding, const report::TargetR
                  run,         reference.threads.value_or(1)};
 }
 
-// In the order in which they are looked for.
+// The faults that the shrinker tries to reproduce, in order.
 std::vector<capsule::Fault> likely_faults(const std::string& factor) {
   using capsule::Fault;
   if (factor == "threads") return {Fault::threads};
@@ -85,7 +85,7 @@ void stage_from_scenario(const Target& target, const RunSettings& settings, cons
   }
 }
 
-// The recorder ends the program once it has the capsule, so how the run ends says nothing.
+// The recorder ends the program once it has the capsule, so the run's exit status is ignored.
 void stage_from_program(const Target& target, const RunSettings& settings, const Subject& subject,
                         const fs::path& folder, Workspace& workspace) {
   const int threads = subject.run.threads.value_or(1);
@@ -100,7 +100,7 @@ void stage_from_program(const Target& target, const RunSettings& settings, const
                .layer = workspace.new_folder("layer")});
 }
 
-// The same finding keeps its name from audit to audit, and the name tells nothing of the script.
+// The name is stable from audit to audit. The location is hashed, so that the name reveals nothing about the script.
 std::string stem_of(const Target& target, const audit::Finding& finding, const Subject& subject) {
   const trace::Digest place = trace::digest_text(
       fmt::format("{} {} {} {}", target.name, finding.location.text(), subject.factor, subject.run.device));

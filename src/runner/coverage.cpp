@@ -30,13 +30,14 @@ CoverageCount::CoverageCount(const trace::Reader& reader, report::Coverage& cove
       python_(reader.header().producer == "python"),
       of_files_(trace::setting(reader.header().settings, "role") == trace::kFilesRole) {
   if (!of_files_) ++coverage_.processes;
-  // A scenario does nothing unseen, and traces of revision 0 lack most of what a program printed.
+  // Such runs always count as having done work: a scenario does nothing unobserved, and traces of revision 0 lack most
+  // of what a program printed.
   coverage_.worked |= !python_ || reader.header().revision == 0;
   coverage_.of_program |= python_;
 }
 
 void CoverageCount::see(const trace::Event& event) {
-  const bool training = reader_.step() > 0;  // models are built without gradients too
+  const bool training = reader_.step() > 0;  // building a model also runs without gradients, and is not evaluation
   if (const auto* op = std::get_if<trace::Op>(&event)) {
     const bool computes = op->kind != trace::OpKind::statement && op->kind != trace::OpKind::arrival;
     coverage_.worked = coverage_.worked || (computes && in_program(op->site));
@@ -63,7 +64,7 @@ void CoverageCount::see(const trace::Event& event) {
   }
 }
 
-// What a library does while it is imported, or in a thread of its own, has no frame of the user's.
+// False for what a library does during its import or in its own thread, where no frame is the user's.
 bool CoverageCount::in_program(trace::SiteId site) const {
   return !python_ || !std::ranges::all_of(reader_.site(site).frames, &trace::Frame::library);
 }
@@ -74,7 +75,7 @@ void CoverageCount::see_step(std::int64_t step) {
   if (done <= 0) return;
   coverage_.steps = std::max(coverage_.steps, done);
   coverage_.worked = true;
-  // A pass is an epoch once a step follows it, which leaves out a look at the first batch.
+  // A pass counts as an epoch once a step follows it. That excludes a mere peek at the first batch.
   for (auto& [source, passes] : passes_) {
     if (passes.counted == passes.latest) continue;
     passes.counted = passes.latest;

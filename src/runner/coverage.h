@@ -1,4 +1,4 @@
-// Counts how much of a program one run saw.
+// Counts how much of a program one run exercised.
 #pragma once
 
 #include <map>
@@ -33,13 +33,13 @@ class CoverageCount {
   const trace::Reader& reader_;
   report::Coverage& coverage_;
   bool python_;
-  bool of_files_;  // the trace is no process's, and holds the files that the run left
+  bool of_files_;  // this is the runner's trace of the files that the run left, not a process's
   std::map<trace::SiteId, Passes> passes_;
 };
 
 void add_coverage(const std::filesystem::path& file, report::Coverage& coverage);
 
-// What a run that --max-steps ended never came to. Nothing when it came to all of it.
+// Lists what a run did not reach because --max-steps ended it. Empty if it missed nothing.
 std::optional<audit::NotChecked> unreached(const report::Coverage& coverage);
 
 }  // namespace samebits::runner

@@ -20,7 +20,7 @@ struct OpenClDevices {
   std::string failure;  // why the drivers could not be asked
 };
 
-// What to say when the process that loaded the drivers gave no answer.
+// The message for a child that loaded the drivers and gave no answer.
 std::string driver_failure(const Exit& exit);
 
 // Asks once; later calls give the same answer.

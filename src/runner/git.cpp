@@ -23,7 +23,7 @@ class Git {
 
   // Gives its standard output, or nothing if it fails.
   std::optional<std::string> try_in(const fs::path& folder, std::vector<std::string> arguments) {
-    // A hook that runs samebits has these point at the user's repository.
+    // When a git hook runs samebits, these variables point at the user's repository.
     constexpr const char* kLine = R"(unset GIT_DIR GIT_INDEX_FILE GIT_WORK_TREE; exec git "$@" >"$0")";
     arguments.insert(arguments.begin(),
                      {"/bin/sh", "-c", kLine, output_, "-C", folder, "-c", "core.hooksPath=/dev/null"});
@@ -52,7 +52,7 @@ class Git {
   std::string complaint_;
 };
 
-// Where both have a folder of that name, what the copy's lacks is linked into it.
+// Symlinks `original` at `copy`. If `copy` is already a folder, links only the entries that it lacks.
 void link_in(const fs::path& original, const fs::path& copy) {
   std::error_code error;
   if (original.filename() == "__pycache__") return;
@@ -128,7 +128,8 @@ std::optional<std::string> last_commit_of(const fs::path& file) {
   Git git(workspace.new_folder("git"));
   std::optional<std::string> commit = git.try_in(".", {"log", "-1", "--format=%h", "--no-show-signature", "--", file});
   if (!commit || commit->empty()) return std::nullopt;
-  // A shallow clone, as on a CI runner, takes its oldest commit for the one that wrote every file.
+  // In a shallow clone, as on a CI runner, the oldest commit appears to have written every file. So return a command
+  // for the user's shell instead.
   if (git.try_in(".", {"rev-parse", "--is-shallow-repository"}) != "true") return commit;
   return fmt::format("\"$(git log -1 --format=%h -- {})\"", shell_word(file));
 }

@@ -10,20 +10,20 @@ namespace samebits::runner {
 
 enum class Origin : std::uint8_t {
   commit,
-  working_tree,  // although the commit has a version of its own
+  working_tree,  // the user's current file, although the commit has its own version
   elsewhere,
 };
 
 // The user's project as it was at a commit.
 struct Revision {
   std::string commit;                    // abbreviated
-  std::filesystem::path checkout;        // the top of the user's
-  std::filesystem::path copy;            // and of the commit's
+  std::filesystem::path checkout;        // the top folder of the user's checkout
+  std::filesystem::path copy;            // the top folder of the commit's copy
   std::filesystem::path working_folder;  // within the copy
 
-  // Of a file that a run in `working_folder` names.
+  // Where a file comes from, given its path as a run in `working_folder` names it.
   Origin origin_of(const std::filesystem::path& file) const;
-  // A command's argument or line, with its paths into the checkout leading into the copy.
+  // Rewrites the paths into the checkout, in a command's argument or line, so that they point into the copy.
   std::string redirected(std::string text) const;
 };
 
@@ -31,7 +31,7 @@ struct Revision {
 // in, so that the program finds its data. Throws InputError.
 Revision check_out(const std::string& revision, const std::filesystem::path& folder);
 
-// The latest commit that changed the file, as a word for a shell. Nothing if git knows of none.
+// The latest commit that changed the file, as a shell word. Empty if git knows of none.
 std::optional<std::string> last_commit_of(const std::filesystem::path& file);
 
 std::string shell_word(const std::string& text);

@@ -13,7 +13,7 @@ constexpr std::uint32_t kCandidateSeeds = 16;
 constexpr std::size_t kMostHashSeeds = 4;
 constexpr std::size_t kMostSets = 63;
 constexpr double kInterpreterSeconds = 30;
-// Prints a bit for each set whose order is another now, in whichever order its items are added.
+// Prints a bit mask of the sets whose order has changed, whether their items are added forwards or backwards.
 constexpr const char* kMovedSets = R"(import sys
 groups = [group.split("\x1f") for group in sys.argv[1:]]
 print(sum(1 << n for n, g in enumerate(groups) if g not in (list(set(g)), list(set(g[::-1])))))

@@ -1,4 +1,4 @@
-// Chooses the hash seeds to try. A set of two strings keeps its order under every second one.
+// Chooses the hash seeds to try. One other seed is not enough: a set of two strings keeps its order under half of them.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,7 @@
 
 namespace samebits::runner {
 
-// At least one, and as few as give each of these sets another order than `baseline` does.
+// Returns at least one seed, and as few as it takes for each set to get another order than under `baseline`.
 std::vector<std::uint32_t> other_hash_seeds(std::uint32_t baseline, std::span<const trace::SmallSet> sets);
 
 }  // namespace samebits::runner

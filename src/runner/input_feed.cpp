@@ -18,7 +18,8 @@ constexpr std::size_t kPartBytes = PIPE_BUF;
 // This process's standard input, when it can be read only once.
 class InputStream {
  public:
-  // The next bytes from `offset` on, which stay in the stream. Empty at its end, and nothing if none have arrived.
+  // Returns the bytes from `offset` on without consuming them: an empty string at the end of the stream, and nullopt if
+  // none have arrived yet.
   std::optional<std::string> peek(std::uint64_t offset) {
     keep_until(offset);
     std::string part(kPartBytes, '\0');
@@ -76,7 +77,7 @@ bool has_room(int pipe) {
 
 InputFeed::InputFeed() {
   struct stat status {};
-  // If samebits was started without standard input, the number now belongs to a descriptor of its own.
+  // If samebits was started without standard input, descriptor 0 is now one of its own, and has close-on-exec set.
   if (fcntl(STDIN_FILENO, F_GETFD) == 0) fstat(STDIN_FILENO, &status);
   if (S_ISREG(status.st_mode)) {
     static const off_t start = lseek(STDIN_FILENO, 0, SEEK_CUR);

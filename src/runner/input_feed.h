@@ -1,8 +1,8 @@
-// Gives each run the same standard input: all of this process's own.
+// Gives each run the same standard input: the whole of this process's standard input.
 //
-// A file is opened anew for each run. A pipe or a socket is passed on through a pipe of the run's own, and kept for
-// the later runs. Only what a program has read is taken from it, so one that never closes holds nothing up, and a shell
-// loop around samebits keeps the lines that no program wanted.
+// A file is reopened for each run. A pipe or a socket is forwarded through a new pipe, and its data is kept for later
+// runs. Only the bytes that a program has read are consumed. So an input that never closes blocks nothing, and a shell
+// loop around samebits keeps the lines that no program read.
 #pragma once
 
 #include <poll.h>

@@ -1,4 +1,4 @@
-// What an audit still has to say after Ctrl-C.
+// The partial report of an audit that Ctrl-C interrupted.
 #pragma once
 
 #include "src/runner/process.h"
@@ -14,7 +14,8 @@ struct InterruptedAudit : Interrupted {
   report::TargetReport report;
 };
 
-// Gives what `plan` gives. If that is interrupted, it has the rules judge the runs in `log` while their traces exist.
+// Returns `plan()`. If that is interrupted, the rules first judge the finished runs in `log`, while their traces still
+// exist.
 template <class Plan>
 report::TargetReport keeping_finished_runs(RunLog& log, const Plan& plan) {
   try {
