@@ -1,6 +1,3 @@
-// Each version runs once, and if their results agree that is all. Otherwise each runs again, to show that it agrees
-// with itself, and to record the later steps at which the first runs differ in a new way. Then come the rounds of
-// splices.
 #include "src/diff/explain.h"
 
 #include <fmt/format.h>
@@ -183,7 +180,7 @@ class Diff {
     if (result_.cut_short) leave_out({"the rest of the runs", "a trace is cut short"});
   }
 
-  // A path into the user's checkout makes both sides run the same code.
+  // Checks that A ran the commit's code. A path into the user's checkout would make both sides run the same code.
   void check_sources(const runner::Revision& revision) {
     bool ran_the_commit = false;
     for (const std::string& file : overview_.sources_of_a) {
@@ -198,7 +195,8 @@ class Diff {
     lapsed_ = true;
   }
 
-  // Rounding explains no number that is much further apart than the weights, such as a score computed on the host.
+  // Rounding cannot explain a reported number that is much further apart than the weights, such as a score computed on
+  // the host. Such a number makes the search incomplete.
   void check_strays() {
     std::vector<changes::Stray>& strays = overview_.strays;
     if (!strays.empty() && overview_.read_clock) {
@@ -258,7 +256,7 @@ class Diff {
     leave_out({"the causes after the first",
                ran ? "only the ops of PyTorch and of scenarios can be spliced"
                    : "a trace cannot be run again with the other side's values; give `diff` the two programs"});
-    // The rules explain why one version gives two results.
+    // If both traces seem to come from the same code, the audit's rules can say why its results differ.
     const changes::Cause& first = result_.causes.front();
     const bool code_differs = first.kind == changes::Kind::computation && !first.same_code && overview_.first_cause;
     if (!ran && first.locations[kA].position() == first.locations[kB].position() &&

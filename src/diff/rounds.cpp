@@ -51,7 +51,7 @@ std::vector<audit::NotChecked> Rounds::gaps() const {
 
 const changes::Judgement& Rounds::judge() {
   judgement_ = {};
-  // Every rank of B takes part, since their weights must stay alike when they are spliced.
+  // Every rank of B is judged, since all ranks must get the same splices for their weights to stay equal.
   for (std::size_t rank = 0; rank < flows_[kB].size() && !flows_[kA].empty(); ++rank) {
     const Both<const changes::ProcessFlow*> flows{&flows_[kA][rank % flows_[kA].size()], &flows_[kB][rank]};
     changes::AlignmentHints hints{changes::pair_parameters(flows), flows_[kA].size() != flows_[kB].size(), pairs_};

@@ -1,4 +1,14 @@
-// Judges the data flow of two runs, and runs B again with A's values until nothing more can be learnt by it.
+// The rounds of splices, which find the causes that hide behind the first.
+//
+// A splice gives one input of one of B's ops the value that its twin had in A. That removes a known difference, so that
+// the ops downstream can be judged (audit/changes/flow_graph.h). In each round:
+// 1. The data flows of A and B are aligned and judged. The judgement lists the splices that it wants.
+// 2. If some of those values are not on disk yet, A runs again and saves them.
+// 3. B runs again, as far as the last recorded step, with all the splices so far. Its new data flow replaces the old.
+//
+// Splices only accumulate, and nodes that were paired once stay paired. The rounds end when nothing is left to judge,
+// when no new splice is wanted, or at the limit on rounds. Values beyond the limit on disk space are not spliced.
+// Either limit is reported as not checked.
 #pragma once
 
 #include "audit/changes/flow_judge.h"
@@ -24,9 +34,9 @@ class Rounds {
 
   const changes::Judgement& judge();
   const changes::Judgement& judgement() const { return judgement_; }
-  // Has the next run of A save all that the latest judgement may need.
+  // Makes the next run of A save all the values that the latest judgement may need.
   void add_saves(RunRequest& request);
-  // Gives what kept it from going on to the end, if anything did.
+  // Runs the rounds. Returns the reason if they could not be completed.
   std::optional<audit::NotChecked> splice_on(Both<VersionRunner>& runners, const std::set<std::int64_t>& steps);
 
  private:

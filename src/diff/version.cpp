@@ -12,7 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A run starts in this process's working folder.
+// Temporarily changes to the revision's folder, since a run inherits this process's working folder.
 class WorkingIn {
  public:
   explicit WorkingIn(const std::optional<runner::Revision>& revision) : before_(fs::current_path()) {

@@ -48,7 +48,7 @@ class FileRecorder {
 
     std::ifstream stream(bytes, std::ios::binary);
     if (site.role == trace::SiteRole::append &&
-        bytes != as_written) {  // what the file held before is no result of this run
+        bytes != as_written) {  // the file's earlier contents are not a result of this run
       std::error_code missing;
       const std::uintmax_t earlier = fs::file_size(as_written, missing);
       if (!missing && earlier <= fs::file_size(bytes)) stream.seekg(static_cast<std::streamoff>(earlier));
@@ -85,7 +85,7 @@ class FileRecorder {
       const bool progress_bar = line.find('\r') != std::string::npos;
       if (!line.empty() && !progress_bar) lines.push_back(std::move(line));
     }
-    if (from_several_processes) std::ranges::sort(lines);  // they take turns by chance
+    if (from_several_processes) std::ranges::sort(lines);  // their order depends on scheduling
     write.kind = trace::ResultKind::printed;
     for (std::string& line : lines) {
       write.value.digest = trace::digest_text(line);

@@ -60,7 +60,7 @@ class StepReader {
   std::map<std::string, Sample> samples_;
 };
 
-// The first process that has any, as for `samebits run`.
+// The trace of the first process that has metrics, which is also what `samebits run` shows.
 std::optional<fs::path> trace_with_metrics(const std::vector<fs::path>& traces) {
   for (const fs::path& file : principal_traces(traces)) {
     if (StepReader(file).step() != kNever) return file;
@@ -74,7 +74,7 @@ double mean(const std::vector<double>& values) {
   return static_cast<double>(sum / values.size());
 }
 
-// Not finite where the two cannot be measured against each other.
+// The largest difference of an element. Not finite if the samples cannot be compared.
 double distance(const Sample& a, const Sample& b) {
   if (a.values.size() != b.values.size()) return NAN;
   double largest = 0;
@@ -89,7 +89,7 @@ double distance(const Sample& a, const Sample& b) {
 
 class Gatherer {
  public:
-  // A run that failed or resumed is `partial`: a step that only one of the two has is then no difference.
+  // Set `partial` if either run failed or resumed. A step that only one of the two has is then not a difference.
   void add_run(std::size_t row, const fs::path& file, std::optional<std::size_t> reference_row,
                const std::optional<fs::path>& reference_file, bool partial) {
     curves_.clear();
@@ -153,7 +153,7 @@ class Gatherer {
     }
   }
 
-  // A run that was compared with its reference and never parted from it shares its curve.
+  // A run that was compared with its reference and never differed from it shares the reference's curve.
   static void keep(std::vector<report::Curve>& curves, report::Curve curve, std::size_t row,
                    std::optional<std::size_t> reference_row) {
     const auto shared = std::find_if(curves.begin(), curves.end(), [&](const report::Curve& other) {

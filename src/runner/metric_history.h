@@ -1,4 +1,4 @@
-// Reads the runs' metrics for the report's pictures, while their traces still exist.
+// Reads the runs' metrics for the report's charts, while their traces still exist.
 #pragma once
 
 #include <filesystem>
@@ -8,7 +8,7 @@
 
 namespace samebits::runner {
 
-// `traces` has the files of each run. The metrics in which runs part earliest come first.
+// `traces` has the files of each run. The metrics in which runs diverge earliest come first.
 std::vector<report::MetricHistory> metric_histories(const std::vector<report::RunRecord>& runs,
                                                     const std::vector<std::vector<std::filesystem::path>>& traces);
 

@@ -26,7 +26,7 @@ struct InputError : std::runtime_error {
 
 using trace::Factor;
 
-// Holds for every run of a target.
+// The settings that hold for every run of a target.
 struct RunSettings {
   std::optional<std::string> numerics;
   std::optional<std::int64_t> seed;
@@ -45,29 +45,29 @@ struct RunSettings {
   bool reproducible() const { return numerics == "reproducible"; }
 };
 
-// Where a run executes. What is left empty stays as the target has it.
+// The mode, device and thread count of a run. Empty members keep the target's own choice.
 struct Cell {
   std::optional<std::string> mode;
   std::optional<std::string> device;
   std::optional<int> threads;
 };
 
-// Runs a program once more, as its baseline but for these variables, and shows that run to no rule. Gives its traces,
-// or nothing if it failed.
+// Runs a program once more, like its baseline but with these environment variables, and hides that run from the rules.
+// Returns its traces, or nothing if it failed.
 using ExtraRun = std::function<std::optional<std::vector<std::filesystem::path>>(
     std::string_view purpose, const std::map<std::string, std::string>& changes)>;
 
 struct AuditOptions {
   RunSettings settings;
-  bool pictures = false;                    // gather the metrics for them
+  bool pictures = false;                    // gather the metrics for the report's charts
   std::optional<std::vector<Factor>> vary;  // without it, all that apply
-  bool for_lock = false;                    // a lock is written from it
+  bool for_lock = false;                    // the gate will write a lock from this audit
   std::vector<std::string> required_devices;
   std::optional<std::int64_t> resume_at;  // a program is stopped after this many steps
   std::optional<std::string> resume_command;
-  // Is shown the traces of the baseline, and then those of its plain reruns, while they exist.
+  // Called with the traces of the baseline, and then with those of its plain reruns, while they exist.
   std::function<void(Factor, const std::vector<std::filesystem::path>&)> on_plain_run;
-  // Is called last in the audit of a program whose baseline finished.
+  // Called last in the audit of a program whose baseline finished.
   std::function<void(const ExtraRun&)> with_extra_runs;
   std::optional<std::string> capsule_dir;
 

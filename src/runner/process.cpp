@@ -89,7 +89,8 @@ class Process {
     if (verdict_.get() >= 0) stop();
     siginfo_t info{};
     waitid(P_PID, supervisor_, &info, WEXITED | WNOWAIT);
-    kill(-supervisor_, SIGKILL);  // in case the supervisor itself was killed; its unreaped id is still ours
+    // in case the supervisor itself was killed; until it is reaped, its id cannot be reused
+    kill(-supervisor_, SIGKILL);
     waitpid(supervisor_, nullptr, 0);
   }
 
@@ -100,7 +101,7 @@ class Process {
     if (input_) descriptors.push_back(input_->awaited());
   }
 
-  // Takes in what has arrived, and gives the exit once the supervisor is gone.
+  // Reads what has arrived. Returns the exit once the supervisor is gone.
   std::optional<Exit> advance() {
     if (input_) input_->advance();
     receive(verdict_, told_);

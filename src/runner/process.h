@@ -15,7 +15,7 @@ namespace samebits::runner {
 
 enum class Echo : std::uint8_t { nothing, to_stderr, pass_through };
 
-// A terminal is never passed on, since it would stop a process of another group.
+// A terminal is never passed on as input: a process in a background group is stopped when it reads one.
 enum class Input : std::uint8_t { none, inherited, replayed };
 
 using Environment = std::map<std::string, std::string>;

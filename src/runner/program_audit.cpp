@@ -1,8 +1,15 @@
-// The plan for a Python program. Runs never overlap, since programs compete for ports, files and memory.
+// The plan of a Python program's audit: which runs to make, and in which order.
 //
-// Every run is pinned: it gets the baseline's entropy and clock readings, unless those are what it varies. So one cause
-// does not hide another. The factors that a correct program does not notice are varied together in one run, and get
-// runs of their own only if its results differ. Then come the other factors, and the replays that the rules ask for.
+// Runs are expensive, and never overlap, since programs compete for ports, files and memory. Each run is compared with
+// the baseline and differs from it in a factor (audit/trace/factors.h). Every run is pinned: it gets the baseline's
+// entropy and clock readings, unless those are what it varies, so that one cause does not hide another.
+// 1. The baseline runs. A survey of its traces tells which factors can matter.
+// 2. The harmless factors, which do not change a correct program's results, are varied together in one joint run. Only
+//    if its results differ does each get a run of its own.
+// 3. The other factors get their own runs: the clock, threads, mode, device, instruction set and resume.
+// 4. The rules read all the traces and ask for replays, until they are satisfied or the budget is spent.
+//
+// The plan compares results only to choose the next run. All findings come from the rules.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -27,7 +34,8 @@ namespace fs = std::filesystem;
 constexpr std::size_t kFirstRun = 0;
 constexpr std::size_t kMostProgramReplays = 16;
 constexpr int kMostRerunsForARace = 4;
-// TensorFlow and JAX can be a hundred times slower without graphs. Such a run gets the baseline's time, or this.
+// TensorFlow and JAX can be a hundred times slower without graphs. So the eager run is limited to the baseline's time,
+// but gets at least this many seconds.
 constexpr double kLeastEagerSeconds = 20;
 
 Environment merged(Environment base, const Environment& changes) {
@@ -74,7 +82,7 @@ class ProgramAudit {
 
     ProgramRun first = new_run({{"SAMEBITS_CLOCK", "record"}});
     first.echo = Echo::to_stderr;
-    // Each device has a digest of its own, and only the host's can be compared between two.
+    // Each device computes digests in its own way. Only digests computed on the host compare across devices.
     if (options_.names(Factor::device)) pins_["SAMEBITS_DIGESTS"] = "host";
     const auto began = std::chrono::steady_clock::now();
     baseline_ = execute("baseline", first);
@@ -140,7 +148,7 @@ class ProgramAudit {
   void enter(Factor factor, const Finished& run) {
     const bool first = factor == Factor::baseline;
     report::RunRecord record = run.summary.record;
-    // A trace's header has the mode that was allowed. A program that compiles nothing is eager under either.
+    // A trace's header gives the mode that was allowed. A program that compiles nothing runs eagerly regardless.
     if (!baseline_.survey.compiled && !record.mode.empty()) record.mode = "eager";
     changes_of_row_[log_.add(factor, first ? std::nullopt : std::optional(kFirstRun), std::move(record), run.traces)] =
         run.changes;
@@ -160,7 +168,7 @@ class ProgramAudit {
     return audit::compare_results(baseline_.traces, run.traces);
   }
 
-  // Enough to see seeds, draws and results.
+  // Records only seeds, draws and results, unless the level of recording was seen to change the results.
   Environment without_ops() const {
     return options_.settings.record == "ops" && !recording_matters_ ? Environment{{"SAMEBITS_RECORD", "draws"}}
                                                                     : Environment();
@@ -190,7 +198,7 @@ class ProgramAudit {
     std::vector<Factor> factors = harmless_factors();
     if (options_.varies(Factor::hash_seed))
       hash_seeds_ = other_hash_seeds(fixed_hash_seed(), baseline_.survey.small_sets);
-    // Entropy that is drawn from will probably change the results, and would only make the joint run useless.
+    // A program that draws from entropy will probably differ when that is varied, which would waste the joint run.
     const bool entropy_apart = baseline_.survey.takes_entropy && std::erase(factors, Factor::entropy) > 0;
     const bool all_agree = factors.size() > 1 ? vary_together(factors) : factors.empty() || vary_alone(factors.front());
     for (std::size_t more = 1; all_agree && more < hash_seeds_.size(); ++more) {
@@ -203,7 +211,7 @@ class ProgramAudit {
     }
   }
 
-  // Whether the results stay the same.
+  // Returns whether the results stay the same.
   bool vary_alone(Factor factor) {
     if (factor == Factor::batch) return probe_batches();
     const Finished run =
@@ -215,7 +223,7 @@ class ProgramAudit {
     return run.succeeded() && changes.keys.empty();
   }
 
-  // The run is made for its probes, and no rule compares it. Whatever else happens in it may be the probes' doing.
+  // This run is made only for its probes, and no rule compares it, since the probes may disturb its results.
   bool probe_batches() {
     Finished run = execute("batch", new_run(merged(changes_for(Factor::recording), changes_for(Factor::batch))));
     evaluates_ = run.survey.probed_batches || !run.succeeded();
@@ -245,14 +253,14 @@ class ProgramAudit {
     const bool differs_with_probes = probed && !probe_batches();
     for (const Factor factor : factors) {
       if (factor == Factor::batch) continue;
-      // No draw took entropy, and a run that differs anyway could not show that anything else did.
+      // Entropy is in the joint run only if no draw used it. If reruns differ anyway, its own run could show nothing.
       if (factor == Factor::entropy && unsteady_) continue;
       repeated |= !vary_alone(factor);
-      // Only a library's own text differs, and it does so whatever is varied.
+      // If only a library's own text differs, and a plain rerun changes that too, the other factors need no runs.
       if (joint.succeeded() && !changed.beyond_noise && std::ranges::includes(rerun_changes_.keys, changed.keys))
         return true;
     }
-    // No factor alone does it. So it takes two of them, or it is a race that showed only this once.
+    // No single factor changes the results. So it takes two of them, or a race showed only in the joint run.
     if (!repeated && !differs_with_probes) enter(Factor::rerun, joint);
     if (!repeated && differs_with_probes) {
       log_.leave_out("why the runs with `batch` differ from the baseline",
@@ -265,7 +273,8 @@ class ProgramAudit {
     if (!options_.varies(Factor::clock) || !baseline_.survey.reads_clock) return;
     Finished run = execute("clock", new_run(merged(without_ops(), changes_for(Factor::clock))));
     if (run.succeeded()) delayed_ = run.traces;
-    // The long delays that expose every timing also trip time limits, which a real rerun would not.
+    // The long delays that expose every timing can also trip the program's time limits, which a real rerun would not.
+    // In that case, only shift the clock.
     if (!run.succeeded() || (changes_in(run).beyond_text && !rerun_changes_.beyond_text)) {
       run = execute("clock", new_run(merged(without_ops(), {{"SAMEBITS_CLOCK", "shift"}})));
     }
@@ -289,7 +298,7 @@ class ProgramAudit {
   void vary_device() {
     const std::string& device = baseline_.summary.record.device;
     const bool on_cuda = device.starts_with("cuda");
-    if (device.starts_with("/device:") && options_.varies(Factor::device)) {  // only TensorFlow names devices so
+    if (device.starts_with("/device:") && options_.varies(Factor::device)) {  // only TensorFlow names devices this way
       vary(Factor::device, cell_environment({.device = "cpu"}));
     } else if (on_cuda && options_.names(Factor::device)) {
       const Finished run = execute("device", new_run(cell_environment({.device = "cpu"})));
@@ -302,7 +311,7 @@ class ProgramAudit {
     }
   }
 
-  // A lock for every machine needs this run, whatever --vary says.
+  // A lock that is to hold on every machine needs this run, whatever --vary says.
   void vary_instruction_set() {
     const bool for_lock = options_.for_lock && (!options_.vary || options_.settings.reproducible());
     if (!for_lock && !options_.varies(Factor::instruction_set)) return;
@@ -313,7 +322,8 @@ class ProgramAudit {
     log_.leave_out(std::string(name), "the program fails without AVX: " + report::describe(run.summary.record.failure));
   }
 
-  // A race may agree in one rerun by chance, and would then be taken for the effect of the factor under which it shows.
+  // A race may give the same result in one rerun by chance, and would then be blamed on whichever factor's run shows
+  // it. So if shared arrays were seen to differ, rerun a few more times.
   void rerun_for_a_race() {
     if (!shared_arrays_differ_ || !options_.varies(Factor::rerun)) return;
     for (int made = 0; made < kMostRerunsForARace && !rerun_changes_.beyond_noise; ++made) vary_alone(Factor::rerun);
@@ -370,7 +380,7 @@ class ProgramAudit {
   bool recording_matters_ = false;
   bool shared_arrays_differ_ = false;
   bool evaluates_ = false;  // the probes of `batch` found a model in evaluation
-  bool unsteady_ = false;   // a race or junk in memory reaches the results
+  bool unsteady_ = false;   // a race or uninitialised memory changes the results
 };
 
 }  // namespace

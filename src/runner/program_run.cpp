@@ -78,7 +78,7 @@ Environment environment_of(const Target& target, const RunSettings& settings, co
   Environment environment{
       {"PYTHONPATH", recorder.boot.string() + (python_path.empty() ? "" : ":") + python_path},
       {"PYTHONHASHSEED", std::to_string(fixed_hash_seed())},
-      {"PYTHONUNBUFFERED", "1"},  // into a pipe Python would hold its output back, and lose it in a crash
+      {"PYTHONUNBUFFERED", "1"},  // Python buffers output to a pipe, and would lose it in a crash
       {"SAMEBITS_BOOT", recorder.boot},
       {"SAMEBITS_LIBRARY", recorder.library},
       {"SAMEBITS_TRACE_DIR", run.trace_dir},
@@ -109,7 +109,7 @@ std::vector<std::string> arguments_of(const Target& target, const RunSettings& s
 void isolate(Command& command, const ProgramRun& run) {
   const Recorder recorder = find_recorder();
   command.isolation = isolation::places_for(run.layer, recorder.boot.parent_path(), {run.trace_dir, run.run_dir});
-  // The shortcut only saves time. It goes last, since it passes no call on to another library.
+  // The shortcut only saves time. It is preloaded last, since it does not forward calls to later libraries.
   if (preload(recorder.shortcut, command.environment)) {
     command.environment[isolation::kMarksVariable] = command.isolation->marks();
   }
@@ -145,7 +145,7 @@ ProgramSummary run_program(const Target& target, const RunSettings& settings, co
   }
   report::RunRecord& record = summary.record;
   const bool failed_inside = record.ending == report::Ending::script_error;
-  const bool raised = failed_inside && !record.failure.message.empty();  // which says more than an exit status
+  const bool raised = failed_inside && !record.failure.message.empty();  // an exception says more than an exit status
   if (exit.kind == Exit::Kind::timed_out || (!exit.succeeded() && !raised)) {
     record_abnormal_exit(exit, record);
   } else if (failed_inside) {

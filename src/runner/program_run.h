@@ -15,12 +15,12 @@ namespace samebits::runner {
 struct ProgramRun {
   std::filesystem::path trace_dir;  // absolute, like `run_dir`
   std::filesystem::path run_dir;
-  Environment changes;                    // what this run's factor changes
+  Environment changes;                    // the environment variables that this run's factor changes
   std::optional<std::string> shell_line;  // in place of the target's command
   Echo echo = Echo::nothing;
   Input input = Input::replayed;
   Metrics metrics = Metrics::skip;
-  // A folder from Workspace::new_folder that takes the run's writes in place of the real files. Runs with the same
+  // A folder from Workspace::new_folder that receives the run's writes in place of the real files. Runs with the same
   // layer see each other's files. Without one, or with RunSettings::in_place, the run changes the real files.
   std::filesystem::path layer;
 };
@@ -37,10 +37,11 @@ std::filesystem::path recorder_sources();
 // Throws InputError when the command cannot be started.
 ProgramSummary run_program(const Target& target, const RunSettings& settings, const ProgramRun& run);
 
-// What puts a program in this cell. Throws InputError for a device that it cannot be put on.
+// The environment that gives a program this mode, device and thread count. Throws InputError for any device but the
+// CPU.
 Environment cell_environment(const Cell& cell);
 
-// The user's PYTHONHASHSEED if it is a number, else 0: left to itself, Python takes another in each run.
+// The user's PYTHONHASHSEED if it is a number, else 0. By default Python would pick a new one in each run.
 std::uint32_t fixed_hash_seed();
 
 }  // namespace samebits::runner

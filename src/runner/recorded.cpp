@@ -33,7 +33,7 @@ bool disjoint(const std::set<std::string>& a, const std::set<std::string>& b) {
   return std::none_of(a.begin(), a.end(), [&](const std::string& name) { return b.contains(name); });
 }
 
-// Another machine keeps the same script in another folder.
+// Scripts are compared by file name, since another machine may keep the same script in another folder.
 std::string script_name(const trace::Header& header) {
   const bool ends_in_script = header.producer == "scenario" || header.target.ends_with(".py");
   return ends_in_script ? std::filesystem::path(header.target).filename().string() : header.target;
@@ -42,7 +42,7 @@ std::string script_name(const trace::Header& header) {
 bool same_script(const trace::Header& a, const trace::Header& b) { return script_name(a) == script_name(b); }
 
 bool complements(const Outline& a, const Outline& b) {
-  // Each node has a launcher, and a command line of its own.
+  // Ranks are matched by name alone, since each node has its own launcher and command line.
   if (!a.ranked_processes.empty() && !b.ranked_processes.empty()) {
     return disjoint(a.ranked_processes, b.ranked_processes);
   }
@@ -74,7 +74,7 @@ std::vector<Factor> differing_factors(const trace::Header& a, const trace::Heade
 
 void check_sizes(const Traces& traces, std::uint64_t limit) {
   for (const std::filesystem::path& file : traces) {
-    // One that was cut at the limit ends with a short block that says so.
+    // A trace that was cut at the limit exceeds it by one short block, which says so.
     constexpr std::uint64_t kLastBlock = 1024;
     if (std::filesystem::file_size(file) > limit + kLastBlock) {
       throw InputError(file.string() + ": " + trace::describe_size_limit(limit));

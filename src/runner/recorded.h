@@ -5,8 +5,10 @@
 
 namespace samebits::runner {
 
-// Adds `traces`, which came from `path`, to the first of these that fits: a run of `targets` that lacks their ranks or
-// processes; a target of the same script, seed and parameters, as one more run; a new target.
+// Adds `traces`, which came from `path`, to the first of these that fits:
+// - a run in `targets` that lacks their ranks or processes;
+// - a target with the same script, seed and parameters, as one more run;
+// - a new target.
 void add_recording(std::vector<Target>& targets, const std::string& path, const Traces& traces);
 
 }  // namespace samebits::runner

@@ -9,7 +9,8 @@
 
 namespace samebits::runner {
 
-// Replays `request.run`, a row, with the handles in the file given. Gives its traces, or nothing if it failed.
+// Replays the run in row `request.run`, perturbing the draws whose handles are in the given file. Returns its traces,
+// or nothing if it failed.
 using Replay = std::function<std::optional<std::vector<std::filesystem::path>>(const audit::ReplayRequest& request,
                                                                                const std::filesystem::path& handles)>;
 

@@ -17,13 +17,15 @@ namespace {
 
 constexpr std::size_t kMostLapses = 10;
 
-// Adds to `causes` what makes the audit incomplete although its runs may have ended well. Each cause is listed once.
+// Adds to `causes` the lapses: problems such as a crashed thread or a serious gap, which make the audit incomplete even
+// if its runs ended well. Each cause is listed once.
 void add_lapses(report::TargetReport& report, std::span<const audit::NotChecked> gaps,
                 std::vector<audit::NotChecked>& causes) {
   const std::size_t most = causes.size() + kMostLapses;
   for (const report::RunRecord& run : report.runs) {
     for (const audit::NotChecked& lapse : run.lapses) {
-      // What a failed run's other processes met follows from its failure. But a gap may be why its trace ends early.
+      // A failed run's lapses follow from its failure, and are skipped. The exception is a gap that may explain why its
+      // trace ends early.
       const bool is_gap = std::ranges::find(gaps, lapse.why, &audit::NotChecked::why) != gaps.end();
       if (!run.succeeded() && !(run.ending == report::Ending::cut_short && is_gap)) continue;
       report.incomplete = true;
@@ -135,8 +137,8 @@ report::TargetReport RunLog::finish() {
     const report::RunRecord& run = finished.runs[row];
     if (run.succeeded()) continue;
     finished.incomplete = true;
-    if (run.ending == report::Ending::cut_short && run_of(row)) continue;            // the rules say where it ends
-    if (run.ending == report::Ending::script_error && finished.bad_input) continue;  // said once, as the error
+    if (run.ending == report::Ending::cut_short && run_of(row)) continue;            // the rules report where it ends
+    if (run.ending == report::Ending::script_error && finished.bad_input) continue;  // already reported as the error
     rows_by_failure[report::describe(run.failure)].push_back(std::to_string(row));
   }
   std::vector<audit::NotChecked> failures;
@@ -146,12 +148,12 @@ report::TargetReport RunLog::finish() {
         {fmt::format("the rest of run{} {}", rows.size() > 1 ? "s" : "", report::joined(rows)), failure});
   }
   if (run_of(0)) {
-    // A scenario's record comes from its exit, and knows nothing of its trace.
+    // A scenario's record is made from its small result file, which has no coverage. So read its trace.
     const report::Coverage& known = finished.runs.front().coverage;
     finished.coverage = known.of_program ? known : summarize(runs_.front().traces).record.coverage;
   }
   add_lapses(finished, result.not_checked, failures);
-  // The rules list every gap, and so the serious ones too.
+  // The rules list every gap, including the serious ones that `failures` already holds. Skip those.
   std::ranges::copy_if(result.not_checked, std::back_inserter(finished.not_checked), [&](const audit::NotChecked& gap) {
     return std::ranges::find(failures, gap.why, &audit::NotChecked::why) == failures.end();
   });

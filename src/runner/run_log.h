@@ -1,4 +1,4 @@
-// Collects the runs of one audit, and turns them into its report.
+// Collects the runs of one audit, and turns them into its report. A row is a run's index in the report's table of runs.
 #pragma once
 
 #include <filesystem>
@@ -19,18 +19,19 @@ class RunLog {
     report_.target = std::move(target);
   }
 
-  // Gives the run's row. A run that failed makes the audit incomplete.
+  // Returns the run's row. A run that failed makes the audit incomplete.
   std::size_t add(Factor factor, std::optional<std::size_t> reference, report::RunRecord record,
                   std::vector<std::filesystem::path> traces);
   // A replay of `row` that only answers probe requests, and has no row of its own.
   void add_probes(std::size_t row, std::filesystem::path trace);
 
-  // Says that the runs added from now on can be made again. `share_files`: each finds what the others wrote.
+  // Marks the runs added from now on as replayable. `share_files` says that each run sees the files that the others
+  // wrote.
   void allow_replays(bool share_files) {
     replayable_ = true;
     share_files_ = share_files;
   }
-  // The answer to a request of the rules, which has no row either. It has no traces if it failed.
+  // A replay that the rules requested. It has no row of its own, and no traces if it failed.
   void add_replay(const audit::ReplayRequest& request, std::optional<std::vector<std::filesystem::path>> traces);
 
   void leave_out(std::string what, std::string why);
@@ -40,7 +41,7 @@ class RunLog {
 
   const std::vector<report::RunRecord>& rows() const { return report_.runs; }
 
-  // What the rules make of the runs so far. Its indices are rows.
+  // The rules' analysis of the runs so far. It refers to runs by their rows.
   const audit::Analysis& analysis();
 
   report::TargetReport finish();

@@ -1,4 +1,5 @@
-// The plan for a scenario: every mode and device twice, one thread, and a stop with a restore.
+// The plan of a scenario's audit: two runs in each mode on each device, one run on a single thread, and one that is
+// stopped at a checkpoint and resumed. Then come the probes and replays that the rules ask for.
 #include <fmt/format.h>
 
 #include <set>
@@ -21,7 +22,7 @@ constexpr int kProbeRounds = 3;
 constexpr std::size_t kMostScenarioReplays = 64;
 constexpr std::size_t kBaseline = 0;
 
-// The runs that depend on one that crashed or hung would only do the same.
+// False after a crash or a hang, since the runs that depend on that one would only do the same.
 bool can_build_on(const report::RunRecord& record) {
   return record.succeeded() || record.ending == Ending::script_error;
 }
@@ -128,12 +129,13 @@ class ScenarioAudit {
     }
   }
 
-  // Whether some run failed by a fault of the script that no finding explains.
+  // Rejects the target as bad input if some run had a script error that no finding explains. Returns whether it did.
   bool reject_script_errors() {
     for (std::size_t row = 0; row < log_.rows().size(); ++row) {
       const report::RunRecord& record = log_.rows()[row];
       if (record.ending != Ending::script_error) continue;
-      // Its reference has passed this test. Eager mode may meet the same fault as a nil, which no rule can see.
+      // If the reference's error was explained, so is this one: eager mode may hit the same fault as a nil value, which
+      // no rule can see.
       if (record.reference && log_.rows()[*record.reference].ending == Ending::script_error) continue;
       const std::vector<std::size_t>& explained = log_.analysis().explained_failures;
       if (std::find(explained.begin(), explained.end(), row) != explained.end()) continue;
@@ -163,7 +165,7 @@ class ScenarioAudit {
     }
     for (const std::string& id : devices.ids) {
       if (!options_.varies(Factor::device) && !is_required(id)) continue;
-      // Alone, because a race shows only while the device's threads really run side by side.
+      // This run executes alone, because a race shows only while the device's threads really run in parallel.
       vary(kBaseline, Factor::device).device = id;
       const std::size_t graph = plan_.size() - 1;
       execute_pending();
@@ -172,7 +174,7 @@ class ScenarioAudit {
     }
   }
 
-  // The middle one of the saves that some step follows. Says why when there is none.
+  // The step of the middle checkpoint, among those that another step follows. If there is none, the report says why.
   std::optional<std::int64_t> step_to_stop_after() {
     RunSummary baseline = summarize({&*plan_[kBaseline].run.trace_file, 1});
     if (baseline.saves.empty()) {
@@ -221,7 +223,7 @@ class ScenarioAudit {
     if (request.steps) run.stop_after_step = *request.steps - 1;
     Command command = prepare(run, std::nullopt, "replay");
     command.arguments.push_back("--perturb=" + handles.string());
-    // A script that fails as it did before has still shown what the draws reach.
+    // A replay that fails just as the original did has still shown what the draws reach.
     const Ending ending = scenario_result(run, run_command(command)).record.ending;
     if (ending != Ending::stopped && ending != log_.rows()[request.run].ending) return std::nullopt;
     return std::vector{*run.trace_file};
@@ -240,7 +242,7 @@ class ScenarioAudit {
     }
   }
 
-  // An answer can lead the rules on to another op, hence the rounds.
+  // A probe's result can make the rules ask about another op, so there are several rounds.
   void answer_probe_requests() {
     std::set<std::tuple<std::size_t, std::int64_t, trace::Identity>> asked;
     for (int round = 0; round < kProbeRounds; ++round) {

@@ -11,12 +11,12 @@ namespace samebits::runner {
 namespace {
 
 constexpr double kDefaultTimeout = 600;
-// A run ends itself on time, and says at which line. It is killed only when it cannot.
+// A run enforces its own timeout, so that it can name the line. It is killed only if it has not ended this much later.
 constexpr double kSecondsToEnd = 5;
 
 std::filesystem::path overrun_note_of(const ScenarioRun& run) { return run.result_file.string() + ".overrun"; }
 
-// Whether the run's watchdog ended it.
+// If the run's watchdog ended it, records why and returns true.
 bool record_overrun(const ScenarioRun& run, const Exit& exit, report::RunRecord& record) {
   const bool out_of_time = exit.code == script::kExitOutOfTime;
   if (exit.kind != Exit::Kind::exited || !(out_of_time || exit.code == script::kExitOutOfMemory)) return false;
@@ -30,7 +30,7 @@ bool record_overrun(const ScenarioRun& run, const Exit& exit, report::RunRecord&
   return true;
 }
 
-// A run that gave up, as on a full disk, has said why in its last line.
+// A run that failed with an error of its own, as on a full disk, printed the reason last. Use that as the message.
 void adopt_own_error(const Exit& exit, report::RunRecord& record) {
   constexpr std::string_view kPrefix = "samebits: error: ";
   const std::size_t at = exit.last_output.rfind(kPrefix);

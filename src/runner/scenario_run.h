@@ -31,7 +31,7 @@ struct ScenarioRun {
 
 // Throws InputError under --untrusted for any target but a scenario, since only that has a sandbox.
 void check_trust(const Target& target, const RunSettings& settings);
-// Throws InputError for a path with a link in it, which in a stranger's checkout could lead anywhere.
+// Throws InputError for a path that contains a symbolic link, which in an untrusted checkout could lead anywhere.
 void refuse_links(const std::filesystem::path& path);
 
 Command scenario_command(const std::string& file, const RunSettings& settings, const ScenarioRun& run);

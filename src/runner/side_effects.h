@@ -6,7 +6,7 @@
 
 namespace samebits::runner {
 
-// `traces` are those of the run. Each must have been made by a process that was kept from the real files.
+// `traces` are the run's. Any that an isolated process did not create come from an unprotected one, and get a remark.
 std::vector<audit::NotChecked> remarks_on(const isolation::Changes& changes,
                                           const std::vector<std::filesystem::path>& traces);
 

@@ -52,7 +52,7 @@ RunSummary run_program_once(const Target& target, const SingleRun& request, Work
   TraceFolder traces(request.trace_dir.value_or(workspace.new_folder("traces")), true);
   run.trace_dir = traces.path();
   RunSummary summary = run_program(target, request.settings, run);
-  // Other nodes' traces have no end yet, and the job as a whole no digest.
+  // The job's other nodes are still running, so their traces have no end yet, and the job has no digest.
   if (summary.record.ending == report::Ending::cut_short && traces.still_shared()) {
     summary.record.ending = report::Ending::completed;
   }

@@ -106,7 +106,7 @@ class FirstFailure {
     in_child_ = true;
   }
 
-  // An error says more than the cut traces that it leaves in other processes.
+  // An error takes precedence over the cut traces that it leaves in other processes.
   void apply(report::RunRecord& record) const {
     if (!order_) return;
     record.ending = ending_;
@@ -157,7 +157,7 @@ RunSummary summarize(std::span<const std::filesystem::path> traces, Metrics metr
   const std::vector<std::filesystem::path> principals = principal_traces(traces);
   for (const std::filesystem::path& file : principals) {
     trace::Reader reader(file);
-    // A launcher's own settings say nothing about its ranks.
+    // Take the settings from the highest rank, since a launcher's own say nothing about its ranks.
     if (!highest_rank || reader.header().rank > *highest_rank) {
       highest_rank = reader.header().rank;
       read_cell(reader.header(), record);

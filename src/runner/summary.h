@@ -1,4 +1,4 @@
-// What the runner itself needs to know from the traces of one run. Judging them is for the rules.
+// What the runner itself needs to know from the traces of one run. The rules do the judging.
 #pragma once
 
 #include <filesystem>
@@ -24,7 +24,7 @@ struct RunSummary {
 
 enum class Metrics : std::uint8_t { skip, keep };
 
-// The processes that can hold results, in the order of their names.
+// The traces of the processes that are not helpers, sorted by process name.
 std::vector<std::filesystem::path> principal_traces(std::span<const std::filesystem::path> traces);
 
 RunSummary summarize(std::span<const std::filesystem::path> traces, Metrics metrics = Metrics::skip);

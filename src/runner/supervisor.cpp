@@ -33,7 +33,7 @@ void tell(int descriptor, const SupervisorVerdict& verdict) {
   _exit(1);
 }
 
-// `permission` gives a byte once the tracer is attached.
+// For an isolated command, waits until a byte on `permission` says that the tracer is attached.
 [[noreturn]] void execute(const Command& command, const SupervisorPipes& pipes, base::Pipe& permission) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   sigset_t none;
@@ -65,7 +65,7 @@ class Descendants {
  public:
   Descendants(pid_t command, isolation::Tracer* tracer) : command_(command), tracer_(tracer) {}
 
-  // The wait status of the command, or nothing when told to stop first.
+  // The wait status of the command, or nothing if SIGTERM comes first.
   std::optional<int> wait_for_command(const sigset_t& signals) {
     while (attend() && !status_) {
       if (sigwaitinfo(&signals, nullptr) == SIGTERM) break;
@@ -81,8 +81,8 @@ class Descendants {
   }
 
  private:
-  // Takes every pending status before it answers one, so that a busy thread cannot keep the others waiting. Gives
-  // whether any process is left.
+  // Collects all pending statuses before handling any, so that a busy thread cannot starve the others. Returns whether
+  // any process is left.
   bool attend() {
     pending_.clear();
     int status = 0;
@@ -118,7 +118,7 @@ pid_t parent_of(const std::filesystem::path& process) {
   return parent;
 }
 
-// Each round makes the next generation our children.
+// Killing a child makes its children ours, since this process is a subreaper. So repeat until none is left.
 void kill_descendants() {
   while (has_children()) {
     std::set<pid_t> killed;

@@ -1,8 +1,8 @@
-// The process that stands between samebits and one command.
+// The supervisor is the process between samebits and one command.
 //
-// Killing a process group is not enough to end a job, since torchrun and mpirun give their workers groups of their
-// own. The supervisor therefore adopts every orphan among the command's descendants, and kills them all when the
-// command ends, when it gets SIGTERM, or when its parent dies. It is also the tracer of an isolated command.
+// Killing a process group is not enough to end a job, since torchrun and mpirun give their workers groups of their own.
+// The supervisor therefore adopts every orphan among the command's descendants, and kills them all when the command
+// ends, when it gets SIGTERM, or when its parent dies. It is also the tracer of an isolated command.
 #pragma once
 
 #include <sys/types.h>
@@ -11,7 +11,8 @@
 
 namespace samebits::runner {
 
-// What the supervisor writes to `verdict`. The first one counts, and there is none when the command was cut off.
+// What the supervisor writes to the `verdict` pipe. Only the first counts. There is none if the command was stopped
+// early.
 struct SupervisorVerdict {
   Exit::Kind kind = Exit::Kind::exited;
   int code = 0;

@@ -38,7 +38,7 @@ bool TraceFolder::still_shared() { return flock(lock_.get(), LOCK_EX | LOCK_NB) 
 void TraceFolder::remove_old_traces() const {
   const std::vector<fs::path> old = trace::trace_files(path_);
   for (const fs::path& file : old) {
-    // The reader refuses a file that only has a trace's name.
+    // The reader throws for a file that is not really a trace, so such a file is never removed.
     if (trace::Reader(file).header().rank < 0) continue;
     throw InputError(
         fmt::format("{}: holds the traces of an earlier job's ranks, perhaps from other nodes; remove them, "

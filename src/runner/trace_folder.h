@@ -9,13 +9,13 @@ namespace samebits::runner {
 
 class TraceFolder {
  public:
-  // Creates the folder, or removes an earlier run's traces from it. Throws InputError where that could lose another
-  // node's. With `may_share`, runs that are alive at the same time are taken as nodes of one job.
+  // Creates the folder, or removes an earlier run's traces from it. Throws InputError if those may belong to another
+  // node. With `may_share`, runs that are alive at the same time are taken as nodes of one job.
   TraceFolder(const std::filesystem::path& folder, bool may_share);
 
   const std::filesystem::path& path() const { return path_; }
 
-  // Whether another run still writes here. Ends this run's own claim.
+  // Whether another run still writes here. Gives up this run's shared lock.
   bool still_shared();
 
  private:

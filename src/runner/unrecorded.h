@@ -6,7 +6,8 @@
 
 namespace samebits::runner {
 
-// Replaces each note by a trace that holds a serious gap, so that the folder tells the whole story wherever it goes.
+// Replaces each note with a trace that holds a serious gap, so that the gap is still reported if the folder is copied
+// elsewhere.
 void turn_notes_into_traces(const std::filesystem::path& trace_dir, const std::string& target);
 
 }  // namespace samebits::runner

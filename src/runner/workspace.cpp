@@ -39,15 +39,15 @@ base::Descriptor open_folder(const fs::path& folder) {
   return base::Descriptor(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
 }
 
-// The file that says: this folder is locked while it is in use. It names the running kernel, since machines that share
-// a folder may not see each other's locks.
+// The name of the marker file which says that a folder is locked while in use. It holds the kernel's boot id, since
+// machines that share a folder may not see each other's locks.
 std::string lock_mark() {
   std::string boot;
   std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
   return "locked-on-" + (boot.empty() ? std::to_string(getpid()) : boot);
 }
 
-// Those whose janitor was killed together with its auditor, as when a CI job is cancelled.
+// Removes the workspaces whose janitor was killed together with samebits, as when a CI job is cancelled.
 void remove_abandoned(const fs::path& parent) {
   std::error_code error;
   for (fs::directory_iterator entry(parent, error), end; entry != end; entry.increment(error)) {
@@ -86,7 +86,7 @@ Workspace::Workspace() {
   std::call_once(swept, remove_abandoned, parent);
   std::random_device entropy;
   root_ = parent / fmt::format("{}{:08x}{:08x}", kWorkspacePrefix, entropy(), entropy());
-  // The janitor comes first, so that there is no moment at which a kill would leave the folder.
+  // Start the janitor before making the folder, so that a kill at any moment leaves nothing behind.
   base::Pipe lifeline;
   janitor_ = base::checked(fork(), "cannot start a process");
   if (janitor_ == 0) {

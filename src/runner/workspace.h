@@ -1,4 +1,5 @@
-// A temporary folder that is removed however this process ends.
+// A temporary folder that is removed however this process ends. A forked "janitor" process removes it if this one is
+// killed.
 #pragma once
 
 #include <filesystem>
@@ -8,7 +9,8 @@
 
 namespace samebits::runner {
 
-// Names the folder for a child samebits's workspaces. Its own janitors are killed with it; its parent's is not.
+// Names the folder in which a child samebits makes its workspaces. The child's janitors are killed along with it, so it
+// uses a folder that its parent's janitor removes.
 constexpr const char* kWorkspacesVariable = "SAMEBITS_WORKSPACES";
 
 class Workspace {
@@ -25,7 +27,7 @@ class Workspace {
   // The janitor removes the folder when the last copy of `lifeline_` closes. Supervisors inherit one, so even after a
   // SIGKILL it waits until no run can still be writing.
   base::Descriptor lifeline_;
-  base::Descriptor lock_;  // keeps a later process from taking the folder for abandoned
+  base::Descriptor lock_;  // stops a later process from removing the folder as abandoned
   pid_t janitor_ = 0;
 };
 
