@@ -16,7 +16,7 @@ using trace::Digest;
 using SeriesByName = std::map<std::string, Results::Series>;
 
 constexpr std::size_t kMarkBudget = 4096;
-constexpr std::size_t kFewestMarks = 8;  // of one series, however many there are
+constexpr std::size_t kFewestMarks = 8;  // for each series, however many series there are
 constexpr std::size_t kEarlySlots = 11;  // the set-up and ten steps
 constexpr std::size_t kNamesShown = 4;
 
@@ -28,7 +28,7 @@ void read_process(trace::Reader& reader, Results& results) {
     if (const auto* metric = std::get_if<trace::Metric>(event)) {
       add_value(results.series, reader, "metric " + metric->name, "", metric->site, metric->value);
     } else if (const auto* write = std::get_if<trace::Write>(event); write != nullptr && write->value.digest != 0) {
-      // The first release knew no other text, no buffers and no native libraries.
+      // Skip what the first release did not record: today's text, buffers, and native libraries' results.
       const bool is_text = write->kind == trace::ResultKind::printed || write->kind == trace::ResultKind::saved;
       if ((is_text && reader.header().revision > 0) || (write->incidental && !write->value.dtype.empty())) continue;
       const bool variable = !write->incidental && !write->value.dtype.empty();
@@ -73,7 +73,7 @@ Digests condense(const Results& results, std::size_t early, std::size_t span) {
   return digests;
 }
 
-// The first item that differs. Beyond its end a text holds the digest of nothing.
+// The index of the first item that differs. The shorter text is padded with zero digests, which stand for no values.
 std::optional<std::size_t> first_mismatch(std::string a, std::string b, std::size_t length) {
   const std::size_t size = std::max(a.size(), b.size());
   a.resize(size, kDigits.front());
@@ -126,8 +126,8 @@ audit::Location place_of(const std::vector<std::string>& names, std::size_t slot
   return {};
 }
 
-// A cache is written by one run and read by the next, so a file counts only if the lock has it and the run made it
-// anew.
+// A cache file is written by one run and only read by the next. So a file that is new is no change, and neither is a
+// locked file that this run read instead of writing.
 std::vector<std::string> changed_totals(const Digests& locked, const Digests& now, const Results& results) {
   std::vector<std::string> changed;
   if (!locked.totals || !now.totals) return changed;
@@ -169,7 +169,7 @@ void add_value(SeriesByName& all, const trace::Reader& reader, const std::string
 }
 
 std::string shown_name(std::string name) {
-  if (name.starts_with("output the ")) name.erase(0, name.find(' ') + 1);  // it describes itself
+  if (name.starts_with("output the ")) name.erase(0, name.find(' ') + 1);  // the rest already says what it is
   return name;
 }
 

@@ -1,9 +1,16 @@
-// A run's results, condensed until they fit a lock and can still say where another run parts from them.
+// Condenses a run's results into digests that are small enough for a lock, and can still say where another run first
+// differs from them.
 //
-// Three sizes of digest share the work. One of 64 bits for each metric and variable detects a change. One of 24 bits
-// for each step finds the first step. A mark of 12 bits for each metric or variable and each span of steps says which
-// of them changed there. Spans are single steps until the marks would outgrow their budget, and even then
-// at the start of the run, where most changes of a program show.
+// A series is the values of one metric, variable or output over the steps. A full digest of every series at every step
+// would be too large to commit, so a lock stores three kinds:
+// - One 64-bit digest for each series. It detects any change.
+// - One 24-bit digest for each step, over all series. It finds the first step that changed.
+// - One 12-bit "mark" for each series and each span of steps. It says which series changed there.
+//
+// A span is a single step, unless the marks would then exceed their budget. Even then the set-up and the first ten
+// steps, where most changes of a program show, keep a mark each. So the first changed step is exact, but later in a
+// long run the report may also name series that changed slightly later in the same span. A new run is condensed with
+// the lock's spans, so that their marks compare. Step digests and marks are stored as base64url digits.
 #pragma once
 
 #include <filesystem>
@@ -32,7 +39,7 @@ struct Results {
     audit::Location first_place;
     audit::Location last_place;
     std::string process;
-    std::string label;  // with the user's name for a variable, which no lock holds
+    std::string label;  // like its key, but with the user's name for a variable; never stored in a lock
   };
   std::map<std::string, Series> series;  // "metric loss", "variable w1"
   std::size_t slots = 1;
@@ -42,9 +49,9 @@ struct Results {
 
   // The rest is set only by `read_all_results`.
   bool complete = false;
-  std::map<std::string, trace::Digest> totals;    // results that belong to no step: of files, threads and workers
+  std::map<std::string, trace::Digest> totals;    // results that belong to no step: those of files, threads and workers
   std::map<std::string, audit::Location> places;  // of some totals
-  std::set<std::string> files_read;               // named as their totals would be
+  std::set<std::string> files_read;               // under the names that their totals would have
   Text text;
   bool reads_clock = false;
 
@@ -59,8 +66,8 @@ struct Digests {
     bool operator==(const Series&) const = default;
   };
   std::string steps;
-  std::size_t early = 0;  // so many slots have a mark each
-  std::size_t span = 1;   // and from there on, so many share one
+  std::size_t early = 0;  // this many first slots have a mark each
+  std::size_t span = 1;   // after those, this many slots share a mark
   std::map<std::string, Series> series;
   std::optional<trace::Settings> totals;  // absent for a scenario, and in the entries of the first release
 
@@ -70,12 +77,13 @@ struct Digests {
   bool operator==(const Digests&) const = default;
 };
 
-// The metrics, variables and outputs of the principal processes: all of a scenario, and what the first release locked.
+// Reads the metrics, variables and outputs of the processes that are not helpers. That is all of a scenario's results,
+// and all that the first release locked.
 Results read_results(const std::vector<std::filesystem::path>& traces);
 
 std::size_t slot_of(const trace::Reader& reader);
 trace::Frame user_frame(const trace::Site& site);
-// At the reader's step, and to the series of its process.
+// Adds a value to the series `name` of the reader's process, at the reader's current step.
 void add_value(std::map<std::string, Results::Series>& all, const trace::Reader& reader, const std::string& name,
                const std::string& label, trace::SiteId site, const trace::Value& value);
 
@@ -84,8 +92,8 @@ std::string shown_name(std::string name);
 
 Digests condense(const Results& results);
 
-// Where `results` first part from `locked`: the step, the place, the names and the evidence. The rest of the finding is
-// for the caller to word. Its message completes "the results differ ...".
+// Finds where `results` first differ from `locked`. The finding has the step, the location, the names and the evidence,
+// and the caller fills in the rest. Its message completes "the results differ ...".
 std::optional<audit::Finding> first_change(const Digests& locked, const Results& results);
 
 }  // namespace samebits::gate

@@ -1,4 +1,4 @@
-// What reading a lock and reading a report share. Only for the files that parse JSON.
+// Helpers shared by the readers of locks and of reports. Include it only in the files that parse JSON.
 #pragma once
 
 #include <fmt/format.h>
@@ -36,7 +36,7 @@ Enum named(const Json& json, Enum last) {
 
 inline audit::Severity severity_from(const Json& json) { return named(json, audit::Severity::error); }
 
-// Without the JSON library's own prefix.
+// The error's message, without the JSON library's prefix.
 inline std::string_view cause_of(const std::exception& error) {
   const std::string_view text = error.what();
   return text.starts_with("[json.") ? text.substr(text.find("] ") + 2) : text;
@@ -51,7 +51,7 @@ struct DocumentKind {
 // Whatever `read` throws becomes a runner::InputError that names the file and ends with `remedy`.
 inline void read_document(const std::filesystem::path& file, const DocumentKind& kind, std::string_view remedy,
                           const std::function<void(const Json&)>& read) {
-  // The library copies values by recursion.
+  // Limit the depth, since the library copies values recursively and could overflow the stack.
   const auto shallow = [](int depth, Json::parse_event_t, Json&) {
     require(depth < 32, "it is nested too deeply");
     return true;

@@ -19,10 +19,10 @@
 namespace samebits::gate {
 namespace {
 
-// Those by which maths libraries choose their kernels. A virtual machine may hide some that its processor has.
+// The features by which maths libraries choose their kernels. A virtual machine may hide some that its processor has.
 constexpr std::array kVectorFeatures{"sse4_2",      "avx",      "avx2",  "fma", "avx512f",
                                      "avx512_bf16", "amx_tile", "asimd", "sve"};
-// They steer that choice too.
+// Environment variables that also affect the choice of kernels.
 constexpr std::array kKernelVariables{"ATEN_CPU_CAPABILITY",      "MKL_CBWR",           "MKL_ENABLE_INSTRUCTIONS",
                                       "NPY_DISABLE_CPU_FEATURES", "ONEDNN_MAX_CPU_ISA", "OPENBLAS_CORETYPE",
                                       "TF_ENABLE_ONEDNN_OPTS",    "XLA_FLAGS"};
@@ -80,7 +80,7 @@ bool may_have_used_gpu(const Results& results) {
   return results.used_cuda || trace::setting(settings, "device") != "cpu" || settings.contains("jax");
 }
 
-// Each model once, with its driver: how many there are of one changes no kernel.
+// Lists each GPU model once, with its driver. How many there are does not affect the choice of kernels.
 std::string nvidia_gpus() {
   const runner::Exit exit =
       runner::run_command({.arguments = {"nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"},
@@ -104,7 +104,7 @@ void add_machine(const Results& results, trace::Settings& environment) {
   if (results.header.producer == "python") {
     environment["kernel-variables"] = kernel_variables();
     if (may_have_used_gpu(results)) environment["gpu"] = nvidia_gpus();
-    // It has a name of its own, since a lock that lacks a name is not compared by it.
+    // A separate item from the kernel variables, so that older locks, which lack it, still compare equal.
     const char* workspace = std::getenv("CUBLAS_WORKSPACE_CONFIG");
     if (results.used_cuda) environment["cublas-workspace"] = workspace != nullptr ? workspace : "default";
   }
@@ -116,7 +116,7 @@ void add_machine(const Results& results, trace::Settings& environment) {
 bool is_portable(const Results& results, const report::TargetReport& report) {
   if (trace::setting(results.header.settings, "numerics") != "reproducible") return false;
   if (results.header.producer == "scenario") return true;
-  // Native code that nothing watches shows only in what it changes.
+  // Unobserved native code shows only by changing the results with the thread count or the instruction set.
   const auto shows_the_machine = [](const audit::Finding& finding) {
     return finding.factor == trace::name_of(trace::Factor::threads) ||
            finding.factor == trace::name_of(trace::Factor::instruction_set);

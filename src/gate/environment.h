@@ -12,7 +12,8 @@ bool is_portable(const Results& results, const report::TargetReport& report);
 // `ran_here` is false for recorded traces, which know only what their headers say.
 trace::Settings environment_of(const Results& results, bool ran_here);
 
-// One phrase for each item that both have and that differs. A library that only one run loaded is the program's change.
+// One phrase for each item that both have and that differs. A library that only one run loaded counts as a change of
+// the program, not of the environment.
 std::vector<std::string> differences(const trace::Settings& locked, const trace::Settings& here);
 
 }  // namespace samebits::gate

@@ -28,13 +28,14 @@ constexpr const char* kNoResults = "the run has no metric, variable or output";
 struct Audited {
   TargetReport report;
   std::vector<std::pair<trace::Factor, Results>> plain_runs;  // the baseline, then its reruns
-  std::optional<Transients> transients;                       // of the baseline's text, if they could be told
+  std::optional<Transients> transients;                       // in the baseline's text, if they could be identified
 
   const Results& baseline() const { return plain_runs.front().second; }
   Results lockable(const Results& run) const { return transients ? with_text(run, *transients) : run; }
 };
 
-// Without `run_again`, as for recorded traces, only a program that never read the clock is known to print no timing.
+// Identifying timings takes an extra run. Without `run_again`, as for recorded traces, text can be locked only if the
+// program never read the clock.
 void find_transients(Audited& audited, const runner::ExtraRun& run_again) {
   const Results& baseline = audited.baseline();
   if (baseline.text.empty()) return;
@@ -45,7 +46,7 @@ void find_transients(Audited& audited, const runner::ExtraRun& run_again) {
   const auto& [variable, value] = trace::row_of(trace::Factor::clock).environment.front();
   const auto traces = run_again("clock", {{std::string(variable), std::string(value)}});
   if (!traces) return;
-  // If the delays trip a time limit, any word may differ.
+  // If the delays trip a time limit and change the other results, the run cannot tell which words are timings.
   const Results delayed = read_all_results(*traces);
   if (!first_change(condense(baseline), delayed)) audited.transients.emplace(baseline.text, delayed.text);
 }
@@ -81,12 +82,13 @@ void note_unlocked_text(Audited& audited) {
                                         "same, and none could be made"});
 }
 
-// A script's error that is not bad input is one that a finding explains, and every run then ends at the same place.
+// A script error counts too. Unless it was rejected as bad input, a finding explains it, and every run ends at the same
+// place.
 bool ran_its_course(const report::RunRecord& run) {
   return run.succeeded() || run.ending == report::Ending::script_error;
 }
 
-// Such an error is accepted with its finding.
+// A script error that a finding explains is accepted with that finding, and does not make the audit incomplete.
 void excuse_explained_failures(TargetReport& report) {
   const auto succeeded = [](const report::RunRecord& run) { return run.succeeded(); };
   if (std::all_of(report.runs.begin(), report.runs.end(), ran_its_course) &&
@@ -134,7 +136,7 @@ Accepted identify(const Finding& finding, const Options& options) {
           report::printable(report::bare_code(finding.location)), finding.rule, finding.severity};
 }
 
-// Each accepted finding excuses one that is no graver, so that a copy of a faulty line is new.
+// Each accepted entry excuses one finding of at most its severity. So a copy of a faulty line counts as a new finding.
 void accept(TargetReport& report, std::vector<Accepted> accepted, const Options& options) {
   std::vector<Finding> kept;
   for (Finding& finding : report.findings) {
@@ -164,7 +166,7 @@ void accept(TargetReport& report, std::vector<Accepted> accepted, const Options&
   }
 }
 
-// Code scanning shows no result that has no file, and a command has none of its own.
+// Code scanning hides results that have no file. A command has no file of its own, so the lock file is used.
 void add_error(TargetReport& report, const Target& target, const Options& options, Finding finding) {
   if (finding.location.file.empty()) {
     finding.location = {target.command.empty() ? target.name : options.lock_file.string()};
@@ -208,7 +210,7 @@ std::vector<std::string> obstacles(const Entry& entry, const Results& results, c
   return found;
 }
 
-// The `diff` against the commit that last wrote the lock. Git is not run in a stranger's checkout.
+// The `diff` command against the commit that last wrote the lock. Empty under --untrusted, where git must not run.
 std::optional<std::string> explaining_command(const Target& target, const Options& options) {
   const runner::RunSettings& settings = options.audit.settings;
   if (target.kind == Target::Kind::recorded || settings.limits.untrusted) return std::nullopt;
@@ -274,7 +276,7 @@ void compare_digests(Audited& audited, const Entry& entry, const Target& target,
 
 std::optional<Finding> change_on_rerun(const Audited& audited, const Digests& digests, trace::Factor factor,
                                        const Results& rerun) {
-  // Text may show the time. In all other reruns the clock gives the baseline's readings.
+  // Text is not compared for the clock's run, since it may show the time. All other reruns get the baseline's readings.
   if (factor == trace::Factor::clock) return first_change(condense(audited.baseline()), rerun);
   if (std::optional<Finding> change = first_change(digests, audited.lockable(rerun))) return change;
   const Source* source = audited.transients ? first_unstable(audited.baseline().text, rerun.text) : nullptr;
@@ -356,7 +358,7 @@ TargetReport relock(const Target& target, const Options& options, Lock& changes)
     if (!portable) entry.environment = environment_of(results, target.kind != Target::Kind::recorded);
   }
   for (const Finding& finding : report.findings) {
-    // Notes come and go with the machine, and would only stir the lock.
+    // Notes vary with the machine, and would only cause churn in the lock.
     if (finding.severity >= std::min(options.fail_on, Severity::warning)) {
       entry.accepted.push_back(identify(finding, options));
     }

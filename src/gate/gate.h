@@ -1,4 +1,4 @@
-// Audits one target, and holds the outcome against its entry in the lock.
+// Audits one target, and compares the outcome with its entry in the lock.
 #pragma once
 
 #include "audit/report/report.h"
@@ -8,7 +8,7 @@
 
 namespace samebits::gate {
 
-// Whose digests are locked and compared. `portable`: those that hold on every machine.
+// Which targets' digests are locked and compared. `portable` means those that hold on every machine.
 enum class Coverage : std::uint8_t { all, portable, none };
 
 struct Options {
@@ -18,7 +18,7 @@ struct Options {
   Coverage digests = Coverage::all;
 };
 
-// In both, accepted findings come back as notes, and whatever else fails the gate as a finding.
+// Both functions return the accepted findings as notes, and report anything else that fails the gate as a finding.
 report::TargetReport check(const runner::Target& target, const Options& options, const Lock& lock);
 // Adds the target's new entry to `changes`, unless its audit was incomplete or its digests differ on a rerun.
 report::TargetReport relock(const runner::Target& target, const Options& options, Lock& changes);

@@ -40,11 +40,11 @@ using Lock = std::map<Key, Entry>;
 // Throws runner::InputError, which says what to do, when the file is missing, damaged or newer than this program.
 Lock read_lock(const std::filesystem::path& file);
 
-// Writes `changes` over the lock's entries, and drops those of files that have gone from `folders`. Atomic, and safe
-// beside other updates.
+// Writes `changes` over the lock's entries, and drops the entries of files that have gone from `folders`. It is atomic,
+// and safe against concurrent updates.
 void update_lock(const std::filesystem::path& file, const Lock& changes, const std::vector<std::string>& folders);
 
-// As the lock names `path`.
+// The name under which the lock `file` stores `path`.
 std::string path_in_lock(const std::filesystem::path& file, const std::filesystem::path& path);
 
 }  // namespace samebits::gate

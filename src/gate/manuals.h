@@ -9,7 +9,8 @@ constexpr const char* kChangedBits = "changed-bits";
 constexpr const char* kNotLocked = "not-locked";
 constexpr const char* kUnstableDigests = "unstable-digests";
 
-// Those of the audit's rules, and then the gate's, which have no examples and which no comment allows.
+// The manuals of the audit's rules, and then the gate's. The gate's have no examples, and no allow comment silences
+// them.
 std::vector<audit::RuleManual> all_manuals();
 
 }  // namespace samebits::gate

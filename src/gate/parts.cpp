@@ -76,7 +76,7 @@ report::RunRecord run_from(const Json& json) {
   return run;
 }
 
-// As text, which keeps 10,000 steps on one line of the indented report.
+// Points are stored as one string, which keeps 10,000 steps on one line of the indented report.
 std::string text_of(const std::vector<report::Point>& points) {
   std::string text;
   for (const report::Point& point : points) text += fmt::format("{} {} ", point.step, point.value);

@@ -1,4 +1,4 @@
-// Reports that cover part of the targets, as shards and jobs write them, and their sum.
+// Writes and merges reports that cover only some of the targets, as CI shards and jobs produce.
 #pragma once
 
 #include <filesystem>
@@ -13,7 +13,7 @@ struct Shard {
   std::int64_t count = 1;
 };
 
-// The usual JSON report, with the shard and the curves for the page besides.
+// The usual JSON report, plus the shard and the curves for the HTML report.
 void write_part(std::ostream& out, const report::Report& report, std::optional<Shard> shard);
 
 // Adds the targets in these JSON reports to `report`, sorted, and takes on a stricter `fail_on` from them. Shards that

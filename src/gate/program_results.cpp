@@ -17,7 +17,8 @@ using trace::combine;
 using trace::Digest;
 using trace::ResultKind;
 
-constexpr std::string_view kThreadSuffix = " in thread ";  // the recorder's, before a number that follows from a line
+// the recorder adds it, followed by a number that depends on a source line
+constexpr std::string_view kThreadSuffix = " in thread ";
 
 // Files whose names differ only in digits share a series, such as the checkpoints of all epochs. NumPy may add the
 // extension after the program has named the file.
@@ -48,7 +49,7 @@ class ProcessReader {
   bool stopped() const { return stopped_; }
   bool helper() const { return helper_; }
   bool holds_files() const { return trace::holds_files(reader_.header()); }
-  // A loader's worker runs ahead by chance, and so does any that is killed.
+  // False for a loader's worker, or a helper that was killed: how far it got depends on scheduling.
   bool complete() const { return !helper_ || (reader_.header().worker < 0 && (ended_ || reader_.header().pooled)); }
 
   void add_to(Results& results) {
@@ -91,7 +92,8 @@ class ProcessReader {
           interim_.totals["output the arrays that the program leaves"] += write.value.digest;
           return;
         }
-        // A native library's result has a type. One without is a compiled function's, and only a step on the way.
+        // A native library's result has a dtype. An output without one comes from a compiled function, and is only an
+        // intermediate value.
         return add(write.incidental && write.value.dtype.empty() ? interim_ : found_, "output ", write.variable,
                    write.site, write.value);
       case ResultKind::printed:
@@ -106,7 +108,7 @@ class ProcessReader {
     if (!helper_ && thread == std::string::npos) {
       return add_value(to.series, reader_, kind + name, label.empty() ? "" : kind + label, site, value);
     }
-    // Threads and workers take turns by chance.
+    // The order of threads and workers depends on scheduling, so their digests are summed.
     to.totals[report::printable(kind + name.substr(0, thread) + " of workers")] += combine(value.digest, 1);
   }
 
@@ -126,7 +128,8 @@ class ProcessReader {
              printed ? printed_line(write.text, site, names_) : saved_parts(write.text));
   }
 
-  // Native code may put a time stamp of its own into a file. A copy of the program changes with every comment.
+  // Skips files that native code wrote, which may hold a time stamp, and copies of the program, which change with every
+  // comment.
   void see_file(const trace::Write& write) {
     const trace::Site& site = reader_.site(write.site);
     const fs::path path = write.label;
@@ -147,7 +150,7 @@ class ProcessReader {
   bool helper_;
   audit::OneRunNames names_;
   Results found_;
-  Results interim_;  // what counts only in a program without variables
+  Results interim_;  // results that count only in a program without variables
   std::size_t lines_ = 0;
   bool has_variables_ = false;
   bool ended_ = false;
@@ -162,7 +165,7 @@ Results read_all_results(const std::vector<fs::path>& traces) {
   results.series.clear();
   results.complete = true;
   bool stopped = false;
-  // The helpers come last: in a run that was stopped, they were cut off anywhere.
+  // Helpers are read last, and left out if the run was stopped: they were then cut off at arbitrary points.
   for (const bool helpers : {false, true}) {
     for (const fs::path& file : traces) {
       ProcessReader process(file);

@@ -1,4 +1,5 @@
-// Reads all that a program leaves, under names that hold no line number, path or name of a variable.
+// Reads all of a program's results, under names that hold no line number, path or variable name, so that edits keep
+// them.
 #pragma once
 
 #include <filesystem>
@@ -8,8 +9,8 @@
 
 namespace samebits::gate {
 
-// Its text is in `Results::text`, and in no series yet. A scenario, and a trace of the first release, have only what
-// `read_results` gives.
+// The text goes into `Results::text`, and into no series yet. For a scenario or a trace of the first release, this is
+// the same as `read_results`.
 Results read_all_results(const std::vector<std::filesystem::path>& traces);
 
 // Adds the text of a run to its series and totals, without the `transients`.

@@ -28,7 +28,8 @@ bool shows_number(std::string_view word) {
          (slash == std::string_view::npos || audit::is_number(word.substr(slash + 1)));
 }
 
-// As loggers write it: "train.py:12", "train.py, line 12", or the line's own number behind its function or module.
+// Recognises the line numbers that loggers write: "train.py:12", "train.py, line 12", or the printing line's own number
+// after its function or module.
 bool is_line_number(const std::vector<std::string_view>& words, std::size_t at, const trace::Site& site) {
   if (at == 0 || !std::ranges::all_of(words[at], is_digit)) return false;
   const std::string_view before = words[at > 1 && words[at - 1] == "line" ? at - 2 : at - 1];
@@ -63,7 +64,7 @@ Line printed_line(std::string_view text, const trace::Site& site, const audit::O
   return line_of(text, site, names, nullptr);
 }
 
-// One file takes lines from many places, which only their words tell apart.
+// A file gets lines from many places in the program, so a line's form is derived from its words.
 Line line_of_file(std::string_view text, const audit::OneRunNames& names) {
   Digest labels = 0;
   Line line = line_of(text, {}, names, &labels);
@@ -99,7 +100,7 @@ Transients::Transients(const Text& baseline, const Text& delayed) {
         }
       }
     }
-    // In lines of several lengths, a position does not say where the timing is.
+    // If lines of one form vary in length, the timing's position is unreliable, so the whole line is left out.
     for (const auto& [form, seen] : lengths) {
       const auto found = positions_.find({key, form});
       if (seen.size() > 1 && found != positions_.end()) found->second.insert(kWholeLine);
@@ -114,7 +115,8 @@ Digest Transients::digest(const std::string& key, const Source& source, const Li
   const auto found = positions_.find({key, line.form});
   const bool stamped = found != positions_.end();
   if (sources_.contains(key) || (stamped && found->second.contains(kWholeLine))) return 0;
-  // The words of a message or a log may be the names of variables and functions. Those of other files are data.
+  // In messages and logs only numbers are locked, since their words may be names that a refactoring changes. In other
+  // files the words are data.
   const bool only_numbers = source.printed || stamped;
   Digest digest = 0;
   for (std::size_t at = 0; at < line.words.size(); ++at) {

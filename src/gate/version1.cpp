@@ -5,7 +5,7 @@
 namespace samebits::gate {
 namespace {
 
-// That release calls Slurm's only task "rank0", and the second of Lightning's two processes "python".
+// The first release named Slurm's only task "rank0", and the second of Lightning's two processes "python".
 Results named_as_in(const Digests& locked, Results results) {
   std::vector<std::pair<std::string, std::string>> renamed;
   for (const auto& [name, series] : results.series) {

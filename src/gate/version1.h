@@ -6,11 +6,11 @@
 
 namespace samebits::gate {
 
-// The series of `results` that `locked` holds, under its names. That release made its own digests of what a program
-// printed and saved. If the entry has any, one more run makes them again; see python/samebits/migration/.
+// Returns the series of `results` that `locked` holds, under its names. The first release digested printed and saved
+// results differently. If the entry has any, an extra run recomputes them; see python/samebits/migration/.
 Results as_in_version1(const Digests& locked, Results results, const runner::ExtraRun& run_again);
 
-// Whether `locked` holds digests that only such a run can give, and `results` lacks them.
+// Whether `locked` holds digests that only that extra run can give, and `results` lacks them.
 bool needs_migration(const Digests& locked, const Results& results);
 
 }  // namespace samebits::gate

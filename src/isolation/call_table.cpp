@@ -24,7 +24,8 @@ constexpr long kIoUringSetup = 425;
 constexpr long kOpenat2 = 437;
 constexpr long kFaccessat2 = 439;
 constexpr long kFchmodat2 = 452;
-// Calls from setxattrat on are newer than this table. Some name files, so all fail as they do on an older kernel.
+// Calls from setxattrat on are newer than this table. Some of them name files, so all fail with ENOSYS, as on an older
+// kernel.
 constexpr std::uint32_t kFirstUnknownCall = 463;
 
 constexpr CallForm kCallForms[] = {
@@ -90,7 +91,8 @@ constexpr CallForm kCallForms[] = {
 #endif
 };
 
-// These would open files unseen. Their users fall back to the calls above, since many containers forbid them too.
+// These could open files without the tracer seeing it, so they fail with ENOSYS. Programs fall back to the calls above,
+// since many containers forbid these too.
 constexpr long kRefusedCalls[] = {kOpenat2, kIoUringSetup, SYS_open_by_handle_at};
 
 class Filter {
@@ -148,7 +150,7 @@ bool stop_at_file_calls() {
   filter.branch(BPF_JEQ, SYS_newfstatat, 0, 4);
   filter.load(offsetof(seccomp_data, args[3]));
   filter.answer_if(BPF_JSET, AT_EMPTY_PATH, SECCOMP_RET_ALLOW);
-  filter.branch(BPF_JGE, 0, 5, 5);  // on to the tag
+  filter.branch(BPF_JGE, 0, 5, 5);  // jump to the test for the shortcut's tag
 
   filter.branch(BPF_JEQ, SYS_openat, 1, 0);
   filter.answer(SECCOMP_RET_ALLOW);

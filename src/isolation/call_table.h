@@ -9,10 +9,10 @@ namespace samebits::isolation {
 
 enum class Purpose : std::uint8_t {
   look,            // reads a file or its attributes, or runs it
-  stat,            // the same, into a `struct stat` that follows the path
+  stat,            // like `look`, with a `struct stat` as the argument after the path
   open,            // `flags` are open's; without them it is creat
   truncate,        // changes the contents
-  set_attributes,  // without a path, those of the descriptor `folder`
+  set_attributes,  // changes a file's attributes; without a path, those of the descriptor `folder`
   make_folder,
   make_other,
   remove,  // `flags` may say that it is a folder
@@ -42,7 +42,7 @@ struct CallForm {
 const CallForm* form_of(long number);
 
 // From now on this process and its descendants stop for their tracer at each of these calls. Without a tracer the calls
-// fail, so nothing is written if it dies. Gives false and sets errno if the kernel refuses.
+// fail, so nothing is written if it dies. Returns false and sets errno if the kernel refuses.
 bool stop_at_file_calls();
 
 }  // namespace samebits::isolation

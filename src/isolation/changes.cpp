@@ -38,7 +38,7 @@ std::set<std::string> written_paths(const std::string& files) {
   return paths;
 }
 
-// The program looked for the file before it made it; or it looked for its folder, and later read the file.
+// True if the program looked for the file before creating it, or looked for its missing folder and later read the file.
 bool was_missed(const Journal& journal, const std::string& file) {
   if (really_exists(file)) return false;
   if (journal.sought.contains(file)) return true;

@@ -14,11 +14,11 @@ struct WrittenFile {
 struct Changes {
   std::vector<WrittenFile> written;        // the regular files that were made or changed in the working folder
   std::vector<std::string> outside;        // made, changed or removed elsewhere, in the layer only
-  std::vector<std::string> cached;         // really made, in a cache folder
-  std::vector<std::string> made_again;     // missed and then made, as a download is
+  std::vector<std::string> cached;         // created for real, in a cache folder
+  std::vector<std::string> made_again;     // looked for in vain and then created, as a download is
   std::vector<std::string> large_copies;   // real files that were costly to copy
-  std::vector<std::string> too_large;      // and those that could not be copied, so that opening them failed
-  std::vector<std::string> shared_memory;  // really changed or left there
+  std::vector<std::string> too_large;      // real files that could not be copied, so that opening them failed
+  std::vector<std::string> shared_memory;  // changed or left behind for real
   std::vector<std::string> outputs;        // made in the folders of Places::outputs, with absolute paths
 };
 

@@ -8,8 +8,8 @@ namespace samebits::isolation {
 
 enum class Contents : std::uint8_t { keep, drop };
 
-// Makes `to` like the regular file or symbolic link `from`, with its permissions and times. Gives the number of bytes
-// that had to be copied: none where the two can share their blocks, and never a hole. Throws Failure.
+// Copies the regular file or symbolic link `from`, with its permissions and times. Returns the number of bytes copied,
+// which excludes holes, and is 0 if the file system can share the blocks. Throws Failure.
 std::uint64_t copy_file(const std::string& from, const std::string& to, Contents contents);
 
 // The target of a symbolic link. Throws Failure.

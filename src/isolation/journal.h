@@ -1,5 +1,5 @@
-// What a layer knows beyond its files. The tracer saves it when a run ends, for the report and for a later run that
-// goes on in the same layer.
+// The state of a layer other than its files. The tracer saves it when a run ends, for the report and for a later run
+// that continues in the same layer.
 #pragma once
 
 #include <map>
@@ -9,7 +9,8 @@
 namespace samebits::isolation {
 
 struct Journal {
-  // The real file or folder that shows at a path, where that is not the path itself. Empty: it was removed.
+  // For a path that was renamed or linked, the real file or folder that now appears there. Empty if the path was
+  // removed.
   std::map<std::string, std::string> origins;
   std::set<std::string> sought;         // looked for while they did not exist
   std::set<std::string> read_back;      // the layer's files that were opened for reading

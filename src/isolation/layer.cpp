@@ -55,7 +55,8 @@ std::string Layer::prepare_new(const Found& found, mode_t type) {
   return make_room(entry.path);
 }
 
-// A new file beside a changed one may belong to it, as a database's log does, and must then stay in the layer too.
+// Whether a new entry is created for real in a cache folder. A new file beside a changed one may belong to it, as a
+// database's log does, and must then stay in the layer too.
 bool Layer::joins_cache(const Found& found, mode_t type) const {
   const Entry& entry = found.entry;
   return places_.treatment(entry.path) == Treatment::cached && entry.real == entry.path &&
@@ -159,7 +160,7 @@ void Layer::note_direct_removal(const Entry& entry) {
   journal_.cached.erase(entry.path);
 }
 
-// A copy that cannot fit would fill the disk before it failed, which others would suffer from.
+// Fail early if the copy cannot fit, so that it does not fill the disk for other programs first.
 void Layer::require_space(const Entry& file) {
   std::error_code error;
   const std::uintmax_t available = std::filesystem::space(places_.layer, error).available;
@@ -229,7 +230,8 @@ void Layer::move_within_view(const Entry& from, const Entry& to) {
   }
 }
 
-// One of the two is direct, so the bytes really move. For a folder that cannot, EXDEV makes the program copy it.
+// Moves between a direct path and the layer, so the bytes really move. Where a folder cannot be moved, EXDEV makes the
+// program copy it instead.
 void Layer::move_across(const Entry& from, const Entry& to, const std::string& destination) {
   if (from.is_folder() && !from.direct && (!from.real.empty() || view_.needs_merging(from))) throw Failure{EXDEV};
   const std::string source = from.direct ? from.real : own_copy(from, Contents::keep);

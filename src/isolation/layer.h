@@ -1,4 +1,15 @@
 // Makes a run's changes in its layer, so that the view shows them and the real files stay as they are.
+//
+// The layer is a copy-on-write overlay without a mount; view.h describes how it is read. A change is handled by its
+// kind:
+// - A new file or folder is created in the layer, at the mirror of its path.
+// - A real file is copied into the layer before its first write or change of attributes. A file with several hard links
+//   gets one shared copy, so that a write shows under all its names.
+// - Removing, renaming or linking a real file copies nothing. It only updates the journal's `origins`.
+//
+// Some paths are "direct": changes to them reach the real file system (places.h). All other real files are only read.
+// Before each change the layer checks what the kernel would check, such as permissions and empty folders, and marks the
+// path so that the shortcut (shortcut.h) no longer bypasses the tracer for it.
 #pragma once
 
 #include "src/isolation/copy.h"
@@ -18,7 +29,7 @@ class Layer {
   Journal& journal() { return journal_; }
   void save() const { journal_.save(places_.journal()); }
 
-  // Each of these gives the location at which the program may make the change itself.
+  // Each of these returns the location to which the program's own system call is redirected.
   std::string prepare_new(const Found& found, mode_t type);
   std::string prepare_write(const Entry& file, Contents contents);
   std::string prepare_attributes(const Entry& file);

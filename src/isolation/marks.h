@@ -1,4 +1,4 @@
-// The tracer's half of the shortcut (shortcut.h): it tells the program which paths it must ask about.
+// The tracer's half of the shortcut (shortcut.h). It marks the paths for which the program must stop for the tracer.
 #pragma once
 
 #include "base/descriptor.h"
@@ -13,9 +13,9 @@ class Marks {
 
   // The entry is about to be made, changed or removed.
   void mark(const Entry& entry);
-  // The same, and the entries of its folder change.
+  // The same, and its folder's list of entries is about to change too.
   void mark(const Found& found);
-  // Paths through a real folder that moves can lead to any file below it.
+  // Turns the shortcut off. That is needed when a real folder moves or a real link changes, which can affect any path.
   void mark_everything();
 
  private:

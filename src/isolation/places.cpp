@@ -62,7 +62,7 @@ Treatment Places::treatment(std::string_view path) const {
   if (is_bytecode(path) && (path.find(kInstalledPackages) != std::string_view::npos || holds_path(recorder))) {
     return Treatment::direct;
   }
-  // The recorder keeps its own in the user's cache folder, where Python would not keep it beside the source.
+  // Where Python would not keep bytecode beside the source, the recorder keeps it in the user's cache folder.
   if (!caches.empty() && holds_path(caches.front() + "/samebits")) return Treatment::direct;
   return std::ranges::any_of(caches, holds_path) ? Treatment::cached : Treatment::layered;
 }

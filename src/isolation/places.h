@@ -10,7 +10,7 @@ namespace samebits::isolation {
 
 enum class Treatment : std::uint8_t {
   layered,  // every change goes to the layer
-  cached,   // new files are really made, so that the next run finds them; those that exist are layered
+  cached,   // new files are created for real, so that the next run finds them; changes to existing ones go to the layer
   direct,   // devices, shared memory and the audit's own folders
 };
 
@@ -26,7 +26,7 @@ struct Places {
 
   // The layer's copy of the file system's tree.
   std::string files() const { return layer + "/files"; }
-  // The same for bytecode, which the runs of an audit share so that each module is compiled once.
+  // A similar tree for Python's bytecode, which the runs of an audit share so that each module is compiled once.
   std::string bytecode() const { return workspace + "/bytecode"; }
   // The one copy of a changed file that has several names.
   std::string shared_copy(const std::string& file_id) const { return layer + "/" + file_id; }

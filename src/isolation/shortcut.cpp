@@ -51,7 +51,8 @@ bool has_no_marked_name(const char* path) {
 // A symbolic link can lead to a changed file through names that have no mark.
 bool is_unmarked(const struct stat& status) { return marks[inode_slot(status.st_ino)] == 0; }
 
-// Each import tries several names. Elsewhere the tracer must hear of a missing file, which may be a download to come.
+// Each import tries several missing names, so those skip the tracer. It must see any other missing file, which the
+// program may be about to download.
 bool is_missing_module(const char* path) {
   return errno == ENOENT && *path == '/' && std::strstr(path, kInstalledPackages) != nullptr;
 }
@@ -104,7 +105,8 @@ char* shortcut_getcwd(char* buffer, std::size_t size) {
   return buffer;
 }
 
-// Python is built for large files, so it calls these names: the last two if it was built for a C library before 2.33.
+// Python is built with large-file support, so it calls these names. It calls the last two if it was built for glibc
+// before 2.33.
 [[gnu::visibility("default")]] int shortcut_open(const char* path, int flags, ...) __asm__("open64");
 [[gnu::visibility("default")]] int shortcut_stat(const char* path, struct stat* status) __asm__("stat64");
 [[gnu::visibility("default")]] int shortcut_lstat(const char* path, struct stat* status) __asm__("lstat64");

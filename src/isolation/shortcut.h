@@ -3,7 +3,8 @@
 // A stop costs 25 to 130 microseconds, and importing PyTorch makes 30,000 calls that would stop. So the tracer marks
 // the name and the inode of whatever a run changes, in a table that the program maps. A preloaded library makes `stat`
 // and read-only `open` calls with a tag that the seccomp filter lets through, and repeats the call without the tag if
-// it failed or met a mark. The filter lets no tagged call write, so a program without the library is only slower.
+// it failed or met a mark. The filter lets no tagged call write, so the real files stay protected. A program that does
+// not load the library is only slower.
 #pragma once
 
 #include <fcntl.h>
@@ -17,11 +18,12 @@ namespace samebits::isolation {
 // Names the file that holds the marks, which lies in the layer.
 constexpr const char* kMarksVariable = "SAMEBITS_MARKS";
 
-// In the upper half of the folder argument of openat and newfstatat, which the kernel ignores, and of getcwd's size.
+// The tag goes in the upper half of the folder argument of openat and newfstatat, which the kernel ignores, and in the
+// upper half of getcwd's size.
 constexpr std::uint32_t kShortcutTag = 0x5b175b17;
 constexpr int kWritingFlags = O_ACCMODE | O_CREAT | O_TRUNC;
 
-// A byte for each slot. Two things that share a slot only cost a stop.
+// The table has one byte for each slot. A hash collision only costs an extra stop.
 constexpr std::size_t kMarkSlots = 1 << 20;
 constexpr std::size_t kEverythingSlot = 0;
 

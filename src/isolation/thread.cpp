@@ -97,7 +97,7 @@ std::string Thread::read(std::uint64_t address, std::size_t size) const {
   return bytes;
 }
 
-// Page by page, since the page after the path's end may not be mapped.
+// Reads page by page, since the page after the path's end may not be mapped.
 std::string Thread::read_path(std::uint64_t address) const {
   std::string path;
   while (path.size() < PATH_MAX) {

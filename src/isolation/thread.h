@@ -22,12 +22,13 @@ class Thread {
 
   pid_t id() const { return id_; }
 
-  // On entering a call.
+  // For a thread that is entering a call.
   SystemCall call() const;
   void replace_call(const SystemCall& call);
   void skip_call(long result);
 
-  // On leaving it. The program expects its registers as they were in `entered`, but for the result.
+  // For a thread that is leaving a call. Apart from the result, the program expects its registers as they were in
+  // `entered`.
   long result() const;
   void finish_call(const Thread& entered, long result);
   void repeat_call(const Thread& entered);

@@ -49,7 +49,7 @@ void Tracer::handle(pid_t thread, int status) {
       signal = WSTOPSIG(status);
     }
   } catch (const Failure&) {
-    kill(thread, SIGKILL);  // it is dying already, or else would make its call unchanged
+    kill(thread, SIGKILL);  // either it is already dying, or it would make its call unchanged
   }
   ptrace(threads_[thread].changed ? PTRACE_SYSCALL : PTRACE_CONT, thread, nullptr, signal);
 }
@@ -63,7 +63,8 @@ void Tracer::enter_call(pid_t id) {
     if (decision.result) thread.skip_call(*decision.result);
     return;
   }
-  // The stack is no place for the path, since a goroutine's may have no room. The call is repeated after the mapping.
+  // The path cannot go on the stack, since a goroutine's may have no room. So first replace the call with an mmap of
+  // scratch memory, and then repeat it.
   if (decision.argument && state.scratch == 0) {
     state.changed = {thread, {}, true};
     thread.replace_call(kMapScratch);

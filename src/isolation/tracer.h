@@ -1,9 +1,16 @@
-// Keeps a program from changing the real files, by standing between it and the kernel.
+// Keeps a program from changing the real files, by intercepting its system calls with ptrace.
 //
-// A seccomp filter stops each thread of the program, and of all its descendants, at the system calls that name a file.
-// The tracer lets the call go ahead, points it at the run's layer, or answers it itself. That needs no privilege and no
-// mount, and holds for static programs and cleared environments alike. Reads, writes and memory maps are never stopped.
-// The kernel kills the program if the tracer dies.
+// An audit runs a program several times, and no run may harm the user's files or see what another run wrote. A seccomp
+// filter (call_table.h) stops each thread of the program, and of all its descendants, at the system calls that name a
+// file. The translator (translator.h) resolves the path in the run's view, and the tracer does one of three things:
+// - It lets the call go ahead unchanged.
+// - It redirects the call to the run's layer (layer.h). The new path is written to scratch memory that is mapped in the
+//   thread on first use, and the registers are restored when the call returns.
+// - It skips the call and supplies the result, as for a rename that the layer has carried out.
+//
+// That needs no privilege and no mount, and also holds for static programs and cleared environments. Reads, writes and
+// memory maps are never stopped. The tracer fails safe: it kills a thread whose call it cannot change, and the kernel
+// kills the program if the tracer dies.
 #pragma once
 
 #include <unordered_map>

@@ -81,7 +81,8 @@ Decision Translator::decide(const Thread& thread) {
   try {
     return dispatch(request);
   } catch (const Failure& failure) {
-    // The program may be allowed to see what this process is not. A change that cannot be followed is never made.
+    // The program may have access that this process lacks, so a read that is denied here goes ahead. A change that
+    // cannot be redirected is never made.
     const bool denied = failure.error == EACCES || failure.error == EPERM;
     if (denied && request.changes_nothing()) return {};
     return {.result = -failure.error};
@@ -167,7 +168,8 @@ Decision Translator::look(const Request& request, const Found& found) {
     return found.diverted ? Decision{.result = -ENOENT} : Decision{};
   }
   Decision decision = request.redirect(found, view_.location(entry));
-  // Python lists a folder again only when its time has changed, so without this it could not import a new module.
+  // Report the layer's modification time for a merged folder. Python lists a folder again only when that time changes,
+  // so it could not otherwise import a new module.
   struct stat own {};
   if (request.form.purpose == Purpose::stat && entry.is_folder() && entry.in_layer && !entry.real.empty() &&
       stat(view_.in_layer(entry.path).c_str(), &own) == 0) {
@@ -275,7 +277,8 @@ Decision Translator::address_socket(const Request& request) {
   return {.call = call, .argument = Decision::Argument{1, address}};
 }
 
-// A socket's path has room for about a hundred bytes. A longer one goes through a folder that this process holds open.
+// A socket's path is limited to about a hundred bytes. A longer one is reached through /proc, by a folder that this
+// process holds open.
 std::string Translator::short_name(const std::string& location) {
   if (location.size() < sizeof(sockaddr_un::sun_path)) return location;
   const std::string folder = folder_of(location);

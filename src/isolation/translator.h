@@ -15,16 +15,16 @@ namespace samebits::isolation {
 struct Decision {
   struct Argument {
     int index = 0;
-    std::string bytes;  // that it is to point to
+    std::string bytes;  // the argument will point to a copy of these bytes
   };
   struct Patch {
     std::uint64_t address = 0;
     std::string bytes;
   };
 
-  std::optional<SystemCall> call;  // is made in its place
+  std::optional<SystemCall> call;  // made instead of the program's call
   std::optional<Argument> argument;
-  std::optional<long> result;  // without `call`, no call is made at all
+  std::optional<long> result;  // returned to the program; without `call`, no call is made at all
   std::optional<Patch> patch;  // is written over the call's output if it succeeds
 };
 

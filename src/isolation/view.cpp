@@ -110,7 +110,7 @@ Entry View::child(const Entry& folder, std::string_view name) {
   return entry;
 }
 
-// What the run wrote under one name of a file shows under the others too.
+// If the run changed this file through another hard link, returns the shared copy.
 std::string View::shared_copy_or(const std::string& real) const {
   struct stat status {};
   if (journal_.linked.empty() || lstat(real.c_str(), &status) != 0) return real;

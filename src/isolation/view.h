@@ -14,7 +14,7 @@
 
 namespace samebits::isolation {
 
-// One name in the view, which need not exist.
+// One path in the view, which need not exist.
 struct Entry {
   std::string path;  // as the program knows it
   std::string real;  // the real file or folder that belongs there, or empty; the layer may hide it
@@ -28,8 +28,8 @@ struct Entry {
 
 struct Found {
   Entry entry;
-  Entry folder;           // that holds it
-  bool diverted = false;  // the kernel would not come to this entry by the program's own path
+  Entry folder;           // the folder that holds it
+  bool diverted = false;  // the program's own path would not lead the kernel to this entry
 };
 
 struct Listed {
@@ -40,7 +40,7 @@ struct Listed {
 
 enum class LastLink : std::uint8_t { follow, keep };
 
-// The same for all the names of a file.
+// Identifies a file: all its hard links have the same id.
 inline std::string file_id(const struct stat& status) {
   return std::to_string(status.st_dev) + "-" + std::to_string(status.st_ino);
 }
@@ -50,7 +50,7 @@ class View {
  public:
   View(const Places& places, const Journal& journal);
 
-  // Walks an absolute path as the kernel would. `thread` gives /proc/self its meaning.
+  // Resolves an absolute path as the kernel would. /proc/self refers to `thread`.
   Found find(std::string_view path, LastLink last_link, pid_t thread);
 
   // Where an entry's bytes are. For a folder that is both real and in the layer, that is the real one.
@@ -61,14 +61,16 @@ class View {
 
   bool is_in_layer(std::string_view location) const { return without_layer(location) != location; }
 
-  // The program's name for what the kernel calls `location`, such as its working folder or an open file.
+  // Translates a location that the kernel reports, such as a working folder or an open file, to the path that the
+  // program knows.
   std::string known_as(const std::string& location) const;
 
   // Whether the kernel's listing of the folder's location would be wrong.
   bool needs_merging(const Entry& folder) const;
   std::vector<Listed> list(const Entry& folder);
 
-  // The folder that was renamed may be open, or a process's working folder. `real` is empty if it is the run's own.
+  // Records a folder's rename for `known_as`, since it may be open or be a process's working folder. `real` is empty if
+  // the run created the folder.
   void note_moved_folder(const std::string& real, const std::string& from, const std::string& to);
 
  private:

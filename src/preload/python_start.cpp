@@ -24,8 +24,8 @@ void put_first_on_path(const char* boot) {
   if (asprintf(&joined, "PYTHONPATH=%s:%s", boot, path) >= 0) putenv(joined);
 }
 
-// The script of a command line whose options keep Python from loading the recorder; otherwise null.
-// Tools probe an interpreter with `-I -c`, so only a script counts.
+// Returns the script of a command line whose options (-I, -E or -S) keep Python from loading the recorder; otherwise
+// null. Tools probe an interpreter with `-I -c`, so only a script counts.
 const char* isolated_script(int count, char** arguments) {
   bool isolated = false;
   for (int i = 1; i < count; ++i) {
@@ -34,7 +34,7 @@ const char* isolated_script(int count, char** arguments) {
     if (word[1] == '-') continue;
     for (const char* letter = word + 1; *letter != 0; ++letter) {
       if (*letter == 'c' || *letter == 'm') return nullptr;
-      if (*letter == 'W' || *letter == 'X') {  // which take a value
+      if (*letter == 'W' || *letter == 'X') {  // these take a value
         if (letter[1] == 0) ++i;
         break;
       }
