@@ -377,7 +377,7 @@ class Aligner {
   const AlignmentHints& hints_;
   Alignment result_;
   std::vector<bool> taken_;
-  Both<std::vector<bool>> spent_;  // skipped by a join, and so never to be paired
+  Both<std::vector<bool>> spent_;  // inside a finished region, so no later join may use it
   Both<std::vector<Origins>> origins_;
   std::unordered_map<std::uint64_t, Candidates> by_key_;
   std::unordered_map<std::uint64_t, std::uint64_t> aliases_;

@@ -9,9 +9,9 @@
 //    for the cheapest join: two nodes with the same op and shapes at which the graphs agree again. The price grows with
 //    the number of nodes that the join skips, and with mismatched inputs and arguments.
 //
-// The nodes that a join skips stay unpaired for good, and form a region (flow_regions.h). Twins from a join may have
-// different arguments; such a pair is called a variant. A step whose batch the versions split differently is not
-// aligned between its loss and its gradients (layouts.h).
+// The nodes that a join skips form a region (flow_regions.h), and no later join may use them. Twins from a join may
+// have different arguments; such a pair is called a variant. If the versions split a step's batch differently, no joins
+// are sought on the way to its gradients (layouts.h).
 #pragma once
 
 #include <set>
