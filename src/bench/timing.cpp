@@ -48,8 +48,8 @@ Timing pooled(const std::vector<Timing>& runs) {
   return timing_of(std::move(samples));
 }
 
-// Few repetitions fix neither the median nor the spread, so they widen the margin. Many do not narrow it without end:
-// what differs from one process to the next, such as its memory layout, does not average out within one.
+// With few repetitions the median and the spread are uncertain, so the margin is wider. It also has a floor: what
+// differs between processes, such as memory layout, does not average out within one.
 double noise_of(const Timing& timing) {
   return timing.spread.value_or(0) * std::max(2.0, 8 / std::sqrt(static_cast<double>(timing.repetitions)));
 }

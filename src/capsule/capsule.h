@@ -33,7 +33,8 @@ struct Sighting {
   bool shown = false;
   std::int64_t tries = 0;
   ops::Tensor result;
-  ops::Tensor reference;  // what it conflicts with: an earlier repeat, or the result of the CPU or other threads
+  // what `result` conflicts with: an earlier repeat, or the result on the CPU or another thread count
+  ops::Tensor reference;
 };
 
 struct Capsule {
@@ -49,10 +50,10 @@ struct Capsule {
   std::map<std::string, std::string> environment;
 };
 
-// Where a replay leaves the op of this identity, as it found it.
+// The file to which a replay writes the op with this identity, before shrinking.
 std::filesystem::path captured_file(const std::filesystem::path& folder, std::uint64_t identity);
 
-// Both throw base::Error. What `read` gives is a valid call, whatever the file held.
+// Both throw base::Error. `read` validates the call, so a malformed file cannot yield an invalid one.
 Capsule read(const std::filesystem::path& file);
 void write(const std::filesystem::path& file, const Capsule& capsule);
 

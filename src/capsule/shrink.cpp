@@ -1,5 +1,6 @@
-// Greedy: a change of the inputs is kept if the fault still shows. A fault that depends on scheduling must show in one
-// attempt of twenty, and in the end gets back several times the size that it needed, for other machines.
+// The search is greedy: a change of the inputs is kept if the fault still shows. A fault that depends on scheduling
+// must show in one attempt of twenty. Its final inputs are several times as large as the smallest that worked, so that
+// it also shows on other machines.
 #include "src/capsule/shrink.h"
 
 #include <algorithm>
@@ -22,7 +23,7 @@ constexpr int kMissesAtEqualSize = 1000;  // other values make a race no rarer, 
 constexpr std::int64_t kRaceMargin = 4;
 constexpr std::chrono::seconds kShrinkingTime(30);
 constexpr std::chrono::seconds kSwappingTime(10);
-// Few values may all miss a fault by chance, so more sets of them are tried.
+// A small set of values may miss a fault by chance, so more seeds are tried for small inputs.
 constexpr std::int64_t kFewElements = 4096;
 constexpr int kSeedsForFew = 64;
 constexpr int kSeedsForMany = 16;
@@ -37,7 +38,7 @@ struct Dimension {
 
 std::size_t rank(const Tensor& tensor) { return tensor.shape().size(); }
 
-// Axes that broadcasting pairs up, of each input's all but `trailing` last.
+// The axes that broadcasting pairs up, ignoring the last `trailing` axes of each input.
 std::vector<Dimension> aligned_dimensions(const std::vector<Tensor>& inputs, std::size_t trailing) {
   std::vector<Dimension> dimensions;
   for (std::size_t input = 0; input < inputs.size(); ++input) {
@@ -129,7 +130,7 @@ class Shrinker {
   }
 
  private:
-  // A wrong result can be the outcome of a race, too.
+  // Whether repeats give other results. A wrong result can come from a race too.
   bool varies() {
     for (int attempt = 0; attempt < kRaceAttempts; ++attempt) {
       if (ops::compare(trial_.attempt(capsule_.inputs.tensors).result, capsule_.sighting.result).count != 0)
@@ -181,7 +182,8 @@ class Shrinker {
     return inputs;
   }
 
-  // Keeps a half or, for a fault that needs both sides of the middle or an awkward length, three quarters.
+  // Tries to keep half of the dimension. Failing that it tries three quarters, for a fault that needs both sides of the
+  // middle or an awkward length.
   bool shorten(const Dimension& dimension) {
     const auto [input, axis] = dimension.axes.front();
     const std::int64_t length = capsule_.inputs.tensors[input].shape()[axis];
@@ -193,7 +195,7 @@ class Shrinker {
     return false;
   }
 
-  // Depends on the input's type alone, never on its values.
+  // The synthetic values depend only on the input's type, never on the user's values.
   void replace(Inputs& inputs, std::size_t input, bool positive) {
     const ops::Type type = inputs.tensors[input].type();
     if (capsule_.call.op->kind == ops::Kind::indexing && input == 1) {
@@ -232,7 +234,7 @@ class Shrinker {
   std::unique_ptr<ops::Device> cpu_;
   std::mt19937_64 bits_;
   bool racy_ = false;
-  Clock::time_point deadline_;  // of the stage at hand
+  Clock::time_point deadline_;  // of the current stage
 };
 
 }  // namespace

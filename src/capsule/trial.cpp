@@ -15,7 +15,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::int64_t kFewestTries = 20;
 constexpr std::int64_t kMostTries = 5000;
-constexpr std::int64_t kMostTriesOfRace = 1000000;  // a small one is rare, and its attempts are short
+constexpr std::int64_t kMostTriesOfRace = 1000000;  // a race on small inputs is rare, but its attempts are short
 constexpr std::chrono::seconds kPatience(10);
 
 std::unique_ptr<ops::Device> open(const Capsule& capsule, std::int64_t threads) {

@@ -1,4 +1,5 @@
-// Runs a capsule's op and looks for its fault. This loads drivers and runs the capsule's kernel: keep it to a child.
+// Runs a capsule's op and looks for its fault. This loads drivers and runs the capsule's kernel, so use it only in a
+// child process.
 #pragma once
 
 #include "src/capsule/capsule.h"
@@ -12,7 +13,7 @@ class Trial {
 
   // One run of the op on these inputs, in place of the capsule's own. An `unstable` op runs twice.
   Sighting attempt(std::span<const ops::Tensor> inputs);
-  // Attempts until the fault shows, with patience where scheduling may decide whether it does.
+  // Repeats the attempt until the fault shows, with many more tries if scheduling may decide whether it does.
   Sighting seek(std::span<const ops::Tensor> inputs);
 
   std::map<std::string, std::string> environment() const;

@@ -12,7 +12,7 @@ struct Predicate {
   bool negated = false;
 };
 
-// `region` tells the slots of a loop's graphs from those around them.
+// `region` distinguishes the slots of a loop's graphs from those of the enclosing graph.
 void list_accesses(const Graph& graph, const Arms& outer, std::uint64_t region, std::uint64_t graph_id,
                    Journal& journal) {
   std::unordered_map<int, Arms> arms_of_guard{{-1, outer}};

@@ -1,4 +1,5 @@
-// Lists what a graph would do, on every arm, with variables that have no value yet. The rules judge it.
+// Records the reads and writes that a graph would make, on every arm, of variables that have no value yet. The rules
+// judge them.
 #pragma once
 
 #include "src/engine/graph.h"
@@ -6,7 +7,7 @@
 
 namespace samebits::engine {
 
-// The graph is simplified, so that equal predicates share a slot.
+// The graph must be simplified, so that equal predicates share a slot.
 void record_accesses(const Graph& graph, std::uint64_t graph_id, Journal& journal);
 
 }  // namespace samebits::engine

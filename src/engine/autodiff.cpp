@@ -28,7 +28,7 @@ class GradientEmitter final : public ops::Emitter {
   Ref scalar(double value, ops::DType dtype) override { return add(session_.scalar(value, dtype)); }
   ops::Type type(Ref value) const override { return values_[value]->type(); }
 
-  // Adds `gradient` to `total`. In a graph either may turn out dead.
+  // Adds `gradient` to `total`. In a graph either may be dead, if it comes from an arm that is not taken.
   void accumulate(Value& total, Value gradient) {
     static const ops::Op& add_op = ops::op("add");
     if (total) {

@@ -24,7 +24,7 @@ bool has_axis(const std::vector<std::int64_t>& axes, std::int64_t axis, std::int
                      [&](std::int64_t given) { return given == axis || given + rank == axis; });
 }
 
-// (N,) against (N, 1): both operands grow, and N stands twice in the result.
+// Detects shapes like (N,) against (N, 1): both operands grow, and N appears twice in the result.
 std::shared_ptr<const trace::Broadcast> find_crossing(const Node& node, std::span<const Value> inputs) {
   if (inputs.size() != 2 || rank(inputs[0]) == rank(inputs[1])) return nullptr;
   if (leading_length(inputs[0]) != leading_length(inputs[1]) || leading_length(inputs[0]) == 1) return nullptr;
@@ -57,7 +57,7 @@ class Tracker {
     }
   }
 
-  // A product of two batches, such as a similarity matrix, and what is made of it element by element.
+  // Whether the value is a product of two batches, such as a similarity matrix, or is computed elementwise from one.
   bool pairwise(const Value& value) const { return pairwise_.contains(value.get()); }
 
   bool watched(const Value& value) const { return tape_.watched.contains(value.get()); }
@@ -180,7 +180,8 @@ class Tracker {
     return axis < rank(entry.output) && to[axis] > 1 ? Batch{axis, to[axis]} : Batch{};
   }
 
-  // The first axis longer than 1 with as many elements before it; past the end when the batch was folded into others.
+  // Where an axis ends up after a reshape: the first axis longer than 1 with as many elements before it. Past the end
+  // if the batch was merged into other axes.
   static std::int64_t axis_after_reshape(const ops::Shape& from, const ops::Shape& to, std::int64_t axis) {
     const std::int64_t outer = ops::element_count({from.begin(), from.begin() + axis});
     std::int64_t before = 1;
@@ -194,7 +195,7 @@ class Tracker {
   std::unordered_set<const ValueData*> pairwise_;
 };
 
-// Scalars and biases broadcast all the time; only a batch axis that meets another, or a reduced one, is of interest.
+// Scalars and biases broadcast all the time. Only a batch axis that meets another, or a reduced one, is recorded.
 std::optional<trace::Broadcast> describe_broadcast(const Tracker& tracker, const Tape::Entry& entry) {
   trace::Broadcast event{.site = entry.node.origin.site, .result = entry.output->type().shape};
   int with_batch = 0;
@@ -228,7 +229,7 @@ Provenance provenance_of(const Node& node, std::span<const Value> inputs, std::i
   } else if (op.kind == ops::Kind::elementwise && !provenance.crossing) {
     provenance.crossing = find_crossing(node, inputs);
   } else if (op.name == "gather" || op.name == "slice") {
-    provenance.per_step |= step >= 0;  // how a batch is cut from a data set
+    provenance.per_step |= step >= 0;  // these ops cut a batch from a data set
   }
   return provenance;
 }
@@ -248,7 +249,8 @@ void record_broadcasts(const Tape& tape, const ValueData& loss, SiteId loss_site
     const auto reached = rejoins.find(entry->output.get());
     if (reached == rejoins.end()) continue;
     const bool output_rejoins = reached->second;
-    // A table of all pairs is meant when it meets another, as the norms and the products in a distance matrix do.
+    // A table of all pairs is intended if it is combined with another, as the norms and the products in a distance
+    // matrix are.
     const bool meets_pairs = tracker.pairwise(entry->output) || beside_pairs.contains(entry->output.get());
     const auto meant = [&](const trace::Broadcast& event) {
       return meets_pairs && is_outer(event) && event.result == entry->output->type().shape;

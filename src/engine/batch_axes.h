@@ -1,7 +1,7 @@
 // Follows the batch axis from the data to the loss, and records the broadcasts on the way. The rules judge them.
 //
-// Data enters a tape as values that it does not watch. Their first axis is the batch when they are multiplied with,
-// or index, a parameter, or when it is as long as the batch axis of what they meet.
+// Data enters a tape as values that it does not watch. A value's first axis is taken for the batch axis if the value is
+// multiplied with a parameter or indexes one, or if that axis is as long as the batch axis of the other operand.
 #pragma once
 
 #include <span>

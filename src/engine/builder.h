@@ -22,7 +22,7 @@ class Builder {
   std::vector<Value> add(Node node, std::span<const Value> inputs);
   Graph finish(std::span<const Value> outputs, SiteId site);
 
-  Value guard;                      // of the nodes added next
+  Value guard;                      // the guard of the nodes that are added next
   std::int64_t automatic_seed = 0;  // TensorFlow counts op seeds for each graph
 
  private:

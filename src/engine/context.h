@@ -13,12 +13,13 @@ namespace samebits::engine {
 struct Context {
   // One entry for each enclosing graph call, tape, arm and loop iteration, outermost first.
   std::vector<Identity> scopes;
-  std::uint64_t kernel_salt = 0;  // tells apart the copies of a graph, which own separate random kernels
+  std::uint64_t kernel_salt = 0;  // distinguishes the copies of a graph, which own separate random kernels
   std::string_view variant = "plain";
   SiteId caller = 0;
   bool evaluation = false;
 
-  // Folding from the inside out lets a graph fold its own scopes while it is traced, and its caller's when it runs.
+  // Combines a local identity with the scopes, innermost first. In that order a graph can apply its own scopes while it
+  // is traced, and its caller's when it runs.
   Identity identify(Identity local, std::size_t outermost = 0) const {
     for (std::size_t depth = scopes.size(); depth > outermost; --depth)
       local = trace::combine(scopes[depth - 1], local);

@@ -38,7 +38,7 @@ void check_same_types(std::string_view what, std::span<const Value> first, std::
   }
 }
 
-// An arm may return an outer value as it is. A copy keeps the order in which gradients add up the same in both modes.
+// An arm may return an outer value unchanged. Aliasing it makes gradients add up in the same order in both modes.
 Values run_arm(Session& session, const Body& arm, SiteId site) {
   Values results = arm({});
   for (Value& result : results) result = session.alias(result, true, site);

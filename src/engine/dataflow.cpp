@@ -78,7 +78,7 @@ std::map<std::pair<Identity, std::uint64_t>, std::uint64_t> read_plan(const std:
   return plan;
 }
 
-// Its type, its own values, and its precise ones.
+// The file holds the dtype, the actual values, and the precise ones.
 void save_value(const std::filesystem::path& file, const ValueData& value, bool with_precise) {
   std::ofstream out(file, std::ios::binary);
   out.put(static_cast<char>(value.type().dtype));
@@ -148,7 +148,7 @@ void Dataflow::make_known(ValueData& value, const trace::Flow& reader) {
     value.flow.precise = {};
     finish(std::move(source), &value);
   }
-  // A gradient leaves its backward pass.
+  // A value from the backward pass is read outside it, so mark it as a gradient.
   if (value.flow.of_gradient && reader.phase != trace::FlowPhase::autograd && reader.role != FlowRole::gradient) {
     value = *mark(reader.site, FlowRole::gradient, std::make_shared<ValueData>(value), nullptr);
   }
@@ -193,7 +193,7 @@ Value Dataflow::compute(const Node& node, const ops::Call& call, std::span<const
   if (call.op->name == "cast") wide.attributes.dtype = wide_type(result->type()).dtype;
   try {
     result->flow.precise = placer_.cpu().run(wide, precise, wide_type(result->type()));
-  } catch (const ops::Error&) {  // a precise index may lie just outside its range
+  } catch (const ops::Error&) {  // an index computed in float64 may fall just outside its range
     flow.imprecise = true;
   }
   finish(std::move(flow), result.get());

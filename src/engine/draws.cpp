@@ -58,7 +58,8 @@ void set_seed(Session& session, std::int64_t seed, SiteId site) {
   Randomness& randomness = session.runtime().randomness();
   if (randomness.policy() == rng::Policy::tensorflow) {
     randomness.set_seed(seed,
-                        site);  // TensorFlow freezes seeds while tracing, so this cannot wait for the graph to run
+                        // TensorFlow freezes seeds while tracing, so this cannot wait for the graph to run.
+                        site);
   } else {
     session.emit({action::Reseed{seed}, session.next_origin(site)}, {});
   }

@@ -82,7 +82,8 @@ void FusedKernel::record(std::span<const Value> inputs, std::span<const Value> o
   }
 }
 
-// The oracle judges single ops, so the hidden steps run again one by one. The results judged are the fused kernel's.
+// The oracle judges single ops, so the hidden steps run again one by one. For the outputs it judges the fused kernel's
+// own values.
 void FusedKernel::probe(std::span<const Value> inputs, std::span<const Value> outputs, const Context& context) {
   Prober& prober = runtime_.prober();
   std::vector<ops::Tensor> values = tensors_of(inputs);

@@ -1,4 +1,4 @@
-// A group of elementwise nodes that runs as one kernel, and still accounts for each of them in the trace.
+// A group of elementwise nodes that runs as one kernel. The trace still accounts for each node.
 #pragma once
 
 #include "src/engine/runtime.h"
@@ -14,7 +14,7 @@ class FusedKernel {
   std::vector<Value> run(std::span<const Value> inputs, const Context& context);
 
  private:
-  // What stands behind one output, back to the kernel's inputs and its other outputs.
+  // The steps and operands that lead to one output, back as far as the kernel's inputs and its other outputs.
   struct Lineage {
     std::vector<int> operands;
     std::vector<int> hidden_steps;

@@ -1,9 +1,9 @@
 // A graph is a flat list of nodes in program order. Eager mode executes the same nodes, one at a time.
 //
-// Conditionals are flattened. A Test gives a token that is alive on one arm only, and each node of that arm has the
-// token as its guard. A node whose guard or input is dead does not run, and its result is dead in turn; only Merge and
-// Accumulate bring values back to life. Gradients thus flow through the arm that ran, with the very additions that
-// eager mode makes.
+// Conditionals are flattened. A Test gives a token that is alive only if its arm is taken, and each node of that arm
+// has the token as its guard. A node whose guard or input is dead does not run, and its result is dead in turn. Only
+// Merge and Accumulate can give a live result from a dead input. Gradients thus flow through the arm that ran, with
+// exactly the additions that eager mode makes.
 #pragma once
 
 #include <array>
@@ -41,7 +41,8 @@ struct Sample {
   std::uint64_t kernel = 0;
   SiteId caller = 0;
   bool evaluation = false;
-  const Variable* initialises = nullptr;  // its only use is this variable's first value, so it runs only until then
+  // set if its only use is this variable's first value; it then runs only while the variable has none
+  const Variable* initialises = nullptr;
 };
 
 // A draw that the host language has already made. Executing it only records the use of that value.
@@ -75,12 +76,12 @@ struct Test {
   bool when = false;
 };
 
-// Its first input again. Further inputs only decide whether it is alive.
+// Passes on its first input. Further inputs only decide whether the result is alive.
 struct Alias {
   bool differentiable = true;
 };
 
-// The first of its first two inputs that is alive. One of them is whenever the last input is.
+// The first of its first two inputs that is alive. If its last input is alive, one of those two is.
 struct Merge {};
 
 // The sum of those of its two inputs that are alive.
@@ -138,7 +139,7 @@ struct Graph {
   std::vector<int> outputs;
 };
 
-// Whether a node with these inputs runs, its guard being alive.
+// Whether a node runs with these inputs, given that its guard is alive.
 inline bool can_run(const Node& node, std::span<const Value> inputs) {
   if (node.revives()) return inputs[0] || inputs[1];
   for (const Value& input : inputs) {

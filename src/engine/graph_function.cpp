@@ -49,7 +49,8 @@ Values GraphFunction::call(Session& session, std::span<const Value> arguments, S
   }
   Values results = program_->run(arguments, {}, session.context());
   for (Value& result : results) {
-    // Merged results share a value, and a result may be what a variable holds: a later tape must tell them apart.
+    // Copy each result, since tapes tell values apart by address: merged results share a value, and a result may be the
+    // one that a variable holds.
     result = std::make_shared<ValueData>(*result);
     result->pin = nullptr;
   }

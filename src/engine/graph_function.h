@@ -6,7 +6,7 @@
 
 namespace samebits::engine {
 
-// Open for the whole call of a graph function, in either mode.
+// Lives for the whole call of a graph function, in either mode.
 class GraphCall {
  public:
   GraphCall(Session& session, SiteId site)
@@ -21,7 +21,7 @@ class GraphFunction {
  public:
   GraphFunction(Session& session, const Body& body, std::span<const Value> examples, SiteId site);
 
-  // False when it closes over values of an enclosing trace, which its next call would not have.
+  // False if it captures values of an enclosing trace, which its next call would not have.
   bool reusable() const { return graph_.captures.empty(); }
 
   // Inside another trace the graph is inlined. Under a tape that watches it, it runs node by node, because merging or

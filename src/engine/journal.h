@@ -28,13 +28,14 @@ class Journal {
   // For an Op, a Draw or a Write: fills in what it says about its result, and an Op's inputs.
   void write_about(trace::Event& event, const Value& result, std::span<const Value> inputs = {});
   void flush();
-  // For events that would say the same at every step.
+  // True the first time that `key` is seen. For events that would be the same at every step.
   bool first_time(trace::Digest key) { return said_.insert(key).second; }
 
   std::int64_t step() const { return step_; }
   void begin_step(std::int64_t step);
 
-  // `fingerprint` stands for the site's contents, so that every run agrees on it. `describe` runs only for a new one.
+  // `fingerprint` is a digest of the site's contents, so it is the same in every run. `describe` runs only for a new
+  // site.
   SiteId intern(trace::Digest fingerprint, const std::function<trace::Site()>& describe);
   SiteId backward_site(SiteId forward, std::string_view op);
   const trace::Site& site(SiteId id) const { return sites_[id]; }

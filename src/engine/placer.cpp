@@ -25,7 +25,7 @@ void install_on(ops::Device& device, const ops::CustomKernel& kernel, SiteId sit
 ops::Device& Placer::device(const std::string& name) {
   if (name == "opencl") return device(options_.device.starts_with("opencl:") ? options_.device : "opencl:0");
   if (const auto open = devices_.find(name); open != devices_.end()) return *open->second;
-  journal_.flush();  // a driver may take the process down
+  journal_.flush();  // a driver may crash the process
   auto opened = ops::open_device(name, options_.numerics, options_.threads);
   for (const auto& [kernel, site] : custom_kernels_) install_on(*opened, kernel, site);
   return *(devices_[name] = std::move(opened));

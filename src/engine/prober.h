@@ -1,4 +1,4 @@
-// Checks ops on the very inputs they were given: against higher precision, and against themselves.
+// Checks ops on the very inputs they were given: against higher precision, and against repeats of themselves.
 #pragma once
 
 #include <set>
@@ -16,7 +16,7 @@ namespace samebits::engine {
 struct ProbeOptions {
   bool scheduled = true;
   std::set<std::pair<std::int64_t, Identity>> requested;  // (step, identity)
-  // Is shown each requested op, if it is set.
+  // If set, it is called for each requested op.
   std::function<void(Identity, const ops::Device&, const action::Compute&, std::span<const ops::Tensor> inputs,
                      const ops::Tensor& output)>
       capture;
@@ -30,7 +30,7 @@ class Prober {
   bool due(SiteId site, std::span<const ops::Tensor> inputs);
   bool has_requests() const;  // in this step
 
-  // Probes a node that has just run, if it is due, was asked for, or has a kernel that is not ours.
+  // Probes a node that has just run, if it is due, was requested, or has a user's kernel.
   void probe_node(ops::Device& device, const Node& node, const action::Compute& compute,
                   std::span<const ops::Tensor> inputs, const ops::Tensor& output, bool due, const Context& context);
 

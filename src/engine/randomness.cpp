@@ -12,7 +12,8 @@ using Source = action::Sample::Source;
 constexpr const char* kFamily = "philox";
 constexpr const char* kTensorflowFamily = "tensorflow.philox";
 constexpr std::int64_t kAfterLoop = std::int64_t{1} << 40;
-constexpr std::int64_t kSeededHostStep = -2;  // no real step, so a stream that the script seeded is its own
+// not a real step, so a host stream that the script seeded overlaps no other
+constexpr std::int64_t kSeededHostStep = -2;
 
 std::uint64_t generator_id(std::string_view kind, std::initializer_list<std::uint64_t> parts) {
   trace::Digest id = trace::digest_text(kind);
@@ -20,7 +21,7 @@ std::uint64_t generator_id(std::string_view kind, std::initializer_list<std::uin
   return id;
 }
 
-constexpr int kAttempts = 12;  // a coin may fall the same way several times
+constexpr int kAttempts = 12;  // a perturbed draw with few outcomes may give the same value several times
 
 std::uint64_t bits(std::int64_t number) { return static_cast<std::uint64_t>(number); }
 
@@ -46,7 +47,7 @@ void Randomness::set_seed(std::int64_t seed, SiteId site) {
   tensorflow_.set_seed(seed);
   entropy_seeds_.clear();
   kernel_history_ = 0;
-  // Stateless streams restart nothing: each announces its new seed at its next draw.
+  // Stateless streams need no restart. Each writes its Seed event at its next draw.
   if (policy_ != rng::Policy::tensorflow) return;
   journal_.write(
       trace::Seed{.site = site, .family = kTensorflowFamily, .seed = std::to_string(seed), .owner = "global seed"});
@@ -93,7 +94,7 @@ std::uint64_t Randomness::address(const Node& node, std::span<const Value> input
   } else {
     const bool by_key = sample.source == Source::key;
     draw.stream = by_key ? key_stream(inputs[0]->tensor) : rng::tensorflow_stateless_stream(*sample.seeds);
-    // A key holds no state, so the place that reads it stands for the generator.
+    // A key holds no state, so the place that reads it is used as the generator's id.
     seed.generator =
         generator_id("key", {journal_.fingerprint(node.origin.site), journal_.fingerprint(context.caller)});
     if (!is_new(seed.generator)) return seed.generator;

@@ -34,7 +34,8 @@ class Randomness {
   void set_seed(std::int64_t seed, SiteId site);
 
   void begin_step();
-  // Draws after a loop count apart from its last step's, so that a resumed run, which skips the loop, draws the same.
+  // Draws after a loop are numbered separately from those of its last step, so that a resumed run, which skips the
+  // loop, draws the same.
   void end_loop();
 
   Value draw(const Node& node, std::span<const Value> inputs, ops::Device& device, const Context& context);
@@ -45,7 +46,7 @@ class Randomness {
 
   RandomSnapshot snapshot() const;
   void restore(const RandomSnapshot& snapshot);
-  // Stands for the state of TensorFlow's kernels, which no checkpoint can hold.
+  // A digest that represents the state of TensorFlow's kernels, which no checkpoint can hold.
   trace::Digest kernel_history() const { return kernel_history_; }
 
  private:

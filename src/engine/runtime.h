@@ -31,7 +31,7 @@ class Runtime {
   // Records that a scalar predicate steers the run at `origin`, and returns it.
   bool steer(const ValueData& predicate, Origin origin, const Context& context);
 
-  // Records a `where` whose mask is one predicate as steering too.
+  // Records a `where` with a scalar mask as a branch too.
   void note_choice(const Node& node, const ops::Call& call, const ValueData& first_input, const Context& context);
 
   // Writes the event of `node`, and of each node merged into it.

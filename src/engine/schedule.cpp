@@ -44,7 +44,8 @@ class Scheduler {
 
   bool fusable(const Node& node) {
     const auto* compute = node.as<action::Compute>();
-    // Scalars gain little, and their single steps tell how near a predicate is to flipping.
+    // Scalars gain little from fusion, and sensitivity.h needs their single ops to tell how near a predicate is to
+    // flipping.
     if (compute == nullptr || compute->call.op->kind != ops::Kind::elementwise ||
         ops::element_count(node.types[0].shape) <= 1) {
       return false;

@@ -101,7 +101,7 @@ class History {
   std::unordered_map<const Derivation*, std::size_t> index_;
 };
 
-// Moves each open op in turn, and keeps the range of the two sides of one comparison.
+// Moves each op with open rounding in turn, and records the range of the two sides of one comparison.
 trace::Branch measure(const History& history, std::size_t comparison_index, ops::Device& host) {
   const auto& steps = history.steps();
   const Derivation& comparison = *steps[comparison_index];
@@ -160,7 +160,7 @@ std::shared_ptr<Derivation> derive(const ops::Call& call, SiteId site, std::int6
       if (linked) derivation.depth = std::max(derivation.depth, source->depth + 1);
     }
   }
-  // Few scalars ever steer the run, so none is worth a wait for its device.
+  // Few scalars ever steer the run, so do not wait for a device to check whether the value looks exact.
   const bool open = ops::opencl::is_unread(output) ? rounding_may_be_open(derivation) : rounding_is_open(derivation);
   if (derivation.depth == 0 && !open && !compares_floats(derivation)) return nullptr;
   return std::make_shared<Derivation>(std::move(derivation));

@@ -1,8 +1,8 @@
-// How far rounding could move a scalar predicate.
+// Measures how far rounding could move a scalar predicate.
 //
-// A scalar remembers the scalar ops that made it in this step. When one steers the run, that arithmetic is done again
-// with each op whose rounding IEEE 754 leaves open moved one ULP either way. Moving one op at a time keeps both sides
-// of a comparison consistent when they share a term, which interval arithmetic would not.
+// A scalar remembers the scalar ops that made it in this step. When it steers the run, that arithmetic is repeated with
+// one op's result moved by one ULP either way, for each op whose rounding IEEE 754 leaves open. Moving one op at a time
+// keeps both sides of a comparison consistent when they share a term, which interval arithmetic would not.
 #pragma once
 
 #include <span>

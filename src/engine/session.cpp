@@ -9,7 +9,8 @@
 namespace samebits::engine {
 namespace {
 
-// Scalars are kept so that a device receives each only once; a schedule's ever-new values must not pile up.
+// Scalars are cached so that a device receives each only once. The limit keeps a schedule's ever-changing values from
+// piling up.
 constexpr std::size_t kMostKeptScalars = 1024;
 
 bool passes_gradients(const Node& node) {
@@ -114,7 +115,7 @@ Value Session::execute(const Node& node, std::span<const Value> inputs) {
     if (input && input->symbolic()) reject_leaked_value(node.origin.site);
   }
   Value output = runtime_.execute(node, inputs, context_);
-  // Tapes know values by address, so each node's result needs its own.
+  // Tapes tell values apart by address, so each node's result needs its own.
   return output && returns_an_existing_value(node) ? std::make_shared<ValueData>(*output) : output;
 }
 

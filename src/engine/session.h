@@ -1,6 +1,14 @@
-// The front of the engine. Every action of a script becomes a node here, which is either executed at once or added to
-// the graph being traced, and is shown to the open tapes in both cases. One path for both is what makes eager and
-// graph mode agree bit for bit, and give each op the same identity.
+// The entry point of the engine, through which every action of a script passes.
+//
+// Eager and graph mode must agree bit for bit, and give each op the same identity, so both use one path. Each action
+// becomes a Node (graph.h) and goes to `emit`. While a graph is being traced the node is added to its Builder, and
+// gives a symbolic value. Otherwise the Runtime executes it at once. In both cases it is then shown to the open tapes,
+// which record the nodes that depend on a target of a gradient. The backward pass emits its ops through the same
+// session.
+//
+// An identity names one execution of an op within a step. It combines the op's site, how often that site has run in the
+// innermost scope, and the enclosing scopes: graph calls, tapes, arms and loop iterations. A node in a graph holds only
+// the scopes inside that graph, and gets its caller's when it runs. Identities are assigned before any optimisation.
 #pragma once
 
 #include <deque>

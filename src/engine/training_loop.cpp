@@ -10,7 +10,7 @@
 namespace samebits::engine {
 namespace {
 
-// No variable can have an empty name.
+// The checkpoint entry for the random state. No variable can have an empty name.
 constexpr const char* kRandomState = "";
 constexpr const char* kKernelState = "the stateful random kernels of tensorflow seeding";
 

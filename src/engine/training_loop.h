@@ -1,4 +1,4 @@
-// The count of steps, and the checkpoints that let a new process take it up.
+// The step counter, and the checkpoints from which a new process can resume it.
 #pragma once
 
 #include <filesystem>
@@ -37,7 +37,7 @@ class TrainingLoop {
   LoopOptions options_;
   std::int64_t next_step_ = 0;
   std::int64_t restored_step_ = trace::kSetupStep;
-  std::vector<trace::Checkpoint> unrecorded_;  // their state is taken at the border between two steps
+  std::vector<trace::Checkpoint> unrecorded_;  // their state is recorded at the boundary between two steps
 };
 
 }  // namespace samebits::engine

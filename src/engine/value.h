@@ -1,4 +1,4 @@
-// Values as scripts hold them: a tensor, or the promise of one in a graph that is being traced.
+// A value as a script holds it: a tensor, or a symbolic placeholder in a graph that is being traced.
 #pragma once
 
 #include <memory>
@@ -26,11 +26,11 @@ struct Provenance {
   std::shared_ptr<const trace::Broadcast> crossing;  // an earlier broadcast that spread one batch over two axes
 };
 
-// Its place in the data flow, in runs that record one.
+// A value's place in the data flow, in runs that record one.
 struct FlowTag {
   Identity producer = 0;
-  std::int64_t since = 0;  // the stretch in which that holds
-  ops::Tensor precise;     // empty where its own values are all there is
+  std::int64_t since = 0;  // the stretch in which `producer` is valid
+  ops::Tensor precise;     // its float64 values; empty if it has only its actual ones
   SiteId made_at = 0;      // of a tensor that the script made from its own data
   bool computed = false;
   bool of_gradient = false;
