@@ -82,7 +82,7 @@ std::optional<DType> parse_dtype(std::string_view text) {
 
 std::int64_t element_count(const Shape& shape) {
   if (shape.size() > kMaxRank) throw Error(fmt::format("a tensor has at most {} axes, not {}", kMaxRank, shape.size()));
-  // An empty axis does not excuse the others, whose products are the strides.
+  // The other axes of an empty tensor are checked too, since their products are the strides.
   std::int64_t count = 1;
   bool empty = false;
   for (const std::int64_t length : shape) {

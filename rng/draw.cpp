@@ -30,7 +30,8 @@ double collision_bits(const Draw& draw) {
     return count * std::log2(static_cast<double>(range));
   }
   const double uniform_bits = (draw.wide ? 53 : 24) - (draw.policy == Policy::tensorflow ? 1 : 0);
-  // Normals are given a bit less than the uniforms they come from, which errs towards calling a repeat chance.
+  // Normals count one bit less than the uniforms that they come from, which errs towards attributing a repeat to
+  // chance.
   return count * (draw.distribution == Distribution::uniform ? uniform_bits : uniform_bits - 1);
 }
 

@@ -58,7 +58,7 @@ class Interpreter {
   std::byte* slot(int index) const { return scratch_.slots.get() + index * kSlotBytes; }
   std::byte* output_block(std::size_t i) const { return outputs_[i] + first_ * size_of(program_.outputs[i].dtype); }
 
-  // Memory would stand idle while a block is worked on in the cache, so each step asks for some of the next blocks.
+  // Memory would be idle while a block is processed in the cache, so each step prefetches a share of the next blocks.
   // Inlined by force: GCC takes a function that only prefetches to have no effect, and drops the call.
   [[gnu::always_inline]] void prefetch_share(std::size_t step) const {
     const std::size_t inputs = program_.inputs.size();

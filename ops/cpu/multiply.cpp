@@ -146,7 +146,7 @@ struct OneRow {
   using D = hn::ScalableTag<T>;
   static constexpr int64_t kLanes = kLanesOf<T>;
   static constexpr int64_t kLine = 64 / sizeof(T);
-  static constexpr int64_t kChains = kLine / kLanes;  // narrow vectors would each wait for their last multiply-add
+  static constexpr int64_t kChains = kLine / kLanes;  // independent chains hide the latency of each multiply-add
 
   // For a transposed b of at least kLine columns.
   static void by_columns(const Product& p, const T* a, const T* b, T* c) {
@@ -220,7 +220,7 @@ class TiledProduct {
       return part.add_bias(1, p.n);
     }
     thread_local const auto packed = hwy::AllocateAligned<T>(kDepth * kWidth);
-    // A b that is read where it lies goes in shallow, wide blocks, whose long rows the CPU fetches ahead.
+    // An unpacked b is read in shallow, wide blocks, whose long rows the CPU prefetches.
     const bool shallow = p.b.column == 1 && p.m <= kFewRows && p.n > 2 * kPanel;
     const int64_t depth = shallow ? kDepth / 16 : kDepth;
     const int64_t width = shallow ? kWidth * 4 : kWidth;

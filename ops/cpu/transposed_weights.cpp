@@ -11,7 +11,7 @@ namespace {
 constexpr int kUsesBeforeCopy = 8;  // by then the copy costs less than it would have saved
 constexpr std::size_t kMostEntries = 256;
 constexpr std::size_t kSmallestMatrix = 16 << 10;
-// Beyond the caches a product waits for memory, and has time to transpose.
+// A product with a matrix beyond the caches waits for memory anyway, so transposing on the way costs nothing.
 constexpr std::size_t kMostCopiedBytes = 32 << 20;
 
 }  // namespace

@@ -131,7 +131,7 @@ class Attention {
     return scores;
   }
 
-  // A weight of 0 times a value that is not finite is NaN, so rows among which is a NaN are added again without such
+  // A weight of 0 times a non-finite value is NaN. So a row that contains a NaN is summed again without its zero-weight
   // terms.
   void leave_out_masked(const T* weights, int64_t count, Matrix<T> values, T* row) const {
     std::fill_n(row, features_, T{0});

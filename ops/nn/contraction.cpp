@@ -180,8 +180,9 @@ class Contractor {
   }
 };
 
-// One column with few terms, as in a depthwise convolution, where a panel would fill one lane. Here the lanes are
-// adjacent offsets in a. All from a run's first row to its last are computed, and the rows are picked from those.
+// For one column with few terms, as in a depthwise convolution, where a panel would fill only one lane. Here the lanes
+// are adjacent offsets in a. Every offset from a run's first row to its last is computed, and the wanted rows are
+// picked from those.
 template <class T>
 class ColumnContractor {
  public:

@@ -83,7 +83,7 @@ class Walk {
     return std::any_of(axes_.begin(), axes_.end(), [](const Axis& axis) { return axis.from == 0; });
   }
 
-  // Whether the two share memory in any way but element for element. Arrays with gaps get the benefit of the doubt.
+  // Whether the two share memory other than element for element. Arrays with gaps are assumed not to.
   bool overlaps_partly(const Walk& other) const {
     if (!gapless() || !other.gapless() || data_ >= other.end() || other.data_ >= end()) return false;
     return data_ != other.data_ || !adjacent() || !other.adjacent() || size_ != other.size_;
@@ -166,7 +166,7 @@ const void* load(const Walk& walk, DType working, int64_t first, int64_t count, 
   return block.bytes;
 }
 
-// Writes the block's working values, and spoils the block.
+// Writes the block's working values to the array, and may overwrite the block.
 void store(const Walk& walk, int64_t first, int64_t count, Block& block) {
   if (const cpu::Loop narrow = cpu::loops().narrow[static_cast<int>(walk.dtype())]) {
     Block rounded;

@@ -91,8 +91,8 @@ class Invocation {
   }
 
  private:
-  // A kernel gets buffers of its own with zeros behind them. It cannot change an operand that way, and work-items past
-  // the end do no harm even where the kernel forgets to stop them.
+  // A custom kernel gets its own copies of the buffers, followed by zeros. So it cannot change an operand, and
+  // work-items past the end do no harm even if the kernel forgets to stop them.
   Tensor zeros(const Type& type, std::int64_t spare) const { return runtime_.zeros(type, spare * size_of(type.dtype)); }
 
   Tensor copy(const Tensor& x, std::int64_t spare) const {

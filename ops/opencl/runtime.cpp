@@ -48,14 +48,14 @@ class DeviceBuffer final : public Buffer {
     return {copy.get(), reservation.bytes()};
   }
 
-  // They are distinct, and have no copy yet.
+  // The buffers must be distinct, and have no host copy yet.
   static void read_buffers(std::span<const DeviceBuffer* const> buffers) {
     std::vector<std::unique_ptr<std::byte[]>> copies;
     copies.reserve(buffers.size());
     for (const DeviceBuffer* buffer : buffers) {
       copies.push_back(std::make_unique_for_overwrite<std::byte[]>(buffer->reservation.bytes()));
     }
-    // A queue runs in order, so only the last read of each stretch need wait.
+    // A queue runs in order, so only the last of consecutive reads on one device has to block.
     for (std::size_t i = 0; i < buffers.size(); ++i) {
       const DeviceBuffer& buffer = *buffers[i];
       const bool waits = i + 1 == buffers.size() || buffers[i + 1]->runtime != buffer.runtime;

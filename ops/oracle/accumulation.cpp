@@ -84,7 +84,7 @@ double depth_of(const Case& c, std::int64_t terms, bool unordered) {
   return static_cast<double>(std::min(depth, terms));
 }
 
-// The sum of the magnitudes of all partial sums, which times u bounds the error of an order far better than d u A.
+// The sum of the magnitudes of all partial sums. Times u, it bounds an order's error far more tightly than d u A.
 // This is the largest over the orders that kernels use: within each block, `lanes` interleaved loops and then a tree.
 Wide partial_sums(const std::vector<Wide>& terms, std::size_t block) {
   if (terms.size() <= 1) return 0;

@@ -5,7 +5,7 @@
 namespace samebits::python {
 namespace {
 
-// It is in C++ so that it adds no frame, which would move the place that a warning names.
+// This is in C++ so that it adds no Python frame, which would change the line that a warning names.
 class Attempt {
  public:
   explicit Attempt(Arguments arguments) : original_(Ref::share(arguments[0])) {}
@@ -34,7 +34,8 @@ class Attempt {
     return tuple(result_ == nullptr ? tuple() : tuple(result_), error_ == nullptr ? none() : error_);
   }
 
-  // The hook may keep `call`, and an error's traceback refers to this object, so neither may be held any longer.
+  // Drops the result and the error. The hook may keep `call`, and an error's traceback refers to this object, so
+  // holding them would leak.
   Ref end(Arguments /*arguments*/) {
     ended_ = true;
     result_ = error_ = Ref();

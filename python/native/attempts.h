@@ -1,4 +1,5 @@
-// Remembers what became of the call that a hook passes on, so that a hook which fails can be gone around.
+// Remembers the outcome of the call that a hook forwards to the original function. If the hook itself then fails, the
+// recorder can use that outcome instead of calling the original again.
 #pragma once
 
 #include <Python.h>

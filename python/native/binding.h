@@ -79,8 +79,8 @@ PyObject* result_for_python(Action action) {
   }
 }
 
-// The library has its own copy of the unwinder, which sets itself up at the first throw. The system's copy calls into
-// it when Python ends a daemon thread, and would abort the process if that came first.
+// This library has its own copy of the unwinder, which initialises itself at the first throw. The system's copy calls
+// into it when Python ends a daemon thread, and would abort the process if no throw had come before.
 [[gnu::noinline]] inline void prepare_unwinder() {
   try {
     throw Raised();

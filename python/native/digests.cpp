@@ -19,7 +19,7 @@ trace::Digest digest_of_bytes(PyObject* bytes) {
   return trace::digest_text(std::string_view(PyBytes_AsString(bytes), size));
 }
 
-// Of the text that hex() gives.
+// The digest of the text that hex() gives.
 trace::Digest digest_of_integer(PyObject* integer) {
   int overflow = 0;
   const std::int64_t number = PyLong_AsLongLongAndOverflow(integer, &overflow);
@@ -30,7 +30,7 @@ trace::Digest digest_of_integer(PyObject* integer) {
   return trace::digest_text({text.data() + (number < 0 ? 0 : 1), end});
 }
 
-// Of the text that float.hex() gives.
+// The digest of the text that float.hex() gives.
 trace::Digest digest_of_float(PyObject* object) {
   const double number = PyFloat_AsDouble(object);
   if (!std::isnormal(number)) return digest_of_text(call_method(object, "hex"_s));
@@ -48,7 +48,8 @@ trace::Digest digest_of_float(PyObject* object) {
 // Digests the built-in types itself, and leaves their subclasses and all others to a Python function.
 class Digester {
  public:
-  // Takes that function of a value and its depth, and the depth from which containers count by their type alone.
+  // Takes that function, which is called with a value and its depth, and the depth from which containers are digested
+  // by their type alone.
   explicit Digester(Arguments arguments) : other_(Ref::share(arguments[0])), deepest_(as_signed(arguments[1])) {}
 
   Ref digest(Arguments arguments) {

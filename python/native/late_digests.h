@@ -1,4 +1,5 @@
-// Digests that a device is still computing. An event names each by a token, and waits until all its tokens are known.
+// Digests that a device is still computing. An event holds a token in place of each, and is held back until all its
+// tokens are resolved.
 #pragma once
 
 #include <deque>
@@ -13,7 +14,8 @@ class LateDigests {
  public:
   bool in_use() const { return in_use_; }
   void expect(trace::Digest token);
-  // A token stays known through the next batch too, since an op in another thread may have read it and not yet ended.
+  // Resolves a batch of tokens. They stay known through the next batch too, since an op in another thread may have read
+  // one and not yet ended.
   void settle(std::unordered_map<trace::Digest, trace::Digest> batch);
 
   void hold(trace::Event&& event) { held_.push_back(std::move(event)); }

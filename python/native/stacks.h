@@ -1,4 +1,5 @@
-// Where the program is: the site of the current call stack, whose code is calling, and the name of this execution.
+// Finds where the program is: the site of the current call stack, whose code is calling, and the identity of this
+// execution.
 #pragma once
 
 #include "python/native/objects.h"

@@ -13,7 +13,8 @@ namespace {
 
 constexpr std::int64_t kLargeBytes = 4 << 20;
 constexpr std::int64_t kScratchBytes = 1 << 16;
-constexpr int kViewNodes = 8;  // how many views, which are not recorded, may come before the op that stands for them
+// View ops are not recorded, so a view's backward op is placed at the next recorded op, within this many nodes.
+constexpr int kViewNodes = 8;
 constexpr std::size_t kMostNodes = 1 << 17;
 
 // Marks are the bits of a Python integer, which lineage.py assigns. The lowest is its FROM_MODEL.
@@ -146,7 +147,8 @@ class OpDispatcher {
 
   // A backward op is placed at its forward op.
   Ref backward_site(Schema& schema, PyObject* node) {
-    // Nodes that accumulate gradients have the highest number, where the sum wraps around and the loop is skipped.
+    // Nodes that accumulate gradients have the largest possible number. The loop's bound then wraps around, and the
+    // loop is skipped.
     const std::uint64_t number = low_bits(call_method(node, "_sequence_nr"_s));
     for (std::uint64_t candidate = number; candidate < number + kViewNodes; ++candidate) {
       const auto found = forward_sites_.find(candidate);
@@ -329,7 +331,8 @@ class OpDispatcher {
     const bool by_library =
         allocates && truth(attribute(Ref::own(PySequence_GetItem(attribute(begun.site, "frames"_s), 0)), "library"_s));
     trace::Digest digest = 0;
-    // A library's scratch memory is nearly always written at once, and slow to read since it is in no cache.
+    // Large scratch memory of a library is not digested: it is nearly always overwritten at once, and slow to read
+    // since it is in no cache.
     if (!by_library || block.size <= kScratchBytes) {
       digest = digest_of(tensor, block);
     }
@@ -359,8 +362,8 @@ class OpDispatcher {
   std::unordered_map<PyObject*, Schema> schemas_;         // by op, which its schema keeps alive
   std::unordered_map<std::uint64_t, Ref> forward_sites_;  // by the sequence number of the autograd node
   std::deque<std::uint64_t> nodes_;                       // those numbers, oldest first
-  // Inputs are not digested again where that is safe. Data may be changed through NumPy, where no op shows it, so this
-  // holds only what comes from the model, by storage and for one step.
+  // Caches digests by storage, for one step, so that inputs are not digested again. It holds only what comes from the
+  // model, since data may be changed through NumPy, where no op shows it.
   std::unordered_map<std::uintptr_t, KnownTensor> computed_;
 };
 

@@ -1,4 +1,4 @@
-// Where a PyTorch tensor keeps its elements. Tensors are asked through their Python attributes, so that one build
+// Where a PyTorch tensor keeps its elements. Tensors are queried through their Python attributes, so that one build
 // serves every release of PyTorch.
 #pragma once
 

@@ -1,4 +1,5 @@
-// Sees the calls of a callable that cannot be wrapped: NumPy's ufuncs, which `a @ b` reaches without any lookup.
+// Observes the calls of a callable that cannot be wrapped, such as NumPy's ufuncs, which `a @ b` reaches without
+// looking up a name.
 #pragma once
 
 #include "python/native/binding.h"

@@ -57,7 +57,7 @@ T converted(PyObject* object) {
   }
 }
 
-// Python may end a daemon thread when it takes the GIL back, which a destructor must not do.
+// The GIL is not retaken in a destructor, because Python may end a daemon thread at that point by unwinding its stack.
 void run_without_gil(const std::function<void(nn::Workers&)>& kernel) {
   TorchThreads threads;
   std::exception_ptr failure;

@@ -87,7 +87,7 @@ ops::nn::Array array_of(PyObject* tensor) {
 
 TorchThreads::TorchThreads() : Workers(thread_count()) {}
 
-// The whole team always takes part, since OpenMP ends the threads that a smaller team leaves over.
+// Always use the full thread count, since OpenMP destroys the threads that a smaller team does not need.
 void TorchThreads::run(std::int64_t parts, const std::function<void(std::int64_t)>& body) {
   Region region{parts, body};
   torch().parallel(Region::work, &region, count(), 0);

@@ -1,4 +1,4 @@
-// What the kernels take from PyTorch: its tensors' memory and its threads. Tensors are asked through their Python
+// What the kernels take from PyTorch: its tensors' memory and its threads. Tensors are queried through their Python
 // attributes, so that one build serves every release.
 #pragma once
 
@@ -13,7 +13,8 @@ Ref use_torch(Arguments arguments);
 // Throws unless the object is a strided CPU tensor of a floating-point type or int64.
 ops::nn::Array array_of(PyObject* tensor);
 
-// As many threads as PyTorch would use now. They are PyTorch's own, which would otherwise spin beside ours.
+// As many threads as PyTorch would use now. They are PyTorch's own OpenMP threads, which would otherwise busy-wait and
+// compete with ours.
 class TorchThreads final : public ops::cpu::Workers {
  public:
   TorchThreads();
