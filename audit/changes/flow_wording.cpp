@@ -204,7 +204,7 @@ class Describer {
       return a.name == b.name && a.text == b.text;
     };
     const auto [in_a, in_b] = std::ranges::mismatch(inputs[kA]->views, inputs[kB]->views, same_view);
-    Both<std::string> views{"it otherwise", "another part of it"};
+    Both<std::string> views{"a different part", "another part of it"};
     for (const auto& [side, view] : {std::pair(kA, in_a), std::pair(kB, in_b)}) {
       if (view == inputs[side]->views.end()) continue;
       views[side] = fmt::format("{}({})", view->name, view->text);

@@ -30,7 +30,8 @@ std::set<std::uint64_t> differing_places(const Both<const StepEvents*>& step, bo
   const auto count = [&](std::size_t side, std::uint64_t token, std::uint64_t place) {
     auto& [surplus, places] = counts[token];
     surplus += side == kB ? 1 : -1;
-    if (places[side].empty() || places[side].back() != place) places[side].push_back(audit::hash_of(side, place));
+    const std::uint64_t sided = audit::hash_of(side, place);
+    if (places[side].empty() || places[side].back() != sided) places[side].push_back(sided);
   };
   for (const std::size_t side : {kA, kB}) {
     for (const Seen<trace::Op>& op : step[side]->ops) {

@@ -73,7 +73,9 @@ bool looks_paired(const Overlap& overlap) {
 
 Judgement fault_unless_paired(const Overlap& overlap, std::string evidence) {
   if (!looks_paired(overlap)) return {Verdict::fault, std::move(evidence)};
-  return {Verdict::undecided, evidence + ", but each seed serves only one comparison, as common random numbers do"};
+  return {
+      Verdict::undecided,
+      evidence + "; but each seed is used for just one comparison, so this may be deliberate (common random numbers)"};
 }
 
 std::optional<Judgement> unmeasured(const Effect& effect) {
@@ -283,7 +285,8 @@ class Tester {
     if (summary == nullptr || is_chosen_from_earlier(*summary)) return {Verdict::harmless};
     if (in_fit) return {.excuse = &estimator_excuse()};
     return {Verdict::undecided,
-            fmt::format("each copy feeds a result of its own, and they meet only later, in {}", *summary->subject)};
+            fmt::format("each copy feeds a result of its own, and those are combined only later, in {}",
+                        *summary->subject)};
   }
 
   // The program does not print or save each trial's result. Its output may still summarise the trials, in a coarse

@@ -172,8 +172,9 @@ void advise_on_resume(const ResumePoint& point, Finding& finding) {
   } else {
     const bool stored = std::ranges::all_of(lost, is_stored);
     if (stored) finding.location = point.restored_at->location;
-    finding.message += stored ? fmt::format(": the checkpoint holds {}, but training goes on without", names)
-                              : fmt::format(": the checkpoint leaves out {}", names);
+    finding.message +=
+        stored ? fmt::format(": the checkpoint holds {}, but the resumed run does not use that state", names)
+               : fmt::format(": the checkpoint leaves out {}", names);
     finding.why = stored ? "That state is not restored, or something sets it anew after the restore."
                          : "What is not stored and restored starts from its initial value again.";
     advise_to_restore(lost, point.holder, point.saver, finding);

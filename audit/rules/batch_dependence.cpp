@@ -88,7 +88,7 @@ std::string doubt_about_rows(const BatchProbe& probe) {
 std::string obstacle_text(const BatchProbe& probe) {
   switch (probe.obstacle) {
     case Obstacle::no_batch_axis:
-      return "its batch axis cannot be told: no input can be cut so that an output follows";
+      return "its batch axis is unknown: shortening an axis of the inputs shortens no output";
     case Obstacle::unsteady:
       return "it draws random numbers or carries a state, so the same rows give other values again";
     case Obstacle::no_precision:

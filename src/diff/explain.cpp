@@ -201,7 +201,8 @@ class Diff {
     std::vector<changes::Stray>& strays = overview_.strays;
     if (!strays.empty() && overview_.read_clock) {
       const FinishedRun run = runners_[kB].run({.purpose = "with another clock", .clock = Clock::vary});
-      const changes::Noise timings = compare_with_first(kB, run).unsteady;
+      // What a failed run never printed would pass for timings.
+      const changes::Noise timings = run.record.succeeded() ? compare_with_first(kB, run).unsteady : changes::Noise();
       std::erase_if(strays, [&](const changes::Stray& stray) { return timings.contains(stray.source_in_b); });
     }
     strays.resize(std::min(strays.size(), kMostListedLines));
@@ -235,7 +236,7 @@ class Diff {
     });
     for (const changes::Cause& cause : others_among(open)) {
       leave_out({report::place(cause.locations[kB]),
-                 cause.message + "; this lies behind a difference that could not be spliced"});
+                 cause.message + "; it may only be the effect of an earlier difference, which could not be undone"});
     }
     for (const changes::Cause& cause : others_among(judgement.without_effect)) {
       result_.notes.push_back(fmt::format("At {}, {}. That changes no result in those steps.",

@@ -104,7 +104,7 @@ void Rounds::add_saves(RunRequest& request) {
 }
 
 std::optional<audit::NotChecked> Rounds::splice_on(Both<VersionRunner>& runners, const std::set<std::int64_t>& steps) {
-  const std::string what = "the causes behind these";
+  const std::string what = "further causes, which those listed may hide";
   for (std::size_t round = 0;
        !judgement_.undecided.empty() || judgement_.kernels_differ || !judgement_.unexplained.empty(); ++round) {
     const std::size_t before = spliced_.size();

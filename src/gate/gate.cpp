@@ -77,9 +77,10 @@ Audited audit_with_results(const Target& target, runner::AuditOptions options, b
 
 void note_unlocked_text(Audited& audited) {
   if (audited.transients || audited.baseline().text.empty()) return;
-  audited.report.not_checked.push_back({"the digests of printed and written results",
-                                        "telling them from timings takes a run with a slowed clock that computes the "
-                                        "same, and none could be made"});
+  audited.report.not_checked.push_back(
+      {"the digests of printed and written results",
+       "they are told from timings by a run with a slowed clock, and that run failed or "
+       "computed other results"});
 }
 
 // A script error counts too. Unless it was rejected as bad input, a finding explains it, and every run ends at the same

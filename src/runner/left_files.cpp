@@ -16,7 +16,6 @@ namespace fs = std::filesystem;
 
 constexpr const char* kTraceName = "~files.sbtrace";
 constexpr std::size_t kLongestText = 1U << 20U;
-constexpr std::size_t kMostLeftFiles = 4096;
 
 bool is_text(std::string_view bytes) {
   return std::ranges::none_of(bytes, [](unsigned char c) { return c < '\t'; });
@@ -53,10 +52,9 @@ class FileRecorder {
       const std::uintmax_t earlier = fs::file_size(as_written, missing);
       if (!missing && earlier <= fs::file_size(bytes)) stream.seekg(static_cast<std::streamoff>(earlier));
     }
-    std::string block(kLongestText, '\0');
     const auto next_block = [&] {
-      stream.read(block.data(), static_cast<std::streamsize>(block.size()));
-      return std::string_view(block).substr(0, stream.gcount());
+      stream.read(block_.data(), static_cast<std::streamsize>(block_.size()));
+      return std::string_view(block_).substr(0, stream.gcount());
     };
     std::string_view part = next_block();
     if (part.size() < kLongestText && is_text(part)) {
@@ -98,17 +96,17 @@ class FileRecorder {
   trace::Writer writer_;
   audit::OneRunNames names_;
   trace::SiteId sites_ = 0;
+  std::string block_ = std::string(kLongestText, '\0');
 };
 
 }  // namespace
 
-std::optional<fs::path> record_left_files(const ProgramRun& run, std::vector<isolation::WrittenFile> written,
+std::optional<fs::path> record_left_files(const ProgramRun& run, const std::vector<isolation::WrittenFile>& written,
                                           const Survey& survey) {
-  written.resize(std::min(written.size(), kMostLeftFiles));
   std::vector<fs::path> outputs;
   std::error_code error;
   for (fs::recursive_directory_iterator entry(run.run_dir, error), end; entry != end; entry.increment(error)) {
-    if (entry->is_regular_file(error) && outputs.size() < kMostLeftFiles) outputs.push_back(entry->path());
+    if (entry->is_regular_file(error)) outputs.push_back(entry->path());
   }
   if (written.empty() && outputs.empty()) return std::nullopt;
   std::ranges::sort(outputs);

@@ -9,7 +9,7 @@ namespace samebits::runner {
 // Adds a trace to the run's folder with a result for each line of a text file, and one for each other file.
 // Gives that trace, unless the run left no file.
 std::optional<std::filesystem::path> record_left_files(const ProgramRun& run,
-                                                       std::vector<isolation::WrittenFile> written,
+                                                       const std::vector<isolation::WrittenFile>& written,
                                                        const Survey& survey);
 
 }  // namespace samebits::runner

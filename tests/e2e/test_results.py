@@ -218,3 +218,8 @@ def test_a_generator_that_a_pools_workers_copy_is_one_error(audit):
     """
     assert audit(source, "--vary=rerun") == [("repeated-sample", 5)]
     assert audit.report["findings"][0]["severity"] == "error"
+
+
+def test_the_last_of_thousands_of_files_is_a_result(audit):
+    source = "for n in range(4200): open(f'{n}.txt', 'w').write('same')\nopen('z.txt', 'w').write(str(hash('a')))"
+    assert audit(source, "--vary=hash-seed") == [("unstable-input", 2)]

@@ -197,7 +197,7 @@ TEST_F(Replays, TrialsPassUnlessTheyAreMixedOrIdentical) {
   EXPECT_THAT(sweep(Summary::none), IsEmpty());
   EXPECT_THAT(sweep(Summary::best), IsEmpty());
   EXPECT_THAT(sweep(Summary::mean), ElementsAre("warning repeated-sample:3"));
-  EXPECT_THAT(evidence(), HasSubstr("meet only later"));
+  EXPECT_THAT(evidence(), HasSubstr("combined only later"));
   EXPECT_THAT(sweep(Summary::identical_trials), ElementsAre("warning repeated-sample:3"));
   EXPECT_THAT(evidence(), HasSubstr("identical"));
 }
