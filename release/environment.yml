@@ -21,8 +21,8 @@ dependencies:
 
   - clblast
   - fmt =12
+  - icu
   - libboost-devel =1.91
-  - libiconv
   - nlohmann_json
   - ocl-icd
   - opencl-headers
