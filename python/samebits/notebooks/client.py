@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 _SECONDS_TO_START = 300
-_SECONDS_TO_END = 60  # in which the kernel digests its variables
 _SECONDS_BETWEEN_CHECKS = 0.1
 _OTHER_PYTHON = "--python PATH runs the notebook on an interpreter that has ipykernel"
 
@@ -113,7 +112,9 @@ def _kernel_manager(notebook: Notebook, choice: str) -> Any:
         ) from error
     except ValueError as error:
         raise Refusal(f"{notebook.path}: the kernel.json of its kernel '{name}' is malformed: {error}") from error
-    return AsyncKernelManager(kernel_name=name, kernel_spec_manager=specs, shutdown_wait_time=2 * _SECONDS_TO_END)
+    manager = AsyncKernelManager(kernel_name=name, kernel_spec_manager=specs)
+    manager.transport_encryption = "auto"  # kernels that can encrypt warn if they are not asked to
+    return manager
 
 
 def _show(message: dict[str, Any]) -> None:
@@ -152,7 +153,9 @@ async def _run_cells(notebook: Notebook, manager: Any, client: Any) -> int:
         if reply["status"] != "ok" and not cell.may_raise:
             return 0 if reply.get("ename") == "SystemExit" and reply.get("evalue") in ("", "0", "None") else 1
         if any(payload.get("source") == "ask_exit" for payload in reply.get("payload", ())):
-            break
+            return 0
+    client.session.metadata = {"samebits": {"end": True}}
+    await _reply_to(Cell(0, "pass", may_raise=True), manager, client)
     return 0
 
 

@@ -7,24 +7,24 @@ matched with those of the notebook files that the process has read.
 import builtins
 import contextlib
 import difflib
+import functools
 import io
 import math
 import os
-from collections.abc import Iterator
 from typing import Any
 
 import nbclient
 import nbformat
+from nbclient.util import ensure_async, run_sync
 
 from samebits.adapters.jupyter import set_machinery_apart
 from samebits.adapters.jupyter.stored import StoredCell, code_cells
 from samebits.recorder import sites
 from samebits.recorder.core import Recorder
-from samebits.recorder.hooks import Function, wrap
+from samebits.recorder.hooks import Function
 from samebits.recorder.native import Outcome, SiteRole
 
 _WHAT = "the cells of notebooks"
-_SECONDS_TO_END = 60  # in which the kernel digests its variables
 
 
 def _numbers_in_file(running: list[Any], stored: list[StoredCell]) -> dict[int, int]:
@@ -38,6 +38,11 @@ def _numbers_in_file(running: list[Any], stored: list[StoredCell]) -> dict[int, 
         for ours, theirs, size in matcher.get_matching_blocks()
         for offset in range(size)
     }
+
+
+def _tell_kernel(client: Any, facts: dict[str, object]) -> None:
+    """The session puts its metadata into every request."""
+    client.kc.session.metadata = {**client.kc.session.metadata, "samebits": facts}
 
 
 class _Clients:
@@ -81,17 +86,24 @@ class _Clients:
             return {"notebook": path, "cell": matches[path][index]}
         return {"cell": index + 1}
 
-    @contextlib.contextmanager
-    def _running(self, client: Any, index: int) -> Iterator[None]:
+    async def run_cell(self, original: Function, client: Any, cell: Any, cell_index: int, *args: Any, **kw: Any) -> Any:
         with self._recorder.guard(_WHAT):
-            client.kc.session.metadata = {**client.kc.session.metadata, "samebits": self._place(client.nb.cells, index)}
-            client.shutdown_kernel = "graceful"
-            client.km.shutdown_wait_time = max(client.km.shutdown_wait_time, 2 * _SECONDS_TO_END)
+            _tell_kernel(client, self._place(client.nb.cells, cell_index))
+        client._samebits_idle = False
         try:
-            yield
+            executed = await original(client, cell, cell_index, *args, **kw)
         except nbclient.exceptions.DeadKernelError:
             self._stop_with_kernel(client.km)
             raise
+        client._samebits_idle = True
+        return executed
+
+    async def shut_down(self, original: Function, client: Any) -> None:
+        if vars(client).pop("_samebits_idle", False) and await ensure_async(client.km.is_alive()):
+            with self._recorder.guard(_WHAT), contextlib.suppress(nbclient.exceptions.DeadKernelError):
+                _tell_kernel(client, {"end": True})
+                await client.async_wait_for_reply(await ensure_async(client.kc.execute("pass", store_history=False)))
+        await original(client)
 
     def _stop_with_kernel(self, manager: Any) -> None:
         """--max-steps ends the whole program, and the client would report the kernel's end as a failure."""
@@ -103,15 +115,17 @@ class _Clients:
                 self._recorder.finish(Outcome.COMPLETED)
                 os._exit(0)
 
-    def execute_cell(self, original: Function, client: Any, cell: Any, cell_index: int, *args: Any, **kw: Any) -> Any:
-        with self._running(client, cell_index):
-            return original(client, cell, cell_index, *args, **kw)
 
-    async def await_cell(
-        self, original: Function, client: Any, cell: Any, cell_index: int, *args: Any, **kw: Any
-    ) -> Any:
-        with self._running(client, cell_index):
-            return await original(client, cell, cell_index, *args, **kw)
+def _wrap_both(awaited: str, blocking: str, around: Function) -> None:
+    """nbclient made the blocking method from the other one, and would not see a change of that."""
+    original = getattr(nbclient.NotebookClient, awaited)
+
+    @functools.wraps(original)
+    async def method(*args: Any, **kwargs: Any) -> Any:
+        return await around(original, *args, **kwargs)
+
+    setattr(nbclient.NotebookClient, awaited, method)
+    setattr(nbclient.NotebookClient, blocking, run_sync(method))
 
 
 def install(recorder: Recorder) -> None:
@@ -121,5 +135,5 @@ def install(recorder: Recorder) -> None:
     recorder.observe(io, "open", _WHAT, clients.opened)
     builtins.open = io.open
     recorder.observe(nbformat, "write", _WHAT, clients.wrote_notebook)
-    wrap(nbclient.NotebookClient, "execute_cell", clients.execute_cell, shielded=False)
-    wrap(nbclient.NotebookClient, "async_execute_cell", clients.await_cell, shielded=False)
+    _wrap_both("async_execute_cell", "execute_cell", clients.run_cell)
+    _wrap_both("_async_cleanup_kernel", "_cleanup_kernel", clients.shut_down)

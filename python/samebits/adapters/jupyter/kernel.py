@@ -1,4 +1,8 @@
-"""ipykernel: which cell runs, what it prints, and how the notebook ends."""
+"""ipykernel: which cell runs, what it prints, and how the notebook ends.
+
+Clients kill a kernel that takes a few seconds to exit. So the trace ends earlier: at a cell that fails, or at a last
+request that the client sends for this purpose.
+"""
 
 import atexit
 from types import ModuleType
@@ -27,7 +31,6 @@ class _Kernel:
     def __init__(self, recorder: Recorder, compiling: Compiling) -> None:
         self._recorder, self._compiling = recorder, compiling
         self._shell: Any = None
-        self._error: BaseException | None = None
 
     def follow(self, _: None, shell: Any) -> None:
         self._shell = shell
@@ -44,27 +47,29 @@ class _Kernel:
     def _before_cell(self, info: Any) -> None:
         if calling_cell():  # a magic runs its body
             return
+        told = self._shell.get_parent().get("metadata", {}).get("samebits", {})
+        if told.get("end"):
+            self._recorder.finish(Outcome.COMPLETED)
+            return
         if self._compiling.requested is None:
             reach.shell_variables = self._shell.user_ns_hidden
             output_of(self._recorder).end_of_program = self.end_of_cell
-            atexit.register(self._at_exit)  # the latest runs first, so before IPython empties the namespace
-        told = self._shell.get_parent().get("metadata", {}).get("samebits", {})
+            # For clients that send no last request. This runs before IPython's handler, which empties the namespace.
+            atexit.register(self._recorder.finish, Outcome.COMPLETED)
         file = cells.file_of(told.get("notebook", _NO_FILE), told.get("cell", self._shell.execution_count))
         self._compiling.requested = file, info.raw_cell
 
     def _after_cell(self, result: Any) -> None:
         error = result and (result.error_before_exec or result.error_in_exec)
-        if not error or calling_cell() or (isinstance(error, SystemExit) and not error.code):
+        if not error or calling_cell():
             return
         if isinstance(error, SyntaxError) and not sites.raised_at(error) and self._compiling.requested:
             error.filename = self._compiling.requested[0]
         if self._shell.get_parent()["content"].get("stop_on_error", True):
-            self._error = self._error or error
+            failed = not isinstance(error, SystemExit) or error.code
+            self._recorder.finish(Outcome.SCRIPT_ERROR if failed else Outcome.COMPLETED, error if failed else None)
         elif site := self.end_of_cell("error"):
             self._recorder.gap(f"the rest of cell {site.frames[0].cell}", describe_error(error)["message"])
-
-    def _at_exit(self) -> None:
-        self._recorder.finish(Outcome.SCRIPT_ERROR if self._error else Outcome.COMPLETED, self._error)
 
 
 def _follow_timeit(recorder: Recorder, execution: ModuleType) -> None:
