@@ -11,11 +11,11 @@ constexpr RuleManual kUnreadPredicate = {
     .summary = "A scenario computes a single bool and never reads it, as when a tensor is the condition of an `if`",
     .severity = "warning",
     .explanation =
-        "Lua takes every value but nil and false for true, so `if sb.less(a, b) then` always takes its first branch. "
-        "The same holds for `while`, `not`, `and`, `or` and `assert`.\n\n"
-        "Lua does not tell a tensor that it is being tested. So the rule fires when a script has run to its end, and "
-        "no op, metric, variable or :item() took any of the single bools that one place computed. It misses a bool "
-        "that is both tested by Lua and used elsewhere, and a mask of several elements.",
+        "Lua treats every tensor as true, so `if sb.less(a, b) then` always takes its first branch. The same holds "
+        "for `while`, `not`, `and`, `or` and `assert`.\n\n"
+        "Lua has no hook for that test. So the rule looks for a place in the script whose single-bool results are "
+        "never read by an op, a metric, a variable or `:item()`. It needs the script to run to its end. It misses a "
+        "bool that is also used elsewhere, and a mask of several elements.",
     .faulty_example = R"(local loss = sb.variable("loss", sb.tensor(1))
 for _ in sb.steps(3) do
   if sb.less(loss, 0.3) then break end
