@@ -196,7 +196,9 @@ def test_what_a_cell_displays_or_leaves_is_a_result(samebits, notebook, shown):
 )
 def test_lines_are_those_of_the_cell(samebits, notebook, cell, line):
     notebook("import random", cell, "y")
-    assert found(samebits.audit("a.ipynb", "--vary=rerun", status=1)) == [("unseeded-rng", at(3, line))]
+    report = samebits.audit("a.ipynb", "--vary=rerun", status=1)
+    assert found(report) == [("unseeded-rng", at(3, line))]
+    assert not [gap for gap in report["not_checked"] if "worker" in gap["what"]]
 
 
 @slow
@@ -216,6 +218,19 @@ def test_cells_with_the_same_text_are_two_places(samebits, notebook, command):
     (finding,) = samebits.audit("--vary=rerun", *command, status=1)["findings"]
     assert (finding["rule"], finding["location"]) == ("seed-reuse", at(4, 1))
     assert "line 1 of cell 3" in finding["message"] and finding["related"][0]["cell"] == 3
+
+
+@slow
+def test_the_line_of_a_cell_magic_is_no_caller(samebits, notebook):
+    helper = "import numpy as np\ndef noise():\n    return np.random.default_rng(7).normal(size=50)"
+    notebook(helper, "%%time\na = noise()\nb = noise()\nprint(a @ b)")
+    samebits("run", "a.ipynb", "--trace", "trace", status=0)
+    events = map(json.loads, samebits("show", "trace", "--format", "json", status=0).stdout.splitlines())
+    draws = [event["frames"] for event in events if event["event"] == "site" and event["op"] == "normal"]
+    assert [[(frame["cell"], frame["line"]) for frame in frames] for frames in draws] == [
+        [(2, 3), (3, 2)],
+        [(2, 3), (3, 3)],
+    ]
 
 
 @slow

@@ -157,6 +157,25 @@ TEST_F(ReportTest, OnlyACommentThatNamesTheRuleAllowsIt) {
   EXPECT_FALSE(allows("a.lua", "f(--[[ a ]] 'samebits: allow seed-reuse')"));
 }
 
+TEST_F(ReportTest, ACellsLineIsFoundInEveryLayoutOfANotebook) {
+  std::ofstream("a.ipynb") << R"({"metadata": {"source": "no cell", "list": [{}]},
+    "cells": [{"source": "a = 1\nb = 2"},
+              {"outputs": [{"source": ["no code"]}], "metadata": {"source": "no code"}, "source": [
+                 "c = ", "3\n",
+                 "\n",
+                 "d = \"\u00e9\""], "id": "x"}]})";
+  EXPECT_EQ(source_line({"a.ipynb", 2, 1}), "b = 2");
+  EXPECT_EQ(line_in_file({"a.ipynb", 2, 1}), 2);
+  EXPECT_EQ(source_line({"a.ipynb", 1, 2}), "c = 3");
+  EXPECT_EQ(source_line({"a.ipynb", 3, 2}), "d = \"é\"");
+  EXPECT_EQ(line_in_file({"a.ipynb", 3, 2}), 6);
+  EXPECT_EQ(source_line({"a.ipynb", 4, 2}), std::nullopt);
+  EXPECT_EQ(line_in_file({"a.ipynb", 1, 3}), 0);
+
+  std::ofstream("a.ipynb") << R"({"cells": [{"source": "cut short")";
+  EXPECT_EQ(source_line({"a.ipynb", 1, 1}), std::nullopt);
+}
+
 TEST_F(ReportTest, CommentsOfEveryFormLeaveTheCodeAsItIs) {
   const auto last_line = [](const std::string& file, const std::string& text) {
     std::ofstream(file) << text;

@@ -34,10 +34,12 @@ class Crashes:
 
     def raised(self, who: str, error: BaseException, own: bool) -> None:
         """`own` says that the user's code started it. A library's worker counts if it failed in the user's code."""
-        if isinstance(error, KeyboardInterrupt) or (isinstance(error, SystemExit) and not error.code):
+        if isinstance(error, SystemExit) and not error.code:
             return
         if isinstance(error, SystemExit) and error.__context__:  # as in the workers of torch.multiprocessing
             error = error.__context__
+        if isinstance(error, KeyboardInterrupt):  # Jupyter interrupts a kernel's workers before it shuts them down
+            return
         with self._recorder.guard(_WHAT):
             fields = describe_error(error)
             if own or "file" in fields:

@@ -204,9 +204,13 @@ class Sites:
         """The innermost frame, then that of a library that drives the training, then the user's frames."""
         frames: list[Frame] = []
         found_user = importing = in_block = False
-        script = None
+        script = running_cell = None
         for frame in stack():
             code = frame.f_code
+            if code.co_name == "<module>" and cells.is_cell(code.co_filename):
+                if code.co_filename == running_cell:  # the line of a magic such as %%time, which runs the cell's body
+                    continue
+                running_cell = code.co_filename
             user = owners[code.co_filename] is Owner.USER
             found_user = found_user or user
             if code.co_filename.startswith(_SCRIPTS) and os.path.basename(code.co_filename) not in _LAUNCHERS:

@@ -62,9 +62,9 @@ class Displays:
         for line in _text_of(bundle).splitlines():
             output.add_line(site, line, frame, own)
         if numbers := _numbers_in(shown):
-            output.add_line(site, f"<{type(shown).__name__} with the digest {values.digest(numbers)}>", frame, own)
+            output.add_line(site, f"<displayed {type(shown).__name__}, digest {values.digest(numbers)}>", frame, own)
         # A picture also changes with fonts and releases, so it counts as a library's text, which no lock holds.
         for kind, data in bundle.items():
             if kind in _PICTURES or kind.endswith("json"):
                 digest = values.digest(data) if kind in _PICTURES else digest_text(json.dumps(data, default=str))
-                output.add_line(site, f"<{kind} with the digest {digest}>", frame, own=False)
+                output.add_line(site, f"<displayed {kind}, digest {digest}>", frame, own=False)
