@@ -4,7 +4,6 @@ The loader is told that its sampler has run out. It then ends the pass, and its 
 """
 
 import itertools
-import os
 from collections import deque
 from typing import Any
 
@@ -54,5 +53,5 @@ class _ShortEpochs:
 
 
 def install(recorder: Recorder) -> None:
-    if limit := os.environ.get("SAMEBITS_MAX_BATCHES"):
-        _ShortEpochs(recorder, int(limit)).install()
+    if (limit := recorder.settings.max_batches) is not None:
+        _ShortEpochs(recorder, limit).install()

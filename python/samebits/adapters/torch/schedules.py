@@ -36,6 +36,12 @@ def _is_plain(scheduler: Any) -> bool:
     )
 
 
+def _leading(schedulers: list[reach.Held]) -> reach.Held | None:
+    """The scheduler that drives others, such as a SequentialLR, or else the one that has counted furthest."""
+    counted = [held for held in schedulers if "last_epoch" in vars(held[1])]
+    return max(counted, key=lambda held: ("_schedulers" in vars(held[1]), held[1].last_epoch), default=None)
+
+
 class Course:
     """The first rates of one optimizer."""
 
@@ -60,10 +66,8 @@ class SavedSchedule:
         self.part = Part("learning rate", StateKind.RATE, 0)
         self.position: int | None = None
         self.shadow: Any = None
-        counted = [held for held in schedulers if "last_epoch" in vars(held[1])]
-        if counted:
-            # Prefer a scheduler that drives others, such as SequentialLR, and then the one that has counted furthest.
-            path, scheduler = max(counted, key=lambda held: ("_schedulers" in vars(held[1]), held[1].last_epoch))
+        if leading := _leading(schedulers):
+            path, scheduler = leading
             self.part, self.position = schedule_part(path, scheduler), scheduler.last_epoch
             if _is_plain(scheduler) and (len(schedulers) == 1 or "_schedulers" in vars(scheduler)):
                 groups = [{**group, "params": []} for group in optimizer.param_groups]
@@ -75,8 +79,8 @@ class Watch:
     def __init__(self, recorder: Recorder, saved: SavedSchedule, schedulers: list[reach.Held]) -> None:
         self._recorder, self._saved = recorder, saved
         self._shadow = copy.deepcopy(saved.shadow)
-        counted = [scheduler for _, scheduler in schedulers if "last_epoch" in vars(scheduler)]
-        self._scheduler = max(counted, key=lambda one: ("_schedulers" in vars(one), one.last_epoch), default=None)
+        leading = _leading(schedulers)
+        self._scheduler: Any = leading[1] if leading else None
         self._position = self._scheduler.last_epoch if self._scheduler else None
         self.active = self._position is None or (saved.position is not None and self._position < saved.position)
 
