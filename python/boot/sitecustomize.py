@@ -1,6 +1,6 @@
 """Starts the recorder in every Python process that finds this folder on PYTHONPATH.
 
-Pythons that are too old to be recorded run this file too.
+Pythons that are too old to be recorded run this file too, so it must avoid newer syntax.
 """
 
 import os
@@ -19,7 +19,7 @@ def _load(name: str, path: "list[str]") -> None:
 
 
 def _start_recorder() -> str:
-    """Gives the reason if this process cannot be recorded."""
+    """Returns why this process cannot be recorded, or "" once the recorder has started."""
     if sys.version_info < (3, 10):  # noqa: UP036
         return "recording needs Python 3.10 or newer"
     if "t" in sys.abiflags:
@@ -38,7 +38,7 @@ def _start_recorder() -> str:
 
 
 def _leave_note(why: str) -> None:
-    """There is no trace writer here. The runner turns the note into a trace: see src/runner/unrecorded.h."""
+    """Leaves a note in place of a trace, which cannot be written here. See src/runner/unrecorded.h for its reader."""
     what = f"a process of Python {sys.version.split()[0]}"
     sys.stderr.write(f"samebits: {why}\n")
     with open(os.path.join(os.environ["SAMEBITS_TRACE_DIR"], f"{os.getpid()}.unrecorded"), "w") as note:
@@ -48,12 +48,12 @@ def _leave_note(why: str) -> None:
 def _boot() -> None:
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _HERE]
     if "SAMEBITS_TRACE_DIR" in os.environ:
-        # A tool that a library runs with another interpreter is no part of the program.
+        # A tool that a library runs with another interpreter is not part of the program, so it leaves no note.
         started_by_library = os.environ.get("SAMEBITS_OWN_CHILD") == ""
         obstacle = _start_recorder()
         if obstacle and not started_by_library:
             _leave_note(obstacle)
-    _load("sitecustomize", sys.path)  # the one that this file hides
+    _load("sitecustomize", sys.path)  # the user's own sitecustomize, which this file shadows
 
 
 _boot()

@@ -19,7 +19,7 @@ def digest_parts(address: int, parts: Sequence[Part], /) -> int: ...
 def digest_bytes(data: bytes, /) -> int: ...
 def digest_text(text: str, /) -> int: ...
 def combine(*digests: int) -> int:
-    """Order matters."""
+    """One digest of several. Their order matters."""
 
 def philox(key: int, high: int, index: int, /) -> int:
     """The 128-bit block of Philox4x32-10 for a 64-bit key and the counter (index, high), with word 0 lowest."""
@@ -58,7 +58,7 @@ class Writer:
     ) -> None: ...
     def open(self, file: str, header: dict[str, Any], /) -> None: ...
     def expect(self, token: int, /) -> None:
-        """The token stands for a digest in ops and draws. Events wait, in their order, until it is settled."""
+        """Announces a token that stands for a pending digest. Events are held, in order, until it is settled."""
 
     def settle(self, digests: dict[int, int], /) -> None: ...
     def flush(self) -> None: ...
@@ -75,7 +75,7 @@ class Attempt:
         """Forgets the outcome, and keeps no later one."""
 
 class LineSplitter:
-    """Calls back with each line that a thread completes, unless it is empty or draws over itself."""
+    """Calls back with each line that a thread completes, unless it is empty or redraws itself like a progress bar."""
 
     def __init__(self, on_line: Callable[[str], None], /) -> None: ...
     def add(self, data: bytes, /) -> None: ...
@@ -109,7 +109,7 @@ class TensorReader:
         /,
     ) -> None: ...
     def dense_value(self, tensor: Any, /) -> Value | None:
-        """None unless it is contiguous, in the host's memory, and watched by no subclass or torch function mode."""
+        """None unless the tensor is contiguous, on the host, and seen by no subclass or torch function mode."""
 
     def dense_numbers(self, tensor: Any, most: int | None, /) -> list[float] | None:
         """The leading elements. None under the same conditions, and for uncommon types."""
@@ -121,10 +121,10 @@ class TensorReader:
         """
 
     def size_of(self, tensor: Any, /) -> int:
-        """That size on any device."""
+        """The size as in `block_of`, but on any device."""
 
     def set_host_reads(self, reads: bool, /) -> None:
-        """If not, the CPU's tensors are treated like those of another device."""
+        """With False, CPU tensors are treated like those of another device."""
 
     def set_capturing(self, capturing: bool, /) -> None: ...
     def capturing(self) -> bool:

@@ -1,7 +1,11 @@
-"""Names each process, and each task of a pool, alike in every run and from its first line on.
+"""Gives each process, and each task of a pool, a key that is the same in every run, from its first line on.
 
-Pinned seeds, replayed clock readings and perturbed draws are all looked up under this name. A trace's own name will
-not do: a process learns that only after it has imported the program, and a pool's worker gets its tasks by chance.
+Pinned seeds, replayed clock readings and perturbed draws are all looked up under this key. The trace's name will not
+do: a process learns it only after it has imported the program, and a pool's worker gets its tasks in no fixed order.
+
+A child's key is derived from its parent's and from how many such children the parent has started. It reaches the child
+through the environment, or by a fork. A pool's task gets a key from the pool's queue and a *ticket*, its position in
+that queue, whichever worker runs it.
 """
 
 import collections
@@ -21,7 +25,7 @@ _WHAT = "child processes"
 
 
 def _task_queue(process: object) -> object:
-    """Each kind of pool gives its workers that queue as their first argument."""
+    """A pool worker's task queue, which every kind of pool passes as the first argument. None for other processes."""
     arguments = getattr(process, "_args", ())
     return (
         arguments[0] if arguments and hasattr(type(arguments[0]), "put") and hasattr(arguments[0], "_reader") else None
@@ -34,15 +38,15 @@ class Ancestry:
         self.key = combine(int(os.environ.get(_VARIABLE, 0)), journal.trace.rank + 1)
         self._counts: collections.Counter[object] = collections.Counter()
         self._queue_names: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
-        self._queue = 0  # in a pool's worker: the name of the queue that its tasks come from, and its reading end
+        self._queue = 0  # in a pool's worker: the key of its task queue, and that queue's reading end
         self._reader: object = None
-        self.on_change: list[Callable[[], None]] = []  # in a forked child, and at the start of a task
+        self.on_change: list[Callable[[], None]] = []  # called in a forked child, and at the start of a task
         self.on_task: list[Callable[[], None]] = []
-        self.before_message: list[Callable[[], None]] = []  # a worker may be killed once it has sent one
+        self.before_message: list[Callable[[], None]] = []  # a worker may be killed once it has sent a message
 
     def install(self) -> None:
         journal = self._journal
-        self.key = combine(self.key, self._ticket(self.key))  # a shell may start several processes alike
+        self.key = combine(self.key, self._ticket(self.key))  # a shell may start several with one inherited key
         os.environ[_VARIABLE] = str(self.key)
         os.register_at_fork(before=lambda: self._counts.update(["fork"]), after_in_child=self._forked)
         journal.after_import("subprocess", _WHAT, lambda module: wrap(module.Popen, "__init__", self._start_command))
@@ -50,14 +54,14 @@ class Ancestry:
         journal.after_import("multiprocessing.connection", _WHAT, self._follow_connections)
 
     def next(self, what: int | str) -> int:
-        """Names the next occurrence of `what` in this thread."""
+        """A key for the next occurrence of `what` in this strand, the same in every run."""
         context = self._journal.context
         strand = MASK if context.probing else context.strand
         count = self._counts[what, strand] = self._counts[what, strand] + 1
         return combine(self.key, strand, digest_text(what) if isinstance(what, str) else what, count)
 
     def _ticket(self, queue: int) -> int:
-        """Counts across the processes of the run: appending to a file is atomic."""
+        """The next number of a counter that all processes of the run share. Appending to a file is atomic."""
         file = os.open(f"{self._journal.settings.scratch}/{queue:x}.tickets", os.O_CREAT | os.O_WRONLY | os.O_APPEND)
         try:
             os.write(file, b".")
@@ -76,7 +80,7 @@ class Ancestry:
             self._become(combine(self.key, self._counts["fork"]))
 
     def _start_command(self, original: Function, /, *args: Any, **kwargs: Any) -> None:
-        # A library may start a compiler in one run and find its cache in the next, so those are counted apart.
+        # Libraries' commands are counted separately: one may start a compiler in one run and use its cache in the next.
         child = os.environ[_VARIABLE] = str(self.next(f"command of {sites.caller().name}"))
         if isinstance(kwargs.get("env"), dict) and _VARIABLE in kwargs["env"]:
             kwargs["env"] = {**kwargs["env"], _VARIABLE: child}
@@ -120,7 +124,7 @@ class Ancestry:
         wrap(module.Connection, "_send_bytes", send)
 
     def _begin_task(self) -> None:
-        """The worker still holds its queue's lock, so the tickets follow the order of the tasks."""
+        """Takes the new task's key. The worker still holds the queue's lock, so tickets follow the tasks' order."""
         task = combine(self._queue, self._ticket(self._queue), 0)
         context = self._journal.context
         context.strand, context.ordinals = task, {}

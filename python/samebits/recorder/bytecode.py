@@ -17,12 +17,12 @@ _CACHE_HOME = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
 
 class _CachingLoader(SourceFileLoader):
     def source_to_code(self, data: Any, path: Any, *args: Any, **kwargs: Any) -> CodeType:  # type: ignore[override]
-        # The hashes differ between versions of Python.
+        # source_hash differs between versions of Python, so each version gets its own file.
         name = source_hash(os.fsencode(f"{path} {sys.flags.optimize}")).hex()
         file = os.path.join(_CACHE_HOME, "samebits", "__pycache__", name + ".pyc")
         try:
             stored = self.get_data(file)
-            if stored[:8] == source_hash(data + stored[8:]):  # so a damaged file is compiled again too
+            if stored[:8] == source_hash(data + stored[8:]):  # also catches a damaged file
                 cached: CodeType = marshal.loads(stored[8:])
                 return cached
         except OSError:

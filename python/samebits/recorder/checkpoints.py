@@ -66,7 +66,7 @@ class Part:
 
 
 def emit(journal: Journal, site: Site, step: int, parts: list[Part], **fields: object) -> None:
-    """The first part is the weights."""
+    """Writes a checkpoint event. The first part must be the weights."""
     state = {part.name: part.digest for part in parts}
     described = [part.fields() for part in parts]
     journal.trace.emit(

@@ -1,7 +1,10 @@
 """Pins the clock: the baseline's readings are recorded, and the other runs are given the same ones.
 
-So timings, time stamps and time limits come out alike in every run, and whatever still differs is no timing. One run
-varies the clock instead, which shows what depends on it. Other gauges, such as the memory in use, go the same way.
+Timings, time stamps and time limits then come out the same in every run, so whatever still differs is not a timing. A
+reading is matched by its line, its thread and its position among that line's readings.
+
+One run varies the clock instead, to show what depends on it. It moves the date by more than a year and adds delays
+between readings. Other *gauges*, such as the memory in use, are treated like clocks.
 """
 
 import collections
@@ -19,16 +22,16 @@ from samebits.recorder.settings import ClockMode
 from samebits.recorder.sites import Owner, owners
 
 _WHAT = "readings of the clock"
-_SHIFT = 400 * 86400 + 3661.123457  # another year, month, weekday, hour, minute, second and fraction
-_DELAY = 61.37  # so long that a duration changes however it is rounded
+_SHIFT = 400 * 86400 + 3661.123457  # changes the year, month, weekday, hour, minute, second and fraction
+_DELAY = 61.37  # long enough to change a duration however it is rounded
 _DELAYS_PER_LINE = 2
-_SHORT_DELAY = 1.37  # for later readings and for those of libraries, whose time limits a long one would trip
+_SHORT_DELAY = 1.37  # for later readings, and for libraries, whose timeouts a long delay would trip
 _SHORT_DELAYS_PER_LIBRARY_LINE = 16
 _MOST_READINGS = 200_000  # of one line
 _LONGEST_LOG = 10_000
 _RECENT = 8
 _SLACK_SECONDS = 300
-# The standard library's other readers only wait for things, and need the real clock for that.
+# These modules stamp or measure times. The rest of the standard library only waits, and needs the real clock.
 _STAMPING = frozenset({"logging", "timeit", "datetime", "_pydatetime", "gzip", "zipfile", "tarfile"})
 
 _real_time = time.time
@@ -41,8 +44,8 @@ Line = tuple[str, str, int, int]  # the gauge, the file and line that reads it, 
 class Clock:
     def __init__(self, journal: Journal, ancestry: Ancestry) -> None:
         self._journal, self._ancestry, self._mode = journal, ancestry, journal.settings.clock
-        self._delays = {True: 0.0, False: 0.0}  # of the user's own readings, and of the others
-        self._latest: dict[str, tuple[Any, float]] = {}  # of each clock: what it was last given as, and when
+        self._delays = {True: 0.0, False: 0.0}  # by whether the reading is the user's own
+        self._latest: dict[str, tuple[Any, float]] = {}  # by clock: its last replayed reading, and when that was given
         self.own_readings = 0  # by the user's own code
         self._recent: collections.deque[float] = collections.deque(maxlen=_RECENT)  # readings, in seconds
         self._begin()
@@ -77,7 +80,7 @@ class Clock:
         return next(self._recorded.get(line, iter(())), None)
 
     def read(self, gauge: str, real: Callable[[], Any], per_second: int = 0, for_libraries: bool = True) -> Any:
-        """What the program is given. `per_second` is a clock's unit, and 0 for any other gauge."""
+        """Returns the reading that the program gets. `per_second` is a clock's units in a second, and 0 for gauges."""
         value = real()
         frame = _reader()
         owner = owners[frame.f_code.co_filename] if frame else Owner.HIDDEN
@@ -96,7 +99,7 @@ class Clock:
         line = gauge, frame.f_code.co_filename, frame.f_lineno, journal.context.strand
         count = self._counts[line] = self._counts[line] + 1
         stamps = owner is Owner.STANDARD_LIBRARY and frame.f_globals.get("__name__") != "timeit"
-        # A compiler times itself, which is no reason to vary the clock.
+        # Report a line's first reading, unless muted: a compiler that times itself is no reason to vary the clock.
         if count == 1 and not stamps and not journal.context.muted and (site := journal.sites.here(gauge)).in_program:
             journal.trace.emit("clock_read", site=site)
         self.own_readings += own
@@ -124,12 +127,12 @@ class Clock:
             return recorded
         if not per_second or gauge not in self._latest:
             return real
-        # The baseline did not get this far. Time goes on from where it was, so that a deadline still arrives.
+        # The baseline made no such reading. Time runs on from the last replayed one, so that a deadline still arrives.
         value, given_at = self._latest[gauge]
         return value + type(value)((_steady() - given_at) * per_second)
 
     def explains(self, seed: object) -> bool:
-        """Whether the seed looks made from a recent reading."""
+        """Whether the seed looks derived from the current time or a recent reading of it."""
         if isinstance(seed, list | tuple):
             return any(map(self.explains, seed))
         if not isinstance(seed, int | float) or not 10_000 < seed < 2**64:
@@ -139,14 +142,14 @@ class Clock:
 
 
 def _raised(reading: Any, count: int) -> Any:
-    """A gauge's reading, so much higher each time that it and its differences change however they are rounded."""
+    """Raises a gauge's reading more each time, so that it and its differences change however they are rounded."""
     if isinstance(reading, tuple):
         return getattr(type(reading), "_make", type(reading))([_raised(part, count) for part in reading])
     return reading * (count + 1) + count * (1 << 30 if isinstance(reading, int) else _SHORT_DELAY)
 
 
 def _reader() -> FrameType | None:
-    """The program's frame that asks."""
+    """The frame that reads the clock, skipping the recorder's own."""
     frame: FrameType | None = sys._getframe(2)
     while frame and owners[frame.f_code.co_filename] is Owner.HIDDEN:
         frame = frame.f_back
@@ -154,11 +157,11 @@ def _reader() -> FrameType | None:
 
 
 def _is_form_of(seconds: float, seed: float) -> bool:
-    """Whether the seed is the reading in some unit, cut to fit in a usual way, plus perhaps a worker's number."""
+    """Whether the seed is the reading in a usual unit, truncated in a usual way, perhaps plus a worker's number."""
     if seed == seconds or abs(seed - seconds % 1 * 1e6) <= 1:
         return True
     for unit in (1, 10**3, 10**6, 10**9):
-        whole, slack = int(seconds * unit), 1024 if unit == 10**9 else 0  # a float holds no nanoseconds
+        whole, slack = int(seconds * unit), 1024 if unit == 10**9 else 0  # a float is too coarse for nanoseconds
         moduli = (2**64, 2**32, 2**32 - 1, 2**31, 2**31 - 1, 10**9)
         if any((int(seed) - whole + slack) % modulus < 2 * slack + 256 for modulus in moduli):
             return True

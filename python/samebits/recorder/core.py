@@ -28,7 +28,7 @@ class Recorder(Journal):
         self.steps.on_step.append(self.generators.on_step)
 
     def restart_in_child(self, name: str) -> None:
-        """After a fork. The parent's trace is left as it is."""
+        """Starts a new trace in a child process. The parent's trace is left as it is."""
         self.trace = Trace(self.settings, self.details, name, "helper", self.trace.rank)
         self.context.thread = self.context.strand = 0
         self.context.ordinals = {}

@@ -1,4 +1,8 @@
-"""Elementwise ops that cross the batch axis, as in (N, 1) with (N,), or that apply it to what has lost it."""
+"""Reports suspect broadcasts for the adapters.
+
+An op *crosses* the batch axis if it combines shapes like (N, 1) and (N,). An *erasure* is a product of per-example
+weights and a loss that has already been reduced to a scalar.
+"""
 
 import itertools
 from collections.abc import Sequence
@@ -15,7 +19,7 @@ class Operand(NamedTuple):
 
 
 def may_cross(left: Sequence[int | None], right: Sequence[int | None]) -> bool:
-    """None is a size that only the run will tell."""
+    """Whether the shapes are like (N, 1) and (N,). None stands for a size that is known only at run time."""
     short, long = sorted((left, right), key=len)
     if not short or len(short) == len(long) or long[-len(short)] != 1 or 1 in (short[0], long[0]):
         return False
@@ -40,11 +44,11 @@ def record(recorder: Recorder, site: Site, loss: Site, operands: Sequence[Operan
 
 
 def weighting_site(recorder: Recorder) -> Site:
-    """Without a library's frame, so that it is one place whether the library or its op reports it."""
+    """The site of the product, without library frames, so that it is the same whether Keras or the op reports it."""
     return recorder.sites.at("Mul", tuple(frame for frame in recorder.sites.frames() if not frame.library))
 
 
 def record_erasure(recorder: Recorder, site: Site, loss: Site, weights: Sequence[int], **fields: bool) -> None:
-    """Values of the shape `weights`, one for each example, meet a scalar. A size of -1 is not known."""
+    """Reports per-example values of the shape `weights` that multiply a scalar. A size of -1 is unknown."""
     operands = [{"trainable": True, "batch_reduced": True}, {"shape": weights, "batch_axis": 0, "per_step": True}]
     recorder.trace.emit("broadcast", site=site, operands=operands, result=weights, loss=loss, **fields)

@@ -1,7 +1,10 @@
 """Pins entropy: a generator that would take its seed from the system gets one derived with Philox.
 
-The key is the run's seed. The counter names the process, the thread, the library and how many such seeds it has asked
-for, so no two generators get the same seed, and each gets the same one in every run.
+Two runs of an unseeded program then agree, and any difference that remains has another cause. One run of the audit uses
+another key, to show what depends on entropy.
+
+The key is the run's pin seed. The counter names the process, the thread, the library and how many such seeds it has
+asked for. So no two generators get the same seed, and each gets the same one in every run.
 """
 
 import os
@@ -22,7 +25,7 @@ class Entropy:
         self.pins = journal.settings.pin is not Pin.NONE
 
     def seed(self, family: str, bits: int = 64) -> int:
-        """The next one for a generator of this library. Only while `pins` holds."""
+        """The next pinned seed for a generator of this library. Call it only if `pins` is true."""
         return philox(self._journal.settings.pin_seed & MASK, digest_text(family), self._ancestry.next(family)) % (
             1 << bits
         )
@@ -31,13 +34,14 @@ class Entropy:
         """The seed to use in place of one that the program gives."""
         if seed is None and self.pins:
             return self.seed(family, bits)
-        # An audit pins the clock itself. A real run must keep it, or its dated files would overwrite earlier ones.
+        # An audit pins the clock itself. `run --pin` must keep the real clock, or dated files would overwrite earlier
+        # ones, so it replaces seeds from the clock instead.
         if self._journal.settings.pin is Pin.RUN and self._clock.explains(seed):
             return self.seed(family, bits)
         return seed
 
     def pin_argument(self, owner: Any, method: str, argument: str, family: str, bits: int) -> None:
-        """Pins the seed that a method takes first. An observer that is added later sees the original seed."""
+        """Pins the seed that is a method's first argument. An observer that is added later sees the original seed."""
 
         def around(original: Function, instance: object, /, *args: Any, **kwargs: Any) -> Any:
             if args:
@@ -48,11 +52,11 @@ class Entropy:
             wrap(owner, method, around)
 
     def pin_global(self, reseed: Callable[[], object], is_unseeded: Callable[[], bool]) -> None:
-        """Pins a generator that took its seed as its library was loaded, and again for each task of a pool's worker."""
+        """Pins a global generator that was seeded at import, and pins it again at each task in a pool's worker."""
         process = os.getpid()
 
         def for_task() -> None:
-            if os.getpid() == process and is_unseeded():  # a forked worker keeps its copy, as it would unpinned
+            if os.getpid() == process and is_unseeded():  # a forked worker keeps its copy, as it would without pinning
                 reseed()
 
         if self.pins:

@@ -1,4 +1,18 @@
-"""Random generators: where each was seeded, and what it drew."""
+"""Records random generators for all adapters: where each was seeded, and what it drew.
+
+An adapter keeps a `Generator` for each of its library's generators, and reports seeds, saves and restores. A generator
+is *announced* with a seed event only at its first draw in each trace, so unused ones cost nothing.
+
+Each draw has an *address*, which says what part of the stream it read. For a counter-based generator that is the key
+and the range of counters. For a sequential one it is a digest of the state before the draw. Rules find reuse by
+overlapping addresses, not by equal values.
+
+Each draw also has a *handle*, which is the same in every run. The runner lists handles for a replay, and `observe`
+perturbs those draws (see perturbation.py).
+
+A host draw that is made while a framework traces a function is *frozen*: its value becomes a constant of the graph. Its
+event is kept, and written again at each execution (see staging.py).
+"""
 
 import itertools
 import math
@@ -18,7 +32,8 @@ from samebits.recorder.sites import Site
 
 T = TypeVar("T")
 
-# A stream repeats from where it was seeded, copied or restored, so its first draws tell nearly everything.
+# Later draws in a step are only sampled. A repeat begins where a stream was seeded, copied or restored, so the first
+# draws show nearly every one.
 _DENSE_DRAWS = 4096
 _SPARSE_INTERVAL = 256
 _REMEMBERED_STATES = 1024
@@ -30,7 +45,7 @@ _new_tuple = tuple.__new__  # a named tuple's own constructor takes several time
 
 
 class Origin(NamedTuple):
-    """How a generator came by its state."""
+    """How a generator got its state."""
 
     site: Site | None = None
     seed: str = ""
@@ -52,19 +67,19 @@ class Generator:
         self, family: str, owner: str, origin: Origin, variant: str = "", kind: GeneratorKind = GeneratorKind.OBJECT
     ) -> None:
         self.kind = kind
-        self.legacy = False  # of its library's older class, which has other methods
+        self.legacy = False  # of its library's older class, such as NumPy's RandomState
         self.id = next(self._numbers)
         self.family, self.owner, self.origin, self.variant = family, owner, origin, variant
         self.announced_in: object = None
         self.seeded_by = os.getpid()  # in any other process it is a copy
-        self.draws = 0  # since it was seeded, in this step
+        self.draws = 0  # in this step, since it was last seeded
         self.step = -1
         self.lock = RLock()
-        self.locks = {self.seeded_by: self.lock}  # by process, since a fork may copy one while it is held
+        self.locks = {self.seeded_by: self.lock}  # by process, since a fork may copy a lock while it is held
 
 
 def sequential(before: int, after: int) -> Address | None:
-    """The address of a draw from the digests of the state around it; None if it read nothing."""
+    """A sequential generator's address, from its state's digests before and after a draw. None if it read nothing."""
     return _new_tuple(Address, (before, 0, 0, 1, True)) if before != after else None
 
 
@@ -73,28 +88,28 @@ class Generators:
         self._journal, self._ancestry, self._clock = journal, ancestry, clock
         self.perturbation = Perturbation(journal.settings)
         self._saved: dict[int, Origin] = {}
-        # What was drawn in this step since the program took a copy of a state, and whether it has put one back.
+        # The draws of this step since the program saved a generator's state, and whether it has restored one.
         self._replayable: set[tuple[object, ...]] | None = None
         self._rewound = False
         self._last_parent: Origin | None = None
-        self.latest_steps: dict[Site, int] = {}  # at which each site drew
-        # Digests of the global generators' states, by name, for checkpoints.
+        self.latest_steps: dict[Site, int] = {}  # the step at which each site last drew
+        # For checkpoints: a function that digests the state of each global generator.
         self.global_states: dict[Generator, Callable[[], int]] = {}
-        # The origin of a global generator that its adapter pins.
+        # The origin of a global generator that the program has not seeded.
         self.unseeded = Origin(pinned=journal.settings.pin is not Pin.NONE)
 
     def on_step(self) -> None:
         self._replayable, self._rewound = None, False
 
     def _replays(self, replayable: set[tuple[object, ...]], site: Site, address: Address) -> bool:
-        """Whether the program rewound a generator to have this line draw the same again, as for a second gradient."""
+        """Whether the program rewound a generator so that this line draws the same again, as for a second gradient."""
         key = address, site.op, site.line
         again = self._rewound and key in replayable
         replayable.add(key)
         return again
 
     def origin(self, seed: object, derived: bool = False, pinned: bool = False) -> Origin:
-        """Of a generator that is being seeded here. None asks for entropy, which the adapter may have `pinned`."""
+        """The origin of a generator that is being seeded now. A seed of None means entropy, which may be `pinned`."""
         context, settings = self._journal.context, self._journal.settings
         site: Site | None = self._journal.sites.here("seed")
         library = _calling_package()
@@ -119,7 +134,7 @@ class Generators:
             self._announce(generator)
 
     def saved(self, generator: Generator, state: int) -> None:
-        """The program took a copy of the state. If it puts that back, the seed behind it is known again."""
+        """Notes that the program copied the state, so that its origin is known again if the program restores it."""
         self._saved[state] = generator.origin
         if self._replayable is None and self._journal.step >= 0 and self._journal.trace.role != "helper":
             self._replayable = set()
@@ -139,9 +154,10 @@ class Generators:
         record: Callable[[T, Any, Any], int],
         perturb: Callable[[T, int], T],
     ) -> T:
-        """Makes a draw by `call`. `record` gets the generator's state before and after, and gives the draw's handle.
+        """Makes a draw with `call`, and records it.
 
-        If this run is to perturb that draw, `perturb` gets its result and its handle, and gives another result.
+        `record` gets the result and the generator's state before and after, and returns the draw's handle. If this run
+        is to perturb that draw, `perturb` gets the result and the handle, and returns another result.
         """
         journal = self._journal
         context = journal.context
@@ -171,7 +187,7 @@ class Generators:
     def host_draw(
         self, generator: Generator, op: str, address: Address | None, result: object, purpose: Purpose
     ) -> int:
-        """Gives the draw's handle, or 0 if it is not recorded."""
+        """Records a host draw at the current site. Returns its handle, or 0 if it is not recorded."""
         site = self._journal.sites.here(op)
         if not address or not site.in_program:
             return 0
@@ -180,13 +196,13 @@ class Generators:
         return handle
 
     def handle(self, site: Site) -> int:
-        """Names the next draw at `site` for a replay. Steps are no part of it, since workers run ahead of them."""
+        """The handle of the next draw at `site`. It does not depend on the step, since workers run ahead of steps."""
         return self._ancestry.next(site.key)
 
     def draw(
         self, generator: Generator, site: Site, address: Address, result: object, purpose: Purpose, **fields: Any
     ) -> dict[str, Any]:
-        """Gives the Draw event, with `fields`. `result` may be just its Value, where a preview costs too much."""
+        """Records a draw and returns its event. `result` may be only a Value, where a preview would cost too much."""
         journal = self._journal
         context = journal.context
         if generator.announced_in is not journal.trace:
@@ -201,7 +217,7 @@ class Generators:
             "generator": generator.id,
             "address": address,
             "value": value,
-            # A low estimate. Discrete draws get none, and are known by their addresses alone.
+            # A low estimate. Discrete draws get 0, so only their addresses can show a repeat.
             "collision_bits": 16.0 * math.prod(value.shape) if value.dtype in _FLOATS else 0.0,
             "preview": [] if value is result else values.numbers(result, _PREVIEW),
             "thread": context.thread,
@@ -240,7 +256,7 @@ class Generators:
     def _announce(self, generator: Generator) -> None:
         origin = generator.origin
         generator.announced_in = self._journal.trace
-        # Nothing seeded a generator without a site, so the library that first draws from it stands in.
+        # A generator that was never seeded has no site, so name the library that first draws from it.
         library = origin.library if origin.site or origin.source is not SeedSource.ENTROPY else _calling_package()
         self._journal.trace.emit(
             "seed",
@@ -261,7 +277,7 @@ class Generators:
 
 
 def _calling_package() -> str:
-    """The library through which the user's line came here. Empty if it came directly."""
+    """The library that the user's line called on the way here. Empty if the line called us directly."""
     for frame in reversed(sites.library_frames()):
         if sites.owners[frame.f_code.co_filename] is sites.Owner.LIBRARY:
             return str(frame.f_globals.get("__name__", "")).partition(".")[0]

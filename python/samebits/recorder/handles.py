@@ -1,8 +1,8 @@
-"""Names the draws of traced functions for replays.
+"""Gives handles to the draws of traced functions, so that a replay can perturb them.
 
 A traced draw runs many times, on the framework's threads and in any order, so its executions cannot be counted. Each is
-named by its place in the trace, by what it reads and by the outermost call that is running. Copies that agree in all
-three, such as the lanes of a vmap or the iterations of a scan, share a handle and are perturbed together.
+named by its place in the traced function, by what it reads and by the outermost call that is running. Executions that
+agree in all three, such as the lanes of a vmap or the iterations of a scan, share a handle and are perturbed together.
 """
 
 import collections
@@ -15,7 +15,8 @@ from samebits.recorder.core import Recorder
 from samebits.recorder.native import combine
 from samebits.recorder.sites import Site
 
-# The other bits of a handle name its place. So a replay knows, as it traces, which places it can leave as they are.
+# A handle's low bits name the execution, and its high bits the place. So a replay knows during tracing which places it
+# can leave unchanged.
 _EXECUTION_BITS = 40
 
 
@@ -24,7 +25,7 @@ class Slot(NamedTuple):
 
     place: int
     ordinal: int
-    by_call: bool  # false where the calls say nothing, as in a dataset that runs ahead of them
+    by_call: bool  # false if executions do not belong to calls, as in a dataset that runs ahead of them
 
 
 class _Thread(threading.local):
@@ -45,7 +46,7 @@ class Handles:
 
     @contextmanager
     def call(self, site: Site) -> Iterator[None]:
-        """Around an outermost call, until all that it started has run."""
+        """Encloses an outermost call, until everything that it started has run."""
         thread = self._thread
         number = self._latest_call = self._recorder.ancestry.next(site.key)
         self._open.add(number)
@@ -58,7 +59,10 @@ class Handles:
             self._open.discard(number)
 
     def slot(self, site: Site, computation: object = None) -> Slot:
-        """Where one call computes a loss twice, `computation` tells the two apart, and their draws share handles."""
+        """The slot of a draw that is being traced.
+
+        If one call computes a loss twice, each `computation` numbers its draws separately, so the two share handles.
+        """
         thread = self._thread
         if thread.call is None:
             return Slot(_place(site.key), self._recorder.generators.handle(site), by_call=True)
@@ -67,14 +71,14 @@ class Handles:
         return Slot(_place(combine(line, thread.call.key)), thread.counts[line, computation], by_call=True)
 
     def slot_apart(self, site: Site) -> Slot:
-        """Of a draw that runs apart from the calls. All its executions that read the same share a handle."""
+        """The slot of a draw that runs outside any call. Its executions that read the same key share a handle."""
         return Slot(_place(site.key), site.key, by_call=False)
 
     def may_perturb(self, slot: Slot) -> bool:
         return slot.place in self._listed_places
 
     def current_call(self) -> int | None:
-        """For any thread. None once two threads have made calls at the same time."""
+        """The running call's number, for any thread. None once two threads have made calls at the same time."""
         return None if self._calls_overlap else self._latest_call
 
     def handle(self, slot: Slot, read: int, call: int | None) -> int:
@@ -84,7 +88,7 @@ class Handles:
         return slot.place << _EXECUTION_BITS | execution % (1 << _EXECUTION_BITS)
 
     def salt(self, slot: Slot, read: int) -> int:
-        """For a draw that is running: 0 if it is to keep its values, or else an odd number of 31 bits."""
+        """For a draw that is running: 0 to keep its values, or else an odd 31-bit number to mix into its key."""
         handle = self.handle(slot, read, self._latest_call)
         return handle % 2**31 | 1 if handle in self._listed else 0
 

@@ -1,4 +1,15 @@
-"""Ways into a running program: wrapping its libraries' functions, and waiting for their import."""
+"""Hooks into a running program: wraps its libraries' functions, and waits for their import.
+
+`after_import` puts a finder first on sys.meta_path, and calls back just after a module has been executed. So the
+recorder imports no library itself, and a hook is in place before the program can use the module.
+
+`wrap` replaces a function by a stand-in that calls a *hook*, `around(original, *args, **kwargs)`. The program must not
+notice: the stand-in keeps the original's name and signature, is pickled under that name, and binds to an instance only
+if the original did. A *shielded* hook that fails is bypassed (see shield.py).
+
+Python forbids setting attributes on extension types such as NumPy's generators. `force_attribute` lifts that ban for a
+moment by writing to the type object, after checking that its layout is the expected one.
+"""
 
 import ctypes
 import functools
@@ -11,11 +22,11 @@ from typing import Any
 
 Function = Callable[..., Any]
 
-# What joins a hook to its function while the recorder runs: see shield.py.
+# Empty, or the function that makes a shielded call of a hook: see shield.py.
 shields: list[Callable[[Function, Function], Function]] = []
 
 _IMMUTABLE_TYPE = 1 << 8
-_FLAGS_WORD, _MRO_WORD, _VECTORCALL_WORD = 21, 43, 50  # of tp_flags, tp_mro and tp_vectorcall in PyTypeObject
+_FLAGS_WORD, _MRO_WORD, _VECTORCALL_WORD = 21, 43, 50  # word offsets of tp_flags, tp_mro, tp_vectorcall in PyTypeObject
 
 
 def _address_of(cls: type, word: int) -> int:
@@ -23,7 +34,7 @@ def _address_of(cls: type, word: int) -> int:
 
 
 def _construct_by_init(cls: type) -> None:
-    """An extension type may have a shortcut for making instances, which never looks up `__init__`. NumPy 2.5's do."""
+    """Clears a type's vectorcall, a shortcut that makes instances without looking up `__init__`, as in NumPy 2.5."""
     if ctypes.c_void_p.from_address(_address_of(cls, _MRO_WORD)).value != id(cls.__mro__):
         raise TypeError(f"this Python does not allow {cls.__name__}.__init__ to be wrapped")
     ctypes.c_void_p.from_address(_address_of(cls, _VECTORCALL_WORD)).value = None
@@ -45,7 +56,7 @@ def force_attribute(owner: Any, name: str, value: object) -> None:
 
 
 class _Builtin:
-    """Like the built-in function that it replaces, this does not turn into a method when a class holds it."""
+    """Wraps a built-in function. Like the original, it does not bind as a method when a class holds it."""
 
     __qualname__: str
 
@@ -70,13 +81,14 @@ def _joined(original: Function, around: Function, shielded: bool) -> Function:
 def wrapped(original: Function, around: Function, shielded: bool = True) -> Function:
     """A stand-in for `original` that calls `around(original, *args, **kwargs)`.
 
-    If a `shielded` hook fails, the call goes on without it. Such a hook gets `original` only as something to call.
+    If a `shielded` hook fails, the call goes on without it. Such a hook gets a proxy for `original`, which it may call
+    but not inspect.
     """
     return functools.update_wrapper(_joined(original, around, shielded), original)
 
 
 def _copy_signature(original: Function, stand_in: Function, inspect: ModuleType) -> None:
-    with suppress(ValueError):  # the wrapper of a built-in function may have none
+    with suppress(ValueError):  # a built-in function may have no signature
         stand_in.__dict__["__signature__"] = inspect.signature(original)
 
 
@@ -89,7 +101,7 @@ def wrap(owner: Any, name: str, around: Function, shielded: bool = True) -> None
             stand_in.__module__ = owner.__name__  # where pickle will look for it
     else:
         stand_in = wrapped(original, around, shielded)
-        if isinstance(original, FunctionType):  # getfullargspec, which Keras asks, does not look behind a wrapper
+        if isinstance(original, FunctionType):  # Keras calls getfullargspec, which ignores __wrapped__
             after_import("inspect", functools.partial(_copy_signature, original, stand_in))
     force_attribute(owner, name, stand_in)
     if name == "__init__" and isinstance(owner, type) and not isinstance(original, FunctionType):
@@ -121,7 +133,7 @@ class _NotifyingLoader:
         module.__loader__ = self._loader
         if module.__spec__:
             module.__spec__.loader = self._loader
-        with untraced():  # which would make these large imports a third slower
+        with untraced():  # the line tracer would make these large imports a third slower
             self._loader.exec_module(module)
         while self._callbacks:
             self._callbacks.pop(0)(module)
@@ -148,7 +160,7 @@ _watcher = _ImportWatcher()
 
 def after_import(name: str, callback: Callable[[ModuleType], None]) -> None:
     """Calls back once the module has been imported, which may be never."""
-    if name in sys.modules and not _watcher.waiting.get(name):  # others still wait for one that is half imported
+    if name in sys.modules and not _watcher.waiting.get(name):  # else it is still being imported
         callback(sys.modules[name])
         return
     if _watcher not in sys.meta_path:

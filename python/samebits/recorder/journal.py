@@ -19,22 +19,23 @@ class Context(threading.local):
 
     def __init__(self) -> None:
         self.thread = 0
-        self.strand = 0  # the thread, or its task: a pool hands tasks to its threads by chance
+        self.strand = 0  # the thread, or its task, since a pool hands out tasks in no fixed order
         self.ordinals: dict[int, int] = {}
         self.ordinals_step = -1
-        self.muted = 0  # inside a draw or a compiled region, whose parts are not recorded
-        self.probing = False  # the recorder itself calls the program's code, which must use up no reading and no seed
+        self.muted = 0  # above 0 inside a draw or a compiled region, whose parts are not recorded
+        self.probing = False  # the recorder is calling the program's code, which must consume no reading or seed
         self.evaluating = 0
-        self.synthesis: set[str] | None = None  # the seeds so far, while a dataset that stores no samples makes some
+        self.synthesis: set[str] | None = None  # while a dataset generates samples: the seeds that it has used
         self.frozen_draws: list[dict[str, Any]] | None = None  # collects host draws while a function is traced
-        self.drawn_in_call: set[object] | None = None  # while one call of a library fits copies of an estimator
-        self.helps_a_call = False  # and that call was made in another thread or process, whose draws are not known
+        # The draws so far, while a library call fits an estimator's clones.
+        self.drawn_in_call: set[object] | None = None
+        self.helps_a_call = False  # that call began in another thread or process, whose draws are unknown
         self.is_tracing: Callable[[], bool] = lambda: True  # false in a callback that compiled code makes
 
 
 @functools.cache
 def _complain(failure: str) -> None:
-    """Once. A trace that cannot be written shows as cut short, but cannot say why."""
+    """Prints each failure once. A trace that cannot be written only shows as cut short, without the reason."""
     print(f"samebits: {failure}", file=sys.stderr)
 
 
@@ -55,19 +56,19 @@ class _Guard:
 class Journal:
     def __init__(self, settings: Settings, name: str, role: str, rank: int) -> None:
         self.settings = settings
-        self.details = {**settings.for_header(), "python": sys.version.split()[0]}  # Header.settings
+        self.details = {**settings.for_header(), "python": sys.version.split()[0]}  # becomes Header.settings
         self.trace = Trace(settings, self.details, name, role, rank)
         self.context = Context()
         self.sites = Sites()
         self.step = -1  # the set-up
-        # Names the next execution of a site in this step.
+        # Returns the identity of the next execution of a site in this step.
         self.identity: Callable[[Site], int] = MethodType(extension.next_identity, self)
         self._gaps: set[str] = set()
         # Adapters append to these.
         self.evaluation_tests: list[Callable[[], bool]] = []
         self.on_thread_start: list[Callable[[], None]] = []
         self.on_thread_end: list[Callable[[], object]] = []
-        self.on_fork: list[Callable[[], None]] = []  # in the child
+        self.on_fork: list[Callable[[], None]] = []  # called in the child
         self.on_crash: list[Callable[[BaseException], None]] = []  # with the exception that ends the program
         self.on_finish: list[Callable[[], object]] = []
 
@@ -78,7 +79,7 @@ class Journal:
         return self.context.evaluating > 0
 
     def gap(self, what: str, why: str, kind: GapKind = GapKind.GENERAL) -> None:
-        """Says, once, that something was not observed."""
+        """Records that `what` was not observed, and why. Only the first call for each `what` counts."""
         if what not in self._gaps:
             self._gaps.add(what)
             try:
@@ -87,7 +88,7 @@ class Journal:
                 _complain(str(error))
 
     def failed(self, what: str, error: Exception) -> None:
-        """What a guard does. Hot paths call it from an `except` clause, which costs nothing until it is needed."""
+        """Records a failure as a gap. Hot paths call this from `except`, which is cheaper than entering a guard."""
         if isinstance(error, TraceError):
             _complain(str(error))
         self.gap(what, f"the recorder failed there: {type(error).__name__}: {error}")
@@ -97,7 +98,7 @@ class Journal:
         return _Guard(self, what)
 
     def guarded(self, what: str, callback: hooks.Function) -> hooks.Function:
-        """For a function of the recorder's that a library is to call. If it fails, it gives None."""
+        """Wraps a callback of ours that a library will call, so that a failure is a gap and returns None."""
 
         def call(*args: Any, **kwargs: Any) -> Any:
             try:
@@ -109,7 +110,7 @@ class Journal:
         return call
 
     def after_import(self, module: str, what: str, install: Callable[[ModuleType], None]) -> None:
-        """Installs hooks once `module` is there. If they no longer fit it, `what` goes unchecked."""
+        """Calls `install` once `module` has been imported. If that fails, `what` is reported as not checked."""
         hooks.after_import(module, self.guarded(what, install))
 
     def observe(self, owner: Any, name: str, what: str, after: hooks.Function) -> None:

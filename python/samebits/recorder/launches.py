@@ -1,4 +1,4 @@
-"""Follows the commands that the program starts or turns into, so that each Python among them is recorded and named."""
+"""Follows the commands that the program starts or execs, so that each Python among them is recorded and named."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ from samebits.recorder.core import Recorder
 from samebits.recorder.hooks import Function, wrap
 from samebits.recorder.native import GapKind, Outcome
 
-# What a process tells the Pythons below it.
+# Environment variables that a process sets for the Pythons below it.
 PARENT = "SAMEBITS_PARENT"
 PARENT_RANK = "SAMEBITS_PARENT_RANK"
 OWN_CHILD = "SAMEBITS_OWN_CHILD"  # the child's name if the user's own code started it, and otherwise empty
@@ -53,7 +53,7 @@ def _isolating_option(arguments: Sequence[str]) -> str:
 
 
 def _is_multiprocessing(arguments: Sequence[str]) -> bool:
-    """Its servers and workers learn who they are from the process object that they are sent."""
+    """Whether the command is one of multiprocessing's own, which get their names from the process object instead."""
     return any(word.startswith("from multiprocessing.") for word in arguments)
 
 
@@ -61,7 +61,7 @@ class Launches:
     def __init__(self, recorder: Recorder, on_ranked_child: Callable[[ranks.Rank], None]) -> None:
         self._recorder, self._on_ranked_child = recorder, on_ranked_child
         self._own_children = 0
-        # A child with an environment of its own gets these back.
+        # These are added again to the environment of a child that is given its own.
         self._carried = {
             name: value
             for name, value in os.environ.items()
@@ -79,13 +79,13 @@ class Launches:
         wrap(os, "execve", self._exec)
 
     def export(self) -> None:
-        """Call it whenever this process has learned who it is."""
+        """Tells future children this process's name and rank. Call it whenever those change."""
         told = {PARENT: self._recorder.trace.name, PARENT_RANK: ranks.assignments(os.environ), OWN_CHILD: ""}
         self._carried.update(told)
         os.environ.update(told)
 
     def _additions(self, command: Sequence[Any], given: Mapping[str, str], replaces: bool = False) -> dict[str, str]:
-        """What the environment of `command` needs beyond what it is `given`."""
+        """The variables that must be added to the `given` environment for `command` to be recorded."""
         additions = {name: value for name, value in self._carried.items() if name not in given}
         additions[PARENT_RANK] = self._carried[PARENT_RANK]
         path = [entry for entry in given.get("PYTHONPATH", "").split(os.pathsep) if entry != _BOOT]
@@ -97,7 +97,7 @@ class Launches:
         if _is_multiprocessing(arguments):
             return {**additions, OWN_CHILD: "", PARENT_RANK: ranks.assignments(given)}
 
-        # The command that a launcher turns into is the program, whoever wrote the launcher.
+        # The command that a launcher execs is the program, even if a library's code does the exec.
         own = called_by_user() or (replaces and self._recorder.trace.role != "helper")
         python = bool(arguments) and is_python(arguments[0])
         additions[OWN_CHILD] = "python" if own else ""
@@ -105,18 +105,18 @@ class Launches:
             if python:
                 self._on_ranked_child(rank)
         elif own and python:
-            self._own_children += 1  # in the order of the calls, and not in that of the children's first steps
+            self._own_children += 1  # numbered here, since the children may start up in any order
             if self._own_children > 1:
                 additions[OWN_CHILD] += f"+{self._own_children}"
         if python and (own or rank) and (option := _isolating_option(arguments)):
             line = self._recorder.sites.here("launch").line
             what = f"the Python that {line.place()} starts" if line else "a Python that the launcher starts"
             self._recorder.gap(what, f"{option} keeps it from being recorded; start it without", GapKind.SERIOUS)
-            additions[OWN_CHILD] = ""  # so that it leaves no note of the same
+            additions[OWN_CHILD] = ""  # so that the child does not report it again
         return additions
 
     def _prepare(self, command: Sequence[Any], given: Mapping[Any, Any] | None, replaces: bool = False) -> Any:
-        """Gives the environment for `command`. None stands for this process's own, which it brings up to date."""
+        """Returns the environment for `command`. If `given` is None, it updates this process's own instead."""
         with self._recorder.guard(_WHAT):
             if given is None:
                 for name, value in self._additions(command, os.environ, replaces).items():

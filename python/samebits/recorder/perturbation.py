@@ -1,4 +1,11 @@
-"""Perturbs draws for a replay: each is made as usual, so that its stream advances, and gives other valid values."""
+"""Perturbs draws in a replay, which shows whether those draws affect a result.
+
+The runner lists the handles of the draws. Each is first made as usual, so that its generator advances and all later
+draws stay the same. It is then made again from another seed, and the program gets those values, which are valid ones
+for the same call.
+
+Ranks may make the same draw and each use a different part of it. To test that, a replay perturbs only the first row.
+"""
 
 import array
 from collections.abc import Callable
@@ -10,7 +17,7 @@ from samebits.recorder.settings import Settings
 
 T = TypeVar("T")
 
-_ATTEMPTS = 12  # a coin may fall the same way several times
+_ATTEMPTS = 12  # a small discrete draw may come out the same several times
 
 
 class Perturbation:
@@ -24,9 +31,9 @@ class Perturbation:
         self.first_row_only = settings.perturb_first_row
 
     def other_values(self, handle: int, drawn: object, draw_from: Callable[[int], T], shown: Callable[[T], Any]) -> T:
-        """Draws from other seeds until `shown` of the result differs from `drawn`."""
+        """Draws from other seeds until the values differ from `drawn`. `shown` picks the values out of a result."""
         usual = values.digest(drawn)
-        # Two ranks get the same other row, so that a coin which both use falls alike on both.
+        # When only the first row changes, the seed ignores the handle, so that ranks which share a draw still agree.
         name = 0 if self.first_row_only else handle
         for attempt in range(_ATTEMPTS):
             result = draw_from(combine(name, self._variant, attempt) % 2**32)
@@ -35,6 +42,6 @@ class Perturbation:
         return result
 
     def keep_rest(self, other: Any, usual: Any) -> None:
-        """Where only a part is to change, puts the usual values back into the rest of `other`."""
+        """If only the first row is to change, copies the other rows from `usual` into `other`."""
         if self.first_row_only and (isinstance(other, list) or getattr(other, "ndim", 0) > 0):
             other[1:] = usual[1:]

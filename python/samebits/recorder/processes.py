@@ -1,4 +1,15 @@
-"""Follows the program into its threads, its child processes and its ranks, and names each alike in every run."""
+"""Follows the program into its threads, child processes and ranks, and names each the same in every run.
+
+Each process writes its own trace, and traces are paired across runs by name, so process ids will not do. A rank is
+named by its number. Any other child is named by its parent's name and the order in which that parent started it, such
+as "rank0/child1". A process learns these from the environment (see launches.py) or from its multiprocessing object.
+
+The role is a first guess, which the process corrects as it runs: a helper that begins to train becomes "main", and a
+supposed rank that starts the real ranks turns out to be their launcher.
+
+Threads share their process's trace. Each thread, and each task of a thread pool, gets a strand number from the site
+that started it, so that its events pair across runs whatever the scheduling.
+"""
 
 import atexit
 import functools
@@ -19,7 +30,7 @@ from samebits.recorder.sites import Frame
 
 _POOLS = ("multiprocessing.pool", "concurrent.futures.process", "loky.process_executor")
 
-# What this process was told, before it exports its own.
+# Read now, before this process overwrites these variables for its own children.
 _parent = os.environ.get(launches.PARENT)
 _own_name = os.environ.get(launches.OWN_CHILD, "")
 _given = ranks.rank_in(os.environ, os.environ.get(launches.PARENT_RANK, ""))
@@ -30,7 +41,7 @@ def _child_name(parent: str, child: str) -> str:
 
 
 def _runs_a_library() -> bool:
-    """Libraries start their workers with -c or -m, or with a script of their own."""
+    """Whether this process looks like a library's worker: started with -c or -m, or with a library's script."""
     script = sys.argv[0]
     return script in ("-c", "-m") or script.endswith("__main__.py") or any(m in script for m in sites.library_markers)
 
@@ -38,7 +49,7 @@ def _runs_a_library() -> bool:
 def place_in_run() -> tuple[str, str, int]:
     """The name, role and rank with which a process starts."""
     if _given and _given.name:
-        # The file "rank1" must stay free while this may yet turn out to be the launcher of rank 1.
+        # This process may turn out to be the launcher of rank 1, so it must not take the file name "rank1".
         return _given.name.replace("rank", "task") if _given.may_be_a_launcher else _given.name, "rank", _given.number
     inherited = ranks.rank_in(os.environ, "")
     rank = inherited.number if inherited else -1
@@ -50,10 +61,10 @@ def place_in_run() -> tuple[str, str, int]:
 
 
 def learn_rank(recorder: Recorder, rank: int) -> None:
-    """For launchers that tell the program its rank in some other way than the environment."""
+    """Sets the rank, for launchers that do not pass it in the environment."""
     trace = recorder.trace
     trace.rank = rank
-    if not trace.pooled:  # a pool kills its workers
+    if not trace.pooled:  # a pool's worker stays a helper, since its pool kills it
         trace.role = "rank"
     if _follower:
         _follower.launches.export()
@@ -76,7 +87,7 @@ class _Follower:
         if _given and _given.may_be_a_launcher and trace.role == "rank":
             trace.name = trace.name.replace("task", "rank")
         elif _own_name and trace.role == "helper":
-            # Its results count. It reserves no trace, since it may as well be a server that the program will kill.
+            # The user started it, so its results count. It reserves no trace: it may be a server that gets killed.
             trace.role = "main"
         elif _parent is None and not trace.name and (node := ranks.node_in(os.environ)):
             trace.name = f"node{node}"
@@ -93,7 +104,7 @@ class _Follower:
         recorder.after_import("multiprocessing.connection", "child processes", self._follow_connections)
 
     def _started_rank(self, child: ranks.Rank) -> None:
-        """What a process starts shows whether it is a rank itself, or only their launcher."""
+        """Infers from a ranked child whether this process is a rank itself, or only the ranks' launcher."""
         trace = self._recorder.trace
         if child.is_local and not child.name.endswith("rank0"):
             if trace.rank < 0 and not self._launches_all:
@@ -116,7 +127,7 @@ class _Follower:
 
     def _at_exit(self) -> None:
         error = getattr(sys, "last_value", None)
-        # Test runners also leave an exception there, which did not end the program.
+        # Test runners also leave an exception in sys.last_value, which did not end the program.
         uncaught = error and error.__traceback__ and error.__traceback__.tb_frame.f_back is None
         if error and uncaught and self._started_by_user:
             self._crashes.raised("a worker process", error, own=True)
@@ -131,7 +142,7 @@ class _Follower:
         return original(thread)
 
     def _strand(self, op: str) -> int:
-        """Counts per site, so that a library's own threads do not shift the numbers."""
+        """A number for a new thread or task. It counts per site, so that a library's own threads do not shift it."""
         key = combine(self._recorder.sites.here(op).key, self._recorder.context.strand)
         count = self._tasks[key] = self._tasks.get(key, 0) + 1
         return combine(key, count)
@@ -144,7 +155,7 @@ class _Follower:
                 callback()
         run = thread.run
 
-        def run_and_clean_up() -> None:  # before anything that joins the thread goes on
+        def run_and_clean_up() -> None:  # the callbacks must finish before a join returns
             try:
                 run()
             except Exception as error:
@@ -192,7 +203,7 @@ class _Follower:
         recorder = self._recorder
         if hasattr(process, "_samebits"):
             name, rank, recorder.step, evaluating, frames, own = process._samebits
-            # A spawned child has run the main module again, and so repeated its parent's first draws: drop those.
+            # A spawned child has imported the main module again and repeated its parent's first draws. Drop those.
             recorder.restart_in_child(name)
             recorder.trace.rank, recorder.context.evaluating = rank, int(evaluating)
             runs = getattr(getattr(process, "_target", None), "__module__", None) or ""
@@ -211,7 +222,7 @@ class _Follower:
 
     def _follow_connections(self, module: ModuleType) -> None:
         def send(original: Function, /, *args: Any) -> Any:
-            # Pools kill their workers, so whatever led to a message must be on disk before it leaves.
+            # Pools kill their workers, so the trace must be on disk before a message leaves.
             if self._recorder.trace.role == "helper":
                 with self._recorder.guard("child processes"):
                     self._recorder.trace.flush()

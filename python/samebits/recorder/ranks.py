@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 _GLOBAL = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID")
 _LOCAL = "LOCAL_RANK"
-# Each step of a Slurm job counts its tasks anew.
+# Each step of a Slurm job numbers its tasks from 0 again.
 _VARIABLES = (*_GLOBAL, _LOCAL, "SLURM_STEP_ID")
 
 
@@ -29,7 +29,7 @@ def _number(environment: Mapping[str, str], *names: str) -> int | None:
 
 
 def assignments(environment: Mapping[str, str]) -> str:
-    """The launchers' variables as one text, for `rank_in` in a child."""
+    """The launchers' variables as one string, which a child passes to `rank_in`."""
     return " ".join(f"{name}={environment[name]}" for name in _VARIABLES if name in environment)
 
 
@@ -38,7 +38,7 @@ def node_in(environment: Mapping[str, str]) -> int:
 
 
 def _slurm_rank(environment: Mapping[str, str], number: int) -> Rank | None:
-    """Slurm also numbers a batch script and the only task of a step, which are ordinary processes."""
+    """The rank under Slurm. None for a batch script or a step's only task, which Slurm also numbers."""
     in_step = _number(environment, "SLURM_STEP_NUM_TASKS")
     in_batch_script = "SLURM_JOB_ID" in environment and "SLURM_STEP_ID" not in environment
     if number == 0 and (in_batch_script or (in_step or _number(environment, "SLURM_NTASKS")) == 1):
@@ -55,7 +55,7 @@ def _local_rank(environment: Mapping[str, str], local: int) -> Rank:
 
 
 def rank_in(environment: Mapping[str, str], inherited: str) -> Rank | None:
-    """The rank that a launcher gave. What the process only `inherited` from its Python parent gives it none."""
+    """The rank that a launcher gave this process. Variables that it only `inherited` from a Python do not count."""
     known = inherited.split()
 
     def is_new(name: str) -> bool:

@@ -1,6 +1,7 @@
-"""The objects that the program holds, each with the expression by which it would reach it.
+"""Finds the objects that the program holds, each with an expression that reaches it, such as `state["model"]`.
 
-The search reads dictionaries and sequences only, and so runs none of the program's code. Names are for messages.
+The search reads only dictionaries and sequences, and so runs none of the program's code. The expressions are used in
+messages.
 """
 
 import itertools
@@ -14,7 +15,7 @@ from samebits.recorder import sites, values
 Held = tuple[str, Any]
 
 _MOST_OBJECTS = 20_000
-_MOST_ITEMS = 64  # of one list or dictionary: a longer one holds data
+_MOST_ITEMS = 64  # searched in one list or dictionary; a longer one holds data
 _DEEPEST = 5
 _PLAIN = (str, bytes, int, float, type(None), type, ModuleType, FunctionType, MethodType)
 
@@ -66,9 +67,9 @@ def _user_scopes() -> list[list[Held]]:
 def held(
     inside: Callable[[str, Any], list[Held]] = members, scopes: Iterable[list[Held]] | None = None
 ) -> Iterator[Held]:
-    """Each object once, by its shortest expression in the innermost scope that reaches it.
+    """Yields each object once, with its shortest expression in the innermost scope that reaches it.
 
-    `inside` says where the search goes on from an object. The scopes are by default those of the user's frames.
+    `inside` returns the members of an object that are to be searched. The default scopes are the user's frames.
     """
     seen: dict[int, object] = {}
     for level in _user_scopes() if scopes is None else scopes:

@@ -16,7 +16,7 @@ class _Relocator:
         self._checkout, self._copy = os.path.join(checkout, ""), copy
 
     def moved(self, path: str) -> str:
-        """Untracked folders, such as a virtual environment, are links in the copy, and stay as they are."""
+        """The path's counterpart in the copy. Untracked folders, such as a virtual environment, are only links."""
         real = os.path.join(os.path.realpath(path), "")
         if not real.startswith(self._checkout):
             return path

@@ -9,21 +9,21 @@ from samebits.recorder.sites import Site
 class Results:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self.names: list[str] = []  # that are new in each run. A trace gets them once it has text that may hold one
+        self.names: list[str] = []  # strings that are new in each run; written only once some text may contain them
         self.clear()
 
     def clear(self) -> None:
         self._final: dict[str, int] = {}
         self._history = 0
         self._incidental = 0
-        self._history_of_threads = self._incidental_of_threads = 0  # sums, since threads take turns by chance
+        self._history_of_threads = self._incidental_of_threads = 0  # sums, since threads run in any order
         self._names_written = 0
         self._has_saved = False
 
     def variable(self, site: Site, name: str, value: Value, label: str = "", optimizer: int = 0) -> None:
-        """`name` pairs it across runs and locks, so it never changes. Reports show `label`."""
+        """Records a variable. `name` pairs it across runs and in locks, so it must not change. Reports show `label`."""
         self._final[name] = value.digest
-        if self._journal.trace.pooled:  # a worker numbers its optimizers in the order in which tasks happen to reach it
+        if self._journal.trace.pooled:  # a worker's numbering of optimizers depends on which tasks it got
             name, label = self._in_thread("a variable"), label or name
         self._write(site, name, value, label=label, optimizer=optimizer)
 
@@ -41,7 +41,7 @@ class Results:
         self._write(site, self._in_thread(name), Value(digest), kind=kind, incidental=True, **{"label": name, **fields})
 
     def printed(self, site: Site, text: str, exact: list[float], by_library: bool) -> None:
-        """Lines pair by their place, so that one more line from a library shifts no other."""
+        """Records a printed line. Lines are paired by site, so that an extra line from a library shifts no other."""
         if self._names_written < len(self.names):
             self.write_names()
         journal = self._journal
@@ -62,7 +62,7 @@ class Results:
         self._write(site, name, Value(digest), kind=ResultKind.SAVED, incidental=True, by_library=True)
 
     def has_state(self) -> bool:
-        """Whether it has results beyond its text."""
+        """Whether the run has results other than printed text."""
         return bool(self._final or self._history or self._history_of_threads or self._has_saved)
 
     def write_names(self) -> None:
@@ -96,7 +96,7 @@ class Results:
         return f"{combine(0, *parts):016x}{combine(1, *parts):016x}"
 
     def _in_thread(self, name: str) -> str:
-        """Runs are aligned by name."""
+        """Adds the strand to a result's name, since runs are aligned by name."""
         strand = self._journal.context.strand
         return f"{name} in thread {strand & 0xFFFFFFFF:08x}" if strand else name
 

@@ -13,15 +13,15 @@ class Level(IntEnum):
 class Pin(Enum):
     NONE = ""
     AUDIT = "audit"
-    RUN = "run"  # for real training: seeds from the clock are replaced too, and `secrets` is left alone
+    RUN = "run"  # for real training: also replaces seeds from the clock, and leaves `secrets` alone
 
 
 class ClockMode(Enum):
     REAL = ""
     RECORD = "record"
     REPLAY = "replay"
-    SHIFT = "shift"  # to another date
-    VARY = "vary"  # and with other durations
+    SHIFT = "shift"  # another date
+    VARY = "vary"  # another date, and other durations
 
 
 class Digests(Enum):
@@ -29,7 +29,7 @@ class Digests(Enum):
 
     OWN_DEVICE = ""
     HOST = "host"  # the same on every device, and slow
-    TORCH = "device"  # PyTorch's ops, even on the CPU, where that code is tested
+    TORCH = "device"  # PyTorch's ops even on the CPU, so that the devices' code can be tested there
 
 
 class Settings:
@@ -41,7 +41,7 @@ class Settings:
         self.max_steps = int(os.environ["SAMEBITS_MAX_STEPS"]) if get("SAMEBITS_MAX_STEPS") else None
         self.max_batches = int(os.environ["SAMEBITS_MAX_BATCHES"]) if get("SAMEBITS_MAX_BATCHES") else None
         self.eager = get("SAMEBITS_MODE") == "eager"
-        # Runs that differ in these are other experiments, and no reruns.
+        # Runs that differ in these settings are different experiments, not reruns of one.
         self.experiment = {
             name.removeprefix("SAMEBITS_")
             .lower()

@@ -1,4 +1,4 @@
-"""Reports writes to memory that other threads or processes can reach, under a name that they all give it."""
+"""Reports writes to memory that other threads or processes can reach, under a name that is the same for all of them."""
 
 import contextlib
 import io
@@ -9,12 +9,12 @@ from samebits.recorder.journal import Journal
 from samebits.recorder.native import combine, digest_text
 from samebits.recorder.sites import Site
 
-# The machine's own clock, which orders the writes of different processes. A run may pin those that the program reads.
+# The real clock, which orders the writes of different processes. The one that the program reads may be pinned.
 now: Callable[[], int] = getattr(time.monotonic_ns, "__wrapped__", time.monotonic_ns)
 
 
 def shared_mappings() -> Callable[[int], int | None]:
-    """Gives the name of the memory at an address, if other processes can map it. Only Linux tells."""
+    """Returns a function that names the memory at an address, if it is in a shared mapping. Needs Linux's /proc."""
     mappings = []
     with contextlib.suppress(OSError), io.FileIO("/proc/self/maps") as maps:
         for line in maps.readall().decode(errors="replace").splitlines():

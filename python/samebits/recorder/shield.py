@@ -1,4 +1,9 @@
-"""Goes around a hook that fails, so that the program gets what it would have got without the recorder."""
+"""Bypasses a hook that fails, so that the program gets what it would have got without the recorder.
+
+A hook may fail before or after it has called the original function, which must not run twice. So the hook gets a proxy
+that remembers the original's outcome. After a failure, the program gets that outcome if there is one, and otherwise the
+original is called now. The failure is recorded as a gap.
+"""
 
 from typing import Any
 
@@ -8,7 +13,7 @@ from samebits.recorder.native import extension
 
 
 def raise_shield(journal: Journal) -> None:
-    """For the hooks that are installed from now on."""
+    """Shields the hooks that are installed from now on."""
 
     def shielded(original: hooks.Function, around: hooks.Function) -> hooks.Function:
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -17,13 +22,14 @@ def raise_shield(journal: Journal) -> None:
                 return around(attempt.call, *args, **kwargs)
             except Exception as error:
                 results, raised = attempt.outcome()
-                # A hook may end an iteration on purpose, and may call the program's own functions.
+                # These are not failures of the hook: the original's own error, the end of an iteration, and an error in
+                # the program's code that the hook called.
                 if error is raised or isinstance(error, StopIteration) or sites.raised_at(error):
                     raise
                 failure = error
             finally:
                 attempt.end()
-            # An error that the call raises by itself too was the program's, and no failure of the hook.
+            # If the original raises here too, the arguments were at fault, and no gap is recorded.
             if not results and not raised:
                 results = (original(*args, **kwargs),)
             journal.failed(f"calls of {getattr(original, '__qualname__', 'a library')}", failure)

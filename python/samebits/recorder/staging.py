@@ -1,8 +1,15 @@
-"""Functions that a framework traces once and runs often. They are observed alike when they run eagerly.
+"""Observes functions that a framework traces once and runs often, and in the same way when they run eagerly.
 
-A `Region` is seen only from outside. `Staging` is for frameworks that also allow taps inside a traced function.
-A tap runs on the framework's threads, in any order, and only leaves a report. Reports become events when the outermost
-call returns, which is also where a step ends, in eager and in compiled execution alike.
+Python code inside such a function runs only during tracing, so ordinary hooks see nothing of later executions. A
+`Region` is seen only from outside, by its inputs and results. `Staging` is for frameworks that also allow a *tap*: an
+op inside the traced function that calls back with values at each execution.
+
+A tap runs on the framework's threads, in any order, so it only queues a *report*. When the outermost call returns, the
+reports are sorted into program order and become events. A step can end only there. Eager execution takes the same path,
+so the events of the two modes can be aligned.
+
+A host draw made during tracing is *frozen*: its value is a constant of the graph. Its event is kept and written again
+at each execution, so that the rules see the repeat.
 """
 
 import collections
@@ -54,7 +61,7 @@ def _freezing(recorder: Recorder, is_tracing: Callable[[], bool]) -> Iterator[li
 
 
 class Region:
-    """A function that is seen only at its boundary. Make it where the program asks for the compilation."""
+    """A compiled function that is seen only from outside. Create it where the program asks for the compilation."""
 
     def __init__(self, recorder: Recorder, compiler: str) -> None:
         self._recorder, self._compiler = recorder, compiler
@@ -78,7 +85,7 @@ class Region:
             inputs = [values.digest(array) for array in values.arrays_in(arguments)]
         recorder.context.muted += 1
         try:
-            with untraced():  # a compiler would take the tracer for part of the program
+            with untraced():  # a compiler would take our line tracer for part of the program
                 result = call()
         finally:
             recorder.context.muted -= 1
@@ -107,9 +114,9 @@ class Staged:
         self.op = op
         inner = inspect.unwrap(getattr(function, "__func__", function)) if callable(function) else None
         self._function = weakref.ref(inner) if inspect.isfunction(inner) else lambda: None
-        self.frozen: list[dict[str, Any]] = []  # the host draws of its latest trace that made any
+        self.frozen: list[dict[str, Any]] = []  # the host draws of the latest tracing that made any
         self.trains = False  # it takes a gradient or applies one
-        self.loops = False  # over many such steps
+        self.loops = False  # one call loops over many training steps
         self.constants: dict[str, object] | None = None
 
     @property
@@ -121,7 +128,7 @@ class Staged:
         return user_frames([sites.describe(code, code.co_firstlineno)]) if code else ()
 
     def constants_changed(self) -> bool:
-        """Whether a Python number that it reads from outside has changed since the last call."""
+        """Whether a Python number that the function reads from a global or a closure changed since the last call."""
         code = getattr(self.function, "__code__", None)
         if not code:
             return False
@@ -141,7 +148,7 @@ class Call:
     """An outermost call, or a function that a dataset runs by itself."""
 
     def __init__(self, entered: Frames, frames: Frames | None = None) -> None:
-        self.entered = entered  # the stack on the way in, which a trace must not keep: it is run from other lines too
+        self.entered = entered  # the caller's stack; places omit it, since other lines may call the same trace
         self.frames = entered if frames is None else frames
         self.variant = "plain"
         self.trains = False  # known once it has returned
@@ -154,7 +161,7 @@ class Place(NamedTuple):
     op: str
     frames: Frames
     forward_op: str = ""
-    whole: bool = False  # the frames are the same for any call
+    whole: bool = False  # the frames are complete, so the call's are not added
 
 
 class _Thread(threading.local):
@@ -168,7 +175,7 @@ class Staging:
         self._recorder, self._is_tracing = recorder, is_tracing
         self.thread = _Thread()
         self.handles = Handles(recorder)
-        self.order = itertools.count(1)  # of the taps in the program's text
+        self.order = itertools.count(1)  # numbers the taps in program order
         self._reports: collections.deque[tuple[tuple[int, int], Callable[[Call], None]]] = collections.deque()
         recorder.on_finish.append(self.drain)
 
@@ -176,7 +183,7 @@ class Staging:
         return user_frames(self._recorder.sites.here("call").frames)
 
     def place(self, op: str, entry: Frames = ()) -> Place:
-        """`entry` is the library's function that the user's line called, where that says more than the line."""
+        """The current place. `entry` is the library function that the user's line called, if that says more."""
         frames, call = self.stack(), self.thread.call
         if call and call.entered and frames[-len(call.entered) :] == call.entered:
             frames = frames[: -len(call.entered)]
@@ -187,7 +194,7 @@ class Staging:
         return self._recorder.sites.at(place.op, frames, place.forward_op)
 
     def report(self, order: int, record: Callable[[Call], None], shard: int = 0) -> None:
-        """For any thread."""
+        """Queues a report, which `drain` records in the given order. Any thread may call this."""
         self._reports.append(((order, shard), record))
 
     def drain(self, call: Call | None = None) -> None:
@@ -198,25 +205,25 @@ class Staging:
                 record(call)
 
     def keep_time(self) -> None:
-        """Ends a run that has used up its budget. The call that it is in is left out whole."""
+        """Ends a run that has used up its time. The reports of the unfinished call are dropped."""
         if self._recorder.steps.is_out_of_time():
             self._reports.clear()
             self._recorder.steps.stop_out_of_time()
 
     def differentiating(self) -> None:
-        """The program takes a gradient here, or applies one."""
+        """Notes that the running functions take a gradient, or apply one."""
         for staged in self.thread.running:
             staged.trains = True
 
     def outermost(self, call: Call) -> AbstractContextManager[None]:
-        """Around the call, until its taps have run."""
+        """Encloses an outermost call, until its taps have run."""
         return self.handles.call(self._recorder.sites.at("call", call.frames))
 
     @contextmanager
     def inside(self, call: Call) -> Iterator[None]:
         outer, self.thread.call = self.thread.call, call
         line_tracer = sys.gettrace()
-        sys.settrace(None)  # what it would see depends on the mode
+        sys.settrace(None)  # the lines that our tracer would see differ between the modes
         try:
             yield
         finally:
@@ -228,7 +235,7 @@ class Staging:
 
     @contextmanager
     def running(self, staged: Staged, compiled: bool) -> Iterator[None]:
-        """Around any call of it, outermost or not."""
+        """Encloses every call of a staged function, outermost or not."""
         self.keep_time()
         self.thread.running.append(staged)
         try:
@@ -257,10 +264,10 @@ class Staging:
         self.report(0, record)
 
     def boundary(self, staged: Staged, call: Call, inputs: list[int], outputs: list[tuple[Any, Value]]) -> Site:
-        """Records an outermost call whose reports are drained. Gives the place of its function."""
+        """Records an outermost call's inputs and results, after `drain`. Returns the site of its function."""
         recorder = self._recorder
         site = recorder.sites.at(staged.op, staged.definition() or call.frames)
-        # Rounding is measured over all the results together: one of them alone may hold nothing but rounding.
+        # Differences are measured over all the results together, since one result alone may be pure rounding noise.
         floats = [(array, value) for array, value in outputs if is_float(value)]
         coarsest = min((value.dtype for _, value in floats), key=lambda dtype: dtype[-2:], default="")
         together = Value(combine(*[value.digest for _, value in outputs]), coarsest)

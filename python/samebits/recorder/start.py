@@ -1,4 +1,14 @@
-"""Sets the recorder up, before the program's first line."""
+"""Sets the recorder up, before the program's first line.
+
+The runner puts python/boot on PYTHONPATH, and Python imports its sitecustomize.py, which calls `start`. What to record,
+pin or perturb comes from environment variables (settings.py), so every Python that the program starts is recorded too.
+
+`start` imports none of the program's libraries. It registers each adapter to be installed when its library is first
+imported, so a process pays only for what it uses.
+
+The program must behave as it would unrecorded. An adapter that fails to install becomes a gap that makes the audit
+incomplete, and a hook that fails later is bypassed (shield.py).
+"""
 
 import functools
 import importlib
@@ -26,7 +36,7 @@ def start() -> None:
         shield.raise_shield(recorder)
     if recorder.trace.role != "helper":
         recorder.trace.reserve()
-    if recorder.settings.moved_from:  # first, since the finder that waits for imports must stand before this one
+    if recorder.settings.moved_from:  # installed first, so that the import watcher ends up ahead of it on meta_path
         relocation.install(recorder.settings.moved_from, recorder.settings.moved_to)
     processes.follow(recorder)
     if recorder.settings.scratch:

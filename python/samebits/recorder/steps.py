@@ -13,7 +13,7 @@ from samebits.recorder.journal import Journal
 
 
 class Steps:
-    """An adapter calls `begin_training` when an optimizer is made, and `before_update` and `after_update` around it."""
+    """Adapters call `begin_training` when an optimizer is made, and `before_update` and `after_update` at its step."""
 
     def __init__(self, journal: Journal, finish: Callable[[bool], None]) -> None:
         self._journal, self._finish = journal, finish
@@ -37,13 +37,13 @@ class Steps:
             self._advance()
 
     def training(self) -> None:
-        """What the program has loaded since its last update is being trained on."""
+        """Announces that the data loaded since the last update is being trained on."""
         with self._journal.guard("steps"):
             for callback in self.on_training:
                 callback()
 
     def before_update(self) -> None:
-        # Stopping here, and not after the last update, lets the program save the checkpoint that is then due.
+        # Stop before the next update, not after the last one, so that the program can save a checkpoint in between.
         self.begin_training()
         self.training()
         if not self._marked:
@@ -54,7 +54,7 @@ class Steps:
             self._advance()
 
     def mark(self) -> None:
-        # The optimizer's step may have ended the first marked step already.
+        # An optimizer's step may have come before the first call of samebits.step(), and ended this step already.
         already_counted = not self._marked and self.current == 1
         self._marked = True
         self.begin_training()
@@ -86,7 +86,7 @@ class Steps:
             self._stop()
 
     def _stop(self, out_of_time: bool = False) -> NoReturn:
-        """Leaves as a preempted job would: an exception could be caught, and handlers could save checkpoints."""
+        """Exits as a preempted job would. An exception could be caught, and its handlers could save checkpoints."""
         for callback in self.before_stop:
             with self._journal.guard("the end of the run"):
                 callback()
@@ -94,7 +94,7 @@ class Steps:
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
                 stream.flush()
-        with contextlib.suppress(ValueError):  # only the main thread may
+        with contextlib.suppress(ValueError):  # only the main thread may set a signal handler
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # data loaders raise when a worker dies
         try:
             if multiprocessing := sys.modules.get("multiprocessing"):

@@ -15,7 +15,7 @@ class Trace:
     def __init__(self, settings: Settings, details: dict[str, str], name: str, role: str, rank: int) -> None:
         self._settings, self._details = settings, details
         self.name, self.role, self.rank, self.worker = name, role, rank, -1
-        self.pooled = False  # its tasks come by chance, so it cannot be compared with its twin in another run
+        self.pooled = False  # a pool's worker: its tasks vary, so it cannot be compared with one in another run
         self.starting_step = -1  # a child begins in the step that started it
         self.writer = extension.Writer(self)
         self.emit, self.op = self.writer.emit, self.writer.op
@@ -37,7 +37,7 @@ class Trace:
             self.writer.flush()
 
     def end(self, **fields: Any) -> None:
-        """A helper that recorded nothing leaves no file."""
+        """Ends the trace. A helper that recorded nothing leaves no file."""
         if not self._ended and (self._begun or self._file):
             self.open()
             self.emit("end", **fields)

@@ -30,7 +30,7 @@ def register_array(types: type | tuple[type, ...], kind: ArrayKind) -> None:
 
 
 def register_container(types: type | tuple[type, ...], contents: Callable[[Any], object]) -> None:
-    """Objects of these types are digested by what `contents` gives for them."""
+    """Objects of these types are digested by what `contents` returns for them."""
     _converters.append((types, contents))
 
 
@@ -51,7 +51,7 @@ def _contents(value: object) -> object:
 
 
 def _digest_other(value: object, depth: int) -> int:
-    """For all but the built-in types themselves. Their subclasses get the same digests as they do."""
+    """Digests what the C++ code does not. A built-in type's subclass gets the same digest as the type itself."""
     if isinstance(value, str):
         return digest_text(value)
     if isinstance(value, bytes):
@@ -72,7 +72,7 @@ def _digest_other(value: object, depth: int) -> int:
     return digest_text(type(value).__name__)
 
 
-# Covers arrays, numbers, text and containers of them. Other objects count by their type alone.
+# Digests arrays, numbers, text and containers of them. Any other object is digested by its type's name alone.
 digest = extension.Digester(_digest_other, DEEPEST).digest
 
 

@@ -1,4 +1,4 @@
-"""Items that come in an order which nothing promises: from a folder, or from a pool as its tasks finish."""
+"""Records items that arrive in an unspecified order: a folder's entries, and a pool's results as its tasks finish."""
 
 import functools
 import os
@@ -44,7 +44,7 @@ class _Arrivals:
         self._wrap_listings(os, "listdir")
         wrap(os, "walk", self._walk)
         wrap(os, "scandir", self._scan)
-        os.supports_fd |= {os.listdir, os.scandir}  # where shutil looks before it takes its safer path
+        os.supports_fd |= {os.listdir, os.scandir}  # shutil checks this set before it takes its safer path
         recorder.after_import("glob", _WHAT, lambda glob: self._wrap_listings(glob, "glob", "iglob"))
         recorder.after_import(
             "pathlib", _WHAT, lambda paths: self._wrap_listings(paths.Path, "iterdir", "glob", "rglob")
@@ -55,7 +55,7 @@ class _Arrivals:
         )
 
     def _follows_caller(self) -> bool:
-        """A library's listings are its own business, but a pinned run must fix those too."""
+        """Whether to observe this listing: the user's always, and a library's under `run --pin`, which sorts it."""
         caller = sites.caller()
         return caller is sites.Owner.USER or (caller is sites.Owner.LIBRARY and self._recorder.settings.pin is Pin.RUN)
 
@@ -75,7 +75,7 @@ class _Arrivals:
         if self._recorder.settings.reverse_listings:
             entries.reverse()
         if len(entries) > 1:
-            # The folder itself may be a temporary one, with another name in each run.
+            # Only base names count, since the folder may be a temporary one with another name in each run.
             self._record(site, [digest_text(os.path.basename(os.fsdecode(entry))) for entry in entries])
 
     def _listing(self, name: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Which files the program reads and writes: what it wrote is a result, and reading that back is a restore."""
+"""Records which files the program reads and writes. What it writes is a result, and reading that back is a restore."""
 
 import builtins
 import io
@@ -22,7 +22,7 @@ def record_file(recorder: Recorder, file: object, written: bool, appends: bool =
     if not isinstance(file, str | bytes | os.PathLike) or recorder.context.muted:
         return
     path = os.path.abspath(os.fsdecode(file))
-    if (path, not written) in _seen:  # each turn between writing and reading is recorded
+    if (path, not written) in _seen:  # each switch between writing and reading is recorded
         _seen.discard((path, not written))
     if (path, written) in _seen or path.startswith(_SYSTEM) or path.endswith(_CODE):
         return
@@ -37,7 +37,7 @@ def record_file(recorder: Recorder, file: object, written: bool, appends: bool =
     if site.in_program:
         if written:
             recorder.results.write_names()
-        # The file is the user's own unless a library stands between their line and `open`.
+        # The file counts as the user's own unless a library lies between their line and `open`.
         if not any(sites.owners[frame.f_code.co_filename] is sites.Owner.LIBRARY for frame in sites.library_frames()):
             site = recorder.sites.at(op, tuple(frame for frame in site.frames if not frame.library))
         recorder.trace.emit("file", site=site.with_role(role), path=path, written=written)

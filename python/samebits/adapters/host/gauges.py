@@ -1,4 +1,4 @@
-"""The functions by which a program reads the time or the memory in use. They all go through the recorder's clock."""
+"""Routes the functions that read the time or the memory in use through the recorder's clock."""
 
 import datetime
 import functools
@@ -28,7 +28,7 @@ def install(recorder: Recorder) -> None:
     clock = recorder.clock
 
     def read(gauge: str, per_second: int, original: Function, /, *args: Any, **kwargs: Any) -> Any:
-        # Libraries compare the monotonic clock with that of asyncio and threading, which stays real.
+        # Libraries get the real monotonic clock, since they compare it with that of asyncio and threading.
         return clock.read(gauge, lambda: original(*args, **kwargs), per_second, not gauge.startswith("monotonic"))
 
     def now() -> float:
@@ -55,7 +55,7 @@ def install(recorder: Recorder) -> None:
     for name, method in (("now", date_now), ("utcnow", date_in_utc)):
         method.__name__ = method.__qualname__ = name  # by which pickle finds it
         force_attribute(datetime.datetime, name, classmethod(method))
-    if sys.version_info >= (3, 14):  # earlier releases ask time.time
+    if sys.version_info >= (3, 14):  # earlier releases call time.time
         force_attribute(datetime.date, "today", classmethod(lambda cls: cls.fromtimestamp(now())))
 
     def read_gauge(gauge: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Names that are new in each run. Where they are printed or written, they are no difference between two runs."""
+"""Collects strings that are new in each run, such as process ids and temporary names, so that rules can ignore them."""
 
 import os
 from types import ModuleType

@@ -1,4 +1,4 @@
-"""What a program prints on either stream, line by line, whoever writes it there."""
+"""Records what a program prints on either stream, line by line, whoever writes it."""
 
 import functools
 import os
@@ -18,7 +18,7 @@ _WHAT = "printed results"
 _LONGEST_LINE = 4096  # the rest goes into the trace as a digest
 _MOST_VARIABLES = 256
 _EXACT_LINES_PER_PLACE = 64
-# Not inside a word or a path, where digits are more often a name.
+# Matches a decimal fraction, but not inside a word or a path, where digits are more often part of a name.
 _FRACTION = re.compile(r"(?<![\w./])-?\d+\.(\d+)(?:e([-+]?\d+))?(?![\w.])")
 _WHOLE_FRACTION = re.compile(r"(?<![\w./])-?\d+\.\d+(?:e[-+]?\d+)?(?![\w.])")  # the same without groups
 _SET = re.compile(r"\{([^{}:]*,[^{}:]*)\}")
@@ -29,7 +29,7 @@ _DIAGNOSTICS = frozenset({"warnings", "_py_warnings", "traceback"})
 
 
 def _printer() -> FrameType | None:
-    """The frame whose text this is: the standard library only passes it on. Warnings and tracebacks have none."""
+    """The frame that printed, skipping the standard library. None for warnings and tracebacks."""
     frame = sites.calling_frame()
     while frame and (owner := owners[frame.f_code.co_filename]) in _PASS_TEXT_ON:
         if frame.f_globals.get("__name__") in _DIAGNOSTICS:
@@ -65,7 +65,7 @@ class _Output:
         self._recorder = recorder
         self._showed_fraction = False
         self._lines: dict[Site, int] = {}
-        self._clock_readings = 1  # one reading makes no duration
+        self._clock_readings = 1  # a duration takes two readings
         self.on_line = recorder.guarded(_WHAT, self._printed)
         self.end_of_program: Callable[[str], Site | None] = self._main_script  # given an op's name
 
@@ -88,7 +88,7 @@ class _Output:
         self._showed_fraction = self._showed_fraction or (own and bool(_WHOLE_FRACTION.search(text)))
         count = self._lines[site] = self._lines.get(site, 0) + 1
         exact = _exact_numbers(text, frame) if own and count <= _EXACT_LINES_PER_PLACE else []
-        # The digest leaves out a line that follows a reading of the clock, so that it does not change with a timing.
+        # A line that follows a reading of the clock may show a timing, so it stays out of the run's digest.
         if own and recorder.clock.own_readings <= self._clock_readings:
             recorder.results.add_to_digest(values.digest([self._without_names(text), exact]))
         self._clock_readings = max(1, recorder.clock.own_readings)
@@ -98,7 +98,7 @@ class _Output:
 
     @staticmethod
     def _without_names(text: str) -> object:
-        """A line with fractions is known by those, since its other words may be a date, a path or a process id."""
+        """What to digest of a line: only its fractions if it has any, since other words may be a date, path or id."""
         return _WHOLE_FRACTION.findall(text) or _NAME.sub("", text)
 
     def _main_script(self, op: str) -> Site | None:
@@ -107,7 +107,7 @@ class _Output:
         return self._recorder.sites.at(op, (sites.frame_at(file, 1, "<module>"),)) if in_program else None
 
     def at_end(self) -> None:
-        """A program that showed no fraction and has no other result is known by the variables that it leaves."""
+        """Records the main module's variables as results, if the program printed no fraction and left nothing else."""
         recorder = self._recorder
         if recorder.results.has_state() or self._showed_fraction or recorder.trace.role == "helper":
             return
@@ -120,7 +120,7 @@ class _Output:
             if values.array_kind(value) and not self._lines:
                 recorder.results.incidental(site, name, values.digest(value))
             elif values.array_kind(value) or _is_users_object(value):
-                # These may hold leftovers, so they count as little as a library's file does.
+                # These may hold incidental state, so they are weak evidence, like a library's file.
                 digest, subject = stored(value, recorder.results.names, set()), f"the variable '{name}' at the end"
                 recorder.results.leftover(site, subject, digest)
 

@@ -1,4 +1,4 @@
-"""What a program saves in a format that the recorder knows. It is digested by value: the bytes may hold a date."""
+"""Records what a program saves in a known format. It is digested by value, since the bytes may hold a date."""
 
 import functools
 import os
@@ -15,7 +15,7 @@ from samebits.recorder.native import ResultKind, combine
 _WHAT = "saved results"
 _DEEPEST = 12
 _MOST_PARTS = 64
-# By module: its functions, and the position and the keywords of their file. Their other arguments are what is saved.
+# By module: its saving functions, and the position of their file argument. The other arguments are what is saved.
 _SAVERS = {
     "pickle": (("dump",), 1),
     "joblib": (("dump",), 1),
@@ -27,7 +27,7 @@ _FILE_KEYWORDS = ("file", "filename", "f")
 
 
 def stored(value: object, names: list[str], seen: set[int], depth: int = 0) -> int:
-    """Unlike `values.digest` this looks into sets and objects, and passes over text with a name of this one run."""
+    """Like `values.digest`, but looks into sets and objects, and ignores text that contains one of `names`."""
     if isinstance(value, str | os.PathLike):
         text = str(value)
         return 1 if any(len(name) > 4 and name[:6] in text for name in names[-64:] + names[:4]) else values.digest(text)
@@ -50,7 +50,7 @@ def stored(value: object, names: list[str], seen: set[int], depth: int = 0) -> i
 
 
 def _nameless(value: object, seen: set[int], depth: int = 0) -> int:
-    """Leaves out paths and the names of keys, attributes and classes, which change when code is moved or renamed."""
+    """A digest without paths or the names of keys, attributes and classes, which change when code is refactored."""
     if isinstance(value, os.PathLike) or (isinstance(value, str) and "/" in value):
         return 1
     if depth > _DEEPEST or values.array_kind(value) or isinstance(value, str | int | float | bytes | type | ModuleType):

@@ -1,8 +1,11 @@
-"""The lists, dictionaries and arrays that the user's lines make while the program prepares its data.
+"""Records the lists, dictionaries and arrays that the user's lines make while the program prepares its data.
 
-An op sees only that its input differs. This finds the line where the same items first came in another order. It
-watches the first calls of each function, and stops after the first steps or when its budget is spent. It knows a
-value as new because a variable holds another object than before the line ran, and reads neither source nor bytecode.
+An op shows only that its input differs between two runs. This line tracer finds the earlier line at which the same
+items first came in another order, as when a list is made from a set.
+
+Tracing is slow, so it watches only the first calls of each function, and stops after the first steps or when its budget
+is spent. A value counts as new if a variable holds another object than before the line ran. Neither source nor bytecode
+is read.
 """
 
 import functools
@@ -20,12 +23,12 @@ _WHAT = "the order of lists and dictionaries"
 _CALLS_PER_FUNCTION = 2
 _LAST_STEP = 1
 _MOST_LINES = 50_000
-_MOST_LOOKS = 500_000  # at variables
+_MOST_LOOKS = 500_000  # variables examined
 _MOST_ITEMS = 20_000  # of one value
 _MOST_ITEMS_IN_ALL = 100_000
 _SAMPLED = 8  # items of a collection within a collection
-_WATCHED = 16  # collections that may yet change in place
-_SMALL_SET = 5  # a larger one is all but sure to have another order under the next hash seed
+_WATCHED = 16  # collections that are watched for changes in place
+_SMALL_SET = 5  # a larger set almost surely changes its order under another hash seed
 _MOST_SMALL_SETS = 32
 
 # The ids of the arrays that were just allocated without being written. An adapter adds to it.
@@ -56,12 +59,12 @@ def _items(value: Any, room: int) -> list[int] | None:
 
 
 def _outline(value: Any) -> object:
-    """Changes when a list or a dictionary is added to or reordered."""
+    """A cheap summary that changes when a list or a dictionary grows or is reordered."""
     return len(value), *map(id, itertools.islice(value, _SAMPLED))
 
 
 def _variables(frame: FrameType) -> dict[str, Any]:
-    """With the attributes of a method's own object. Runs none of the program's code."""
+    """The frame's locals, and the attributes of a method's own object. Runs none of the program's code."""
     variables, code = dict(frame.f_locals), frame.f_code
     if code.co_argcount:
         try:
@@ -82,7 +85,7 @@ class _Statements:
         self.tracer = functools.partial(
             extension.trace_owned, owners, Owner.USER, recorder.guarded(_WHAT, self._on_call)
         )
-        self.tracer.__module__ = __name__  # by which hooks.untraced tells it from a debugger's
+        self.tracer.__module__ = __name__  # hooks.untraced tells it from a debugger's tracer by this
 
     def _on_call(self, frame: FrameType, event: str, argument: object) -> Any:
         code = frame.f_code
@@ -126,18 +129,18 @@ class _Statements:
 
 
 class _Call:
-    """Values are digested when a line is reached for the first time, so a loop costs no more than one pass."""
+    """Traces one call. Values are digested only when a line is first reached, so a loop costs one pass."""
 
     def __init__(self, statements: _Statements, frame: FrameType) -> None:
         self._statements = statements
         self._reached: set[int] = set()
-        self._line = frame.f_lineno  # the latest that ran
-        # An id may pass to a new object, but only two lines later. Holding the objects would keep their memory.
+        self._line = frame.f_lineno  # the line that ran last
+        # Ids, since references would keep the objects alive. An id can be reused, but only two lines later.
         self._ids = {name: id(value) for name, value in _variables(frame).items()}
         self._outlines: dict[str, object] = {}
 
     def on_event(self, frame: FrameType, event: str, argument: object) -> None:
-        """A line tracer that returns nothing stays in place."""
+        """The line tracer. It returns None, which leaves it in place."""
         statements, line = self._statements, frame.f_lineno
         if event == "return" or line not in self._reached:
             self._reached.add(line)

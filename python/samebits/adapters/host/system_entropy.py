@@ -31,7 +31,7 @@ def install(recorder: Recorder) -> None:
     by_owner = {owner: Generator("system", owner, generators.unseeded) for owner in ("os.urandom", "a SystemRandom")}
 
     def take(owner: str, op: str, real: Function, imitate: Function) -> Any:
-        """`imitate` makes such a value from a seeded generator."""
+        """Calls `real`, and pins or perturbs its value. `imitate` makes such a value from a seeded generator."""
         result = real()
         if recorder.context.muted or not _asked_by_the_user():
             return result
@@ -50,7 +50,8 @@ def install(recorder: Recorder) -> None:
 
     def method(name: str, imitate: Function, original: Function, instance: object, /, *args: Any) -> Any:
         secret = instance is getattr(sys.modules.get("secrets"), "_sysrand", None)
-        # Tokens are names, and NumPy asks for its entropy from compiled code, which has no frame of its own.
+        # Left alone: tokens, which are names, and NumPy's request for 128 bits, which comes from compiled code and so
+        # looks like the user's. `run --pin` leaves all of `secrets` alone.
         if secret and (name == "randbytes" or args == (128,) or recorder.settings.pin is Pin.RUN):
             return original(instance, *args)
         return take("a SystemRandom", name, lambda: original(instance, *args), lambda source: imitate(source, *args))
