@@ -30,7 +30,7 @@ function check.describe(x)
   return "a " .. core.kind(x)
 end
 
--- Fails unless `holds`; otherwise gives the value back.
+-- Raises an argument error unless `holds`; otherwise returns the value.
 function check.that(holds, what, name, expected, value)
   if not holds then
     core.fail("%s: %s must be %s, not %s", what, name, expected, check.describe(value))
@@ -84,12 +84,12 @@ function check.list(what, name, value, items)
   return value
 end
 
--- Gives the tensor's shape.
+-- Checks that the value is a tensor, and returns its shape.
 function check.tensor(what, name, value)
   return check.that(check.is_tensor(value), what, name, "a tensor", value):shape()
 end
 
--- `pattern` has a size or a label for each axis; a label matches any size. Gives the sizes.
+-- `pattern` has a size or a label for each axis; a label matches any size. Returns the tensor's shape.
 function check.shape(what, name, value, pattern)
   local shape = check.tensor(what, name, value)
   local fits = #shape == #pattern

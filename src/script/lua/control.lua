@@ -1,4 +1,4 @@
--- Graphs, gradients, conditionals, loops and scopes: all that take a function.
+-- Graphs, gradients, conditionals, loops and scopes: the parts of `sb` that take a function.
 local sb, core = ...
 local check, flatten, unflatten = core.check, core.flatten, core.unflatten
 
@@ -38,7 +38,7 @@ sb.grad = core.export(function(targets, fn)
   return gradients, table.unpack(results, 1, results.n)
 end)
 
--- What leaves an arm or goes round a loop must be a tensor, since a graph picks it only when it runs.
+-- An arm's results and a loop's variables must be tensors, since a graph knows their values only when it runs.
 local function carrier(integer_dtype)
   return function(value)
     local kind = core.kind(value)

@@ -1,4 +1,4 @@
--- Adds what the messages of Lua and of the ops leave unsaid.
+-- Adds hints to the error messages of Lua and of the ops.
 local _, core = ...
 
 local ABSENT = { os = true, io = true, debug = true, package = true, load = true, loadfile = true, dofile = true }

@@ -11,7 +11,7 @@ local function loss_options(what, options, defaults)
   return options
 end
 
--- Gives `factor` the rank and type of `losses`, by adding axes at the end where NumPy would add them in front.
+-- Converts `factor` to the rank and type of `losses`. It adds axes at the end, whereas NumPy would add them in front.
 local function aligned(what, name, factor, losses)
   local shape, target = check.tensor(what, name, factor), losses:shape()
   local rank = #shape
@@ -69,7 +69,7 @@ sb.losses.binary_cross_entropy = core.export(function(prediction, target, option
   options = loss_options(what, options, { from_logits = false, epsilon = 1e-7 })
   local x, t = wide_pair(what, prediction, target)
   if check.boolean(what, "from_logits", options.from_logits) then
-    -- Not relu(x) - x t, whose gradient at x = 0 would be off by a half.
+    -- Written with abs, because the gradient of relu(x) - x t at x = 0 would be off by a half.
     local magnitude = sb.abs(x)
     return reduce(what, 0.5 * magnitude + x * (0.5 - t) + sb.log1p(sb.exp(-magnitude)), options)
   end

@@ -4,13 +4,13 @@ local check = core.check
 
 sb.nn = {}
 
--- Mixed precision: a 16-bit input takes the weights down to its own type.
+-- Mixed precision: the weights are cast to the type of a 16-bit input.
 local function weights_for(x, weights)
   local dtype = x:dtype()
   return (dtype == "float16" or dtype == "bfloat16") and core.as_dtype(weights, dtype) or weights
 end
 
--- Normalisers compute in a wide type, and give floats back as they came.
+-- Normalisers compute in a wide type, and cast the result back to the type of a float input.
 local function narrow_like(result, x)
   return check.is_float(x) and core.as_dtype(result, x:dtype()) or result
 end
@@ -51,7 +51,7 @@ sb.nn.dense = core.export(function(x, w, b)
   return affine("dense", x, w, b)
 end)
 
--- One view of x for each position in a sliding window. Slices, unlike a gather, have an ordered gradient.
+-- One view of x for each position in a sliding window. The gradient of slices, unlike a gather's, has a fixed order.
 local function taps(what, x, axis, size, stride, dilation)
   local length, span = x:shape()[axis + 1], (size - 1) * dilation + 1
   if span > length then
@@ -133,7 +133,7 @@ local function combine_windows(what, x, sizes, strides, combine)
   return x
 end
 
--- Gives x with zeros around it, and the windows' sizes and strides. If there is any padding, a fourth result is 1 at
+-- Returns x padded with zeros, and the windows' sizes and strides. If there is any padding, a fourth result is 1 at
 -- the positions of x and 0 in the padding.
 local function pad_for_pooling(what, x, options)
   options = core.options(what, options, { size = 2, stride = core.none, padding = "valid" })
@@ -284,7 +284,7 @@ sb.nn.lstm = core.export(function(x, w, u, b, options)
   return sb.reshape(join(outputs, 1), { batch, steps, units }), h, c
 end)
 
--- Finite, so that a query that may see nothing gives a plain average and no NaN.
+-- The score of a masked position. It is finite, so that a fully masked query gives a plain average and not NaN.
 local HIDDEN_SCORE = -1e30
 
 local function causal_mask(shape)

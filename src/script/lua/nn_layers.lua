@@ -74,7 +74,7 @@ local function weighted_layer(what, options, build, forward)
         check.shape(what, "the initializer's result", value, shape)
         return core.as_dtype(value, options.dtype)
       end
-      -- Inside a graph only a function keeps the draw from running at every step.
+      -- Inside a graph, pass the initializer as a function, or its draw would run at every step.
       layer[name] = sb.variable(full_name, lazily and initial or initial())
       table.insert(layer._owned, { variable = layer[name], trainable = trainable ~= false })
     end, inputs)

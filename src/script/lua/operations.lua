@@ -64,7 +64,7 @@ end)
 
 local PRODUCT = { transpose_a = false, transpose_b = false }
 
--- The op takes leading axes that are equal, or none on one side. The rest are broadcast first.
+-- The matmul op needs equal leading axes, or none on one side. Any others are broadcast here first.
 local function with_equal_leading_axes(a, b)
   local left, right = a:shape(), b:shape()
   if #left < 3 or #right < 3 then
@@ -75,7 +75,7 @@ local function with_equal_leading_axes(a, b)
   for axis = 1, rank - 2 do
     local mine, other = left[axis - rank + #left] or 1, right[axis - rank + #right] or 1
     if mine ~= other and mine ~= 1 and other ~= 1 then
-      return a, b -- the op says what is wrong
+      return a, b -- the op reports the mismatch
     end
     leading[axis] = mine == 1 and other or mine
   end
@@ -87,7 +87,7 @@ local function with_equal_leading_axes(a, b)
   return stretched(a, left), stretched(b, right)
 end
 
--- As in NumPy, a vector is a row on the left and a column on the right, and that axis leaves the result.
+-- As in NumPy, a vector is a row on the left and a column on the right, and that axis is dropped from the result.
 sb.matmul = core.export(function(a, b, options)
   options = core.options("matmul", options, PRODUCT)
   local row = #check.tensor("matmul", "the first operand", a) == 1
@@ -101,7 +101,7 @@ end)
 
 local FIRST_AXIS = { axis = 0 }
 
--- Lua drops surplus arguments, so an axis would otherwise be ignored in silence.
+-- Only axis 0 is supported. Lua drops extra arguments, so without this check another axis would be silently ignored.
 local function row_indices(what, indices, options)
   local axis = core.options(what, options, FIRST_AXIS).axis
   check.that(axis == 0, what, "the axis", "0 (transpose to reach another)", axis)

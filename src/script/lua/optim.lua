@@ -55,7 +55,7 @@ function Optimizer:parameters()
   return core.append({}, self._parameters)
 end
 
--- Setting the rate as one would in Keras must not pass in silence.
+-- Assigning the rate, as one would in Keras, has no effect here, so it is an error.
 function Optimizer:__newindex(name, value)
   if name == "lr" or name == "learning_rate" then
     core.fail("%s: setting %s has no effect; give lr an sb.variable, and assign to that", self._what, name)
@@ -132,7 +132,7 @@ end
 local optim = {}
 core.optim = optim
 
--- The options with the defaults of an optimizer that can clip.
+-- Reads an optimizer's options, including the name and the clipping options that all optimizers take.
 function optim.options(what, options, defaults)
   defaults.name, defaults.clipnorm, defaults.global_clipnorm = core.none, core.none, core.none
   return core.options(what, options, defaults)

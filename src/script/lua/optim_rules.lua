@@ -14,7 +14,7 @@ local function rule_options(what, options, defaults)
   return options
 end
 
--- A number, or a scalar of the given type.
+-- The current rate, as a number or as a scalar of the given type.
 local function learning_rate(optimizer, lr, dtype)
   if type(lr) == "function" then
     lr = lr(sb.cast(optimizer.iterations, dtype))
@@ -26,7 +26,7 @@ local function learning_rate(optimizer, lr, dtype)
   return core.as_dtype(lr, dtype)
 end
 
--- `prepare(lr, dtype)` works out a step's scalars once, and gives the function (i, value, gradient) -> new value.
+-- `prepare(lr, dtype)` works out a step's scalars once, and returns a function (i, value, gradient) -> new value.
 -- The counter exists only if something reads it: plain SGD has no state that a checkpoint could miss.
 local function set_rule(optimizer, options, counts, prepare)
   if counts or type(options.lr) == "function" then
@@ -89,7 +89,7 @@ local function adaptive_options(what, options, defaults)
   return options
 end
 
--- Gives the function (i, gradient) -> the new running means of the gradient and of its square.
+-- Returns a function (i, gradient) -> the new running means of the gradient and of its square.
 local function moments(optimizer, options)
   local first, second = optim.slots(optimizer, "m"), optim.slots(optimizer, "v")
   local beta1, beta2 = options.beta1, options.beta2

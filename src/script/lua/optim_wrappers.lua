@@ -26,7 +26,7 @@ sb.optim.lookahead = core.export(function(inner, options)
   local count = optimizer.iterations
   local started = optim.state(optimizer, "started", sb.tensor(false, { dtype = "bool" }))
 
-  -- At the first update, not now: pretrained weights may be loaded in between.
+  -- The slow weights are copied at the first update, since pretrained weights may be loaded before it.
   local function start()
     for i, parameter in ipairs(optimizer._parameters) do
       slow[i]:assign(core.widen(parameter))

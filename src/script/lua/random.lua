@@ -81,7 +81,7 @@ sb.random.uniform = core.export(function(shape, options)
   options = draw_options("uniform", options, UNIFORM)
   local unit = wide_draw("uniform", shape, options)
   if NARROW_BITS[options.dtype] then
-    -- Rounding could reach 1, so the draw is cut down to the narrow type's grid.
+    -- Rounding to the narrow type could give 1, so the draw is first truncated to that type's precision.
     local grid = 1 << NARROW_BITS[options.dtype]
     unit = sb.cast(sb.floor(unit * grid) / grid, options.dtype)
   end
@@ -129,7 +129,7 @@ sb.random.dropout = core.export(function(x, rate, options)
   options = draw_options("dropout", options, DROPOUT)
   local shape = check.tensor("dropout", "the first argument", x)
   check.that(type(rate) == "number" and rate >= 0 and rate < 1, "dropout", "the rate", "at least 0 and below 1", rate)
-  -- At rate 0 the draw is empty, but still takes its turn, as it does in TensorFlow.
+  -- At rate 0 the draw is empty, but still counts as a draw from its stream, as it does in TensorFlow.
   local unit = core.draw("dropout", rate > 0 and shape or { 0 }, core.wide_dtype(x), options)
   return rate > 0 and sb.where(sb.greater_equal(unit, rate), x * (1 / (1 - rate)), 0) or core.value(x)
 end)

@@ -80,7 +80,7 @@ sb.step = core.step
 
 sb.metric = core.export(function(name, value)
   check.that(type(name) == "string", "metric", "the name", "a string", name)
-  -- Lua's own numbers keep all their digits.
+  -- Lua numbers are stored in 64 bits, so that they keep all their digits.
   local dtype = math.type(value) == "integer" and "int64" or type(value) ~= "boolean" and "float64" or nil
   core.metric(name, core.as_tensor("metric", value, dtype))
 end)
@@ -100,7 +100,7 @@ local function collect_variables(member, found)
   return found
 end
 
--- It becomes a file's name, so it is checked at each use: a script can change an object's fields.
+-- The name becomes a file name, so it is checked at each use: a script can change an object's fields.
 local function check_checkpoint_name(name)
   return check.that(type(name) == "string" and #name <= 200 and name:find("^[%w_][%w_.-]*$"), "checkpoint", "the name",
     "at most 200 letters, digits, '_', '.' and '-'", name)

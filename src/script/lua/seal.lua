@@ -1,7 +1,7 @@
--- Runs last, and closes the library to the script.
+-- Runs last, and protects the library from the script.
 local sb, core = ...
 
--- Each name's full path, for one that is looked for in the wrong namespace.
+-- The full paths of each name, to suggest when a script looks for it in the wrong namespace.
 local homes = {}
 
 -- A name that `sb` lacks is an error with a suggestion, and not a nil that fails some lines later.

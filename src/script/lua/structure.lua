@@ -1,7 +1,7 @@
 -- The engine sees flat lists of tensors; scripts pass keys, nested tables and constants as well.
 --
--- A template is a structure with its tensors taken out. Its signature is equal for two structures only if one trace
--- serves both: the same nesting, dtypes and shapes, equal constants, and the very same objects.
+-- A template is a structure with its tensors taken out. Two structures have the same signature only if one traced
+-- graph serves both: the same nesting, dtypes and shapes, equal constants, and the very same objects.
 local _, core = ...
 
 local TENSOR, KEY = {}, {}
@@ -39,7 +39,7 @@ local function take_apart(value, flat, convert, open)
   return template
 end
 
--- Gives the tensors, the template and the signature. `convert`, if given, may replace each value first.
+-- Returns the tensors, the template and the signature. `convert`, if given, may replace each value first.
 function core.flatten(convert, ...)
   local values, flat, open = table.pack(...), { tensors = {}, parts = {} }, {}
   local template = { count = values.n }

@@ -16,7 +16,7 @@ sb.tensor = core.export(function(nested, options)
   return core.tensor(nested, dtype)
 end)
 
--- A tensor as it is, a variable's value, or a new tensor from numbers.
+-- Returns a tensor unchanged, a variable's value, or a new tensor made from numbers.
 function core.as_tensor(what, value, dtype)
   local kind = core.kind(value)
   if kind == "tensor" then
