@@ -10,15 +10,15 @@ from samebits.recorder.hooks import Function, wrap
 from samebits.recorder.launches import called_by_user, is_python
 
 _WHAT = "failures of workers"
-# The others are requests to stop.
+# Signals that count as a crash. The others are requests to stop.
 _DEADLY = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT, signal.SIGKILL)
 
 
 class Crashes:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
-        self._unasked: dict[int, tuple[object, BaseException]] = {}  # failed tasks by id, which they keep taken
-        self._watched: set[int] = set()  # children that nobody here has killed
+        self._unasked: dict[int, tuple[object, BaseException]] = {}  # failed tasks, kept alive so that ids stay unique
+        self._watched: set[int] = set()  # children that this process has not killed
 
     def install(self) -> None:
         recorder = self._recorder
@@ -33,7 +33,10 @@ class Crashes:
             recorder.after_import(module, _WHAT, self._follow_exits)
 
     def raised(self, who: str, error: BaseException, own: bool) -> None:
-        """`own` says that the user's code started it. A library's worker counts if it failed in the user's code."""
+        """Reports a worker's exception. `own` says that the user's code started the worker.
+
+        A library's worker counts as a crash only if it failed in the user's code, and is otherwise a gap.
+        """
         if isinstance(error, SystemExit) and not error.code:
             return
         if isinstance(error, SystemExit) and error.__context__:  # as in the workers of torch.multiprocessing
@@ -52,7 +55,7 @@ class Crashes:
             self._recorder.trace.emit("crash", who=who, **fields)
 
     def watch(self, pid: int) -> None:
-        """A child that a signal kills cannot say so itself."""
+        """Reports it if a signal kills this child, which the child cannot do itself."""
         self._watched.add(pid)
 
     def _kill(self, original: Function, pid: int, number: int, /) -> Any:

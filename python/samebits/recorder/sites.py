@@ -1,4 +1,4 @@
-"""Places in the program, and whose code they are."""
+"""Sites, which are places in the program, and the owner of each file: the user, a library, Python or the recorder."""
 
 import functools
 import itertools
@@ -20,13 +20,14 @@ _SCRIPTS = os.path.join(sys.prefix, "bin", "")
 # Files are named from here. A kernel starts in its notebook's folder, and is told where its client started.
 START_FOLDER = os.path.join(os.environ.get("SAMEBITS_START_FOLDER") or os.getcwd(), "")
 
-# Adapters add to these before their library runs: parts of the paths of generated code, and of mere plumbing.
+# Parts of paths that mark a file as a library's, or as plumbing to hide. Adapters add to them before their library
+# runs.
 library_markers = ["/site-packages/", "/dist-packages/"]
 hidden_markers = [os.path.join(_RECORDER, folder, "") for folder in ("samebits", "boot")]
 jupyter_markers: list[str] = []
 
 _KERNELS = ("ipykernel", "ipykernel_launcher")
-# Modules that are run in order to run something else.
+# Modules whose job is to launch another program.
 _LAUNCHERS = {
     "torch",
     "torchrun",
@@ -48,7 +49,7 @@ IS_KERNEL = _STARTED_PACKAGE in _KERNELS
 
 
 def _program_markers() -> tuple[str, ...]:
-    """The names of the user's own code where it is no ordinary file: given by -c, or installed and run by -m."""
+    """File names that are the user's program although they look otherwise: code from -c, or a package run by -m."""
     if package := _STARTED_PACKAGE:
         return () if package in _LAUNCHERS else (f"-packages/{package}/", f"-packages/{package}.py")
     return ("<string>", "<stdin>") if sys.argv[0] in ("-c", "-", "") and "multiprocessing" not in _STARTED else ()
@@ -78,16 +79,16 @@ class _Owners(dict[str, Owner]):
         elif file.startswith((_STANDARD_LIBRARY, "<frozen")):
             owner = Owner.STANDARD_LIBRARY
         else:
-            # Generated code and Cython's sources are named after no file that exists, even as bytecode.
+            # Generated code and Cython's sources name files that do not exist, so they count as a library's.
             owner = Owner.USER if os.path.isfile(file) or os.path.isfile(file + "c") else Owner.LIBRARY
         self[file] = owner
         return owner
 
 
 owners = _Owners()
-# For code that a library generated from the user's: by file and line, the file, line and function that it came from.
+# For code that a library generated from the user's: maps its file and line to the original file, line and function.
 source_maps: dict[str, dict[int, tuple[str, int, str]]] = {}
-# Libraries that train for the user, whose one line `trainer.fit()` says little.
+# *Drivers* are libraries that run the training loop. Their frame is kept, since `trainer.fit()` alone says little.
 _DRIVERS = tuple(
     f"-packages/{name}/"
     for name in ("transformers", "lightning", "pytorch_lightning", "accelerate", "ignite", "fastai")
@@ -107,12 +108,12 @@ class Frame(NamedTuple):
         return f"{self.file}:cell {self.cell}:{self.line}" if self.cell else f"{self.file}:{self.line}"
 
 
-# The program's innermost frame, if there is one.
+# Returns the innermost frame that is not hidden, if there is one.
 calling_frame = functools.partial(extension.first_frame, owners, Owner.HIDDEN)
 
 
 def stack() -> Iterator[FrameType]:
-    """The program's frames, innermost first."""
+    """The frames that are not hidden, innermost first."""
     frame = calling_frame()
     while frame:
         if owners[frame.f_code.co_filename] is not Owner.HIDDEN:
@@ -152,7 +153,7 @@ def frame_at(file: str, line: int, function: str) -> Frame:
 
 
 def raised_at(error: BaseException) -> tuple[Frame, ...]:
-    """The user's frames in its traceback, innermost first."""
+    """The user's frames in the error's traceback, innermost first."""
     frames: list[Frame] = []
     traceback = error.__traceback__
     while traceback:
@@ -169,17 +170,17 @@ class Site:
     def __init__(self, number: int, op: str, frames: tuple[Frame, ...], forward_op: str) -> None:
         self.id, self.op, self.frames, self.forward_op = number, op, frames, forward_op
         self.role = SiteRole.GENERAL
-        self.library = ""  # the native library whose function `op` is
+        self.library = ""  # the native library, if `op` is one of its functions
         user_frames = [frame for frame in frames if not frame.library]
-        self.line = user_frames[0] if user_frames else None  # the innermost of the user's own
+        self.line = user_frames[0] if user_frames else None  # the user's innermost frame
         # The same in every run, even if the program runs from another folder.
         lines = [(os.path.basename(f.file), (f.cell, f.line) if f.cell else f.line) for f in user_frames]
         self.key = digest_text(repr((op, forward_op, lines)))
-        # False for a library's own business: its threads, and what it does while being imported.
+        # False for what a library does by itself: in its own threads, or while it is imported.
         self.in_program = bool(user_frames)
 
     def with_role(self, role: SiteRole) -> "Site":
-        """Before the first event that names the site."""
+        """Sets the role. Call it before the first event that names the site."""
         self.role = role
         return self
 
@@ -189,7 +190,7 @@ class Sites:
         self.here = extension.SiteCache(lambda op: self.at(op, self.frames())).here
         self._by_frames: dict[tuple[str, tuple[Frame, ...], str], Site] = {}
         self._numbers = itertools.count(1)
-        # Where this process was started, for stacks that hold no code of the user's.
+        # The frames that started this process, used for stacks that hold none of the user's code.
         self.outer_frames: tuple[Frame, ...] = ()
 
     def at(self, op: str, frames: tuple[Frame, ...], forward_op: str = "") -> Site:
@@ -221,10 +222,10 @@ class Sites:
             if not found_user and not frames[-1].driver and any(marker in code.co_filename for marker in _DRIVERS):
                 line = describe(code, frame.f_lineno)
                 frames = [*(known for known in frames if known != line), line._replace(driver=True)]
-            if user:  # AutoGraph makes functions of blocks, whose callers are no frames of the program as written
+            if user:  # AutoGraph turns blocks into functions, whose callers are not frames of the source
                 in_block = code.co_filename in source_maps and code.co_name.startswith(_GENERATED_BLOCKS)
         if found_user or importing:
             return tuple(frames)
         if not self.outer_frames and script and threading.current_thread() is threading.main_thread():
-            return (*frames, script._replace(library=False))  # an installed command is all the program there is
+            return (*frames, script._replace(library=False))  # an installed command is the whole program
         return (*frames, *self.outer_frames)
