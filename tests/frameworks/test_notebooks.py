@@ -259,11 +259,11 @@ def test_max_steps_ends_the_notebook(samebits, notebook, command):
 
 
 @slow
-def test_timeit_is_a_fault_only_if_its_repeats_reach_a_result(samebits, notebook):
-    notebook(SEEDED, "x = rng.normal(size=9)\n%timeit -r 2 x.sum()", "x.sum()")
-    assert found(samebits.audit("a.ipynb", "--vary=rerun", status=0)) == []
-    notebook(TRAINING, "%timeit -r 2 update(torch.ones(8, 4))", "model.weight")
-    assert samebits.audit("a.ipynb", "--vary=rerun", status=1)["findings"][0]["severity"] == "error"
+def test_the_repeats_of_timeit_are_no_fault_and_are_listed_as_unchecked(samebits, notebook):
+    notebook(SEEDED, "x = rng.normal(size=9)\n%timeit -r 2 np.random.default_rng(0).normal()", "x.sum()")
+    report = samebits.audit("a.ipynb", "--vary=rerun", status=0)
+    assert found(report) == [] and len(digests(report)) == 1
+    assert "code under %timeit" in [gap["what"] for gap in report["not_checked"]]
 
 
 @slow

@@ -76,7 +76,8 @@ def _follow_timeit(recorder: Recorder, execution: ModuleType) -> None:
     """The clock decides how often %timeit repeats its statement, so the repeats are not recorded."""
 
     def timeit(original: Function, /, *args: Any, **kwargs: Any) -> Any:
-        recorder.gap("code under %timeit", "it runs a varying number of times, so only its later effects are compared")
+        why = "its draws are not recorded; if it trains or draws, fix its number of repeats with -n"
+        recorder.gap("code under %timeit", why)
         recorder.trace.emit("clock_read", site=recorder.sites.here("%timeit"))
         recorder.context.muted += 1
         try:
