@@ -99,7 +99,7 @@ class Judge {
                          state.other_bits || earlier.other_bits || (is_variant(alignment_, index) && node.step() > 0)};
     }
     if (node.role == FlowRole::loss && !stopped_.empty() && gradients_differ(index)) {
-      disturbed_.insert(node.step());
+      changed_steps_.insert(node.step());
       for (const Edge edge : stopped_) out_.causes.push_back(describe_stopped_gradient(alignment_, edge));
     }
     if (node.role == FlowRole::loss) stopped_.clear();
@@ -113,7 +113,7 @@ class Judge {
     const bool variant = twins && is_variant(alignment_, b_.producer(edge));
     const bool gradient = consumer.role == FlowRole::gradient ||
                           (consumer.role == FlowRole::update && edge.input > 0 && splits_otherwise(edge));
-    const bool settled = disturbed_.contains(consumer.step());
+    const bool settled = changed_steps_.contains(consumer.step());
     if (apart.comparable &&
         (consumer.is_landmark() || consumer.imprecise || (!consumer.by_autograd() && (!twins || variant)))) {
       out_.useful.push_back(splice_at(edge));
@@ -173,7 +173,7 @@ class Judge {
     if (inherited && apart.level == Level::far) {  // the difference comes from an earlier step or another rank
       if (has_own_ops(region) && consumer.role != FlowRole::parameter)
         out_.undecided.push_back(describe(alignment_, region));
-      return settle(edge);
+      return accept_and_splice(edge);
     }
     if (inherited && !has_own_ops(region)) return want(edge);
     if (apart.level == Level::far && !entry.dirty && !consumer.by_autograd() && splits_at_variant(edge, region)) return;
@@ -185,7 +185,7 @@ class Judge {
         real_, [&](const Cause& other) { return other.locations == cause.locations && other.op == cause.op; });
     // A differing argument may itself be a consequence, if the program computed it from a tensor that it read.
     if (entry.dirty || (host_differs_ && cause.by_setting && !known && apart.level != Level::equal)) {
-      if (known && !is_cancelled(edge)) return settle(edge);
+      if (known && !is_cancelled(edge)) return accept_and_splice(edge);
       if (is_cancelled(edge)) return;
       if (!consumer.by_autograd() && !region.same_code()) forward_waits_.insert(consumer.step());
       if (!region.same_code()) out_.undecided.push_back(std::move(cause));
@@ -224,7 +224,7 @@ class Judge {
     Cause rest = describe(alignment_, behind_variant(alignment_, region, b_.producer((*inner)[kB])));
     if (ends_there) {
       out_.causes.push_back(std::move(rest));
-      settle(end);
+      accept_and_splice(end);
       return true;
     }
     out_.undecided.push_back(std::move(rest));
@@ -238,7 +238,7 @@ class Judge {
     cause.size = distance_at(alignment_.graphs, edges).relative;
     real_.push_back(cause);
     out_.causes.push_back(std::move(cause));
-    disturbed_.insert(b_.nodes[edges[kB].node].step());
+    changed_steps_.insert(b_.nodes[edges[kB].node].step());
   }
 
   void report_spliced_variant(Edge edge) {
@@ -260,7 +260,7 @@ class Judge {
       }
       if (!known || real_.empty()) real_.push_back(cause);
       out_.causes.push_back(std::move(cause));
-      return settle(edge);
+      return accept_and_splice(edge);
     }
     within_cancelled_.insert(passed.begin(), passed.end());
     std::erase_if(cancelled_at, [&](Edge end) { return distance(end).same_bits; });
@@ -275,8 +275,8 @@ class Judge {
 
   bool is_cancelled(Edge edge) const { return within_cancelled_.contains(edge); }
 
-  void settle(Edge edge) {
-    disturbed_.insert(b_.nodes[edge.node].step());
+  void accept_and_splice(Edge edge) {
+    changed_steps_.insert(b_.nodes[edge.node].step());
     awaits_splice_ |= !b_.input(edge).spliced && distance(edge).comparable && !b_.nodes[edge.node].by_autograd();
     want(edge);
   }
@@ -366,9 +366,9 @@ class Judge {
 
   void judge_layout(Edge edge, const Distance& apart) {
     const std::int64_t step = b_.nodes[edge.node].step();
-    if (disturbed_.contains(step)) return want(edge);
+    if (changed_steps_.contains(step)) return want(edge);
     if (entering(region_behind(alignment_, edge)).dirty) {
-      if (laid_out_.insert({step, Kind::draws}).second && real_.empty())
+      if (reported_layouts_.insert({step, Kind::draws}).second && real_.empty())
         out_.undecided.push_back(describe_layout(alignment_, ranks_, edge, true));
       return;
     }
@@ -379,12 +379,12 @@ class Judge {
       real_.push_back(describe_layout(alignment_, ranks_, edge, false));
       real_.back().size = apart.relative;
       out_.causes.push_back(real_.back());
-      return settle(edge);
+      return accept_and_splice(edge);
     }
     within_cancelled_.insert(passed.begin(), passed.end());
     if (apart.level != Level::far) cancelled_at = {edge};
     for (const Edge end : cancelled_at) want(end);
-    if (!cancelled_at.empty() && laid_out_.insert({step, Kind::rounding}).second) {
+    if (!cancelled_at.empty() && reported_layouts_.insert({step, Kind::rounding}).second) {
       out_.causes.push_back(as_rounding(describe_layout(alignment_, ranks_, edge, true), cancelled_at.front()));
     }
   }
@@ -397,7 +397,7 @@ class Judge {
     if (!cause) return false;
     cause->size = apart.relative;
     out_.causes.push_back(std::move(*cause));
-    settle(edge);
+    accept_and_splice(edge);
     return true;
   }
 
@@ -445,7 +445,8 @@ class Judge {
 
   void note_unexplained(Edge edge, const Distance& apart) {
     const Node& node = b_.nodes[edge.node];
-    if (apart.level != Level::far || !is_result(edge) || !real_.empty() || !disturbed_.empty() || noted_unexplained_)
+    if (apart.level != Level::far || !is_result(edge) || !real_.empty() || !changed_steps_.empty() ||
+        noted_unexplained_)
       return;
     noted_unexplained_ = true;
     Cause cause = cause_at(node);
@@ -461,7 +462,7 @@ class Judge {
   void find_unpaired_updates() {
     for (const std::size_t side : {kB, kA}) {
       const Stretch& graph = *alignment_.graphs[side];
-      for (int index = 0; index < std::ssize(graph.nodes) && real_.empty() && disturbed_.empty(); ++index) {
+      for (int index = 0; index < std::ssize(graph.nodes) && real_.empty() && changed_steps_.empty(); ++index) {
         const Node& node = graph.nodes[index];
         const auto in_step = [&](const Node& other) {
           return other.role == FlowRole::update && other.step() == node.step();
@@ -493,10 +494,10 @@ class Judge {
   std::map<std::uint64_t, State> updates_;  // by parameter
   std::set<std::int64_t> with_loss_;        // steps
   std::vector<Cause> real_;                 // one for each place
-  std::set<std::int64_t> disturbed_;        // the steps that have a difference beyond rounding
+  std::set<std::int64_t> changed_steps_;    // the steps that have a difference beyond rounding
   std::set<std::int64_t> forward_waits_;    // the steps whose forward pass is not fully judged yet
   std::set<Edge> within_cancelled_;
-  std::set<std::pair<std::int64_t, Kind>> laid_out_;
+  std::set<std::pair<std::int64_t, Kind>> reported_layouts_;
   std::vector<Edge> stopped_;
   std::set<std::pair<std::uint64_t, std::size_t>> sampled_;
   std::vector<Splice> samples_;  // the first execution of each place

@@ -75,8 +75,8 @@ bool explained(const Difference& difference, const Ledger& ledger) {
 bool may_be_a_timing(const Comparison& comparison, const Difference& difference, const Ledger& ledger) {
   const RunInfo& run = *comparison.runs[kVaried];
   return difference.is_text() && !run.pinned && !comparison.resume && (run.reads_clock || run.revision == 0) &&
-         !ledger.suspects(Cause::unseeded) && !ledger.suspects(Cause::shared_generator) &&
-         !ledger.suspects(Cause::stale_file);
+         !ledger.suspects(Suspect::unseeded) && !ledger.suspects(Suspect::shared_generator) &&
+         !ledger.suspects(Suspect::stale_file);
 }
 
 void note_timing(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
@@ -157,7 +157,7 @@ void assign_causes(Comparison& comparison, Ledger& ledger) {
     }
     // A finding about a repeated draw does not explain why a rerun gives its values to other elements. A race does.
     const bool in_data = difference->kind == Kind::draw || difference->kind == Kind::batch;
-    if (known && in_data && comparison.factor == Factor::rerun) ledger.attribute(Cause::racing_draws);
+    if (known && in_data && comparison.factor == Factor::rerun) ledger.attribute(Suspect::racing_draws);
     if (known || hidden) {
       has_cause = true;
     } else if (comparison.factor == Factor::recording) {

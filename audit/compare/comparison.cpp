@@ -12,16 +12,6 @@ namespace {
 
 using Kind = Difference::Kind;
 
-// Helper processes are left out: the scheduler decides which of them gets a task, and their output shows up in the
-// other processes anyway.
-std::multimap<std::string, const RecordedTrace*> compared_traces(const RecordedRun& run) {
-  std::multimap<std::string, const RecordedTrace*> traces;
-  for (const RecordedTrace& trace : run.traces) {
-    if (!trace.process.helper) traces.emplace(trace.process.name, &trace);
-  }
-  return traces;
-}
-
 void add_missing_process(Comparison& comparison, const Process& process, std::size_t side, Catalog& catalog) {
   comparison.differences.push_back({.kind = Kind::missing,
                                     .step = trace::kSetupStep,

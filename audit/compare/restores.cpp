@@ -12,11 +12,7 @@ using trace::StateKind;
 // Calls `use` on each checkpoint. Stops after the first process in which `use` accepts one, and returns that trace.
 template <class Use>
 const RecordedTrace* for_each_checkpoint(const RecordedRun& run, Catalog& catalog, const Use& use) {
-  std::multimap<std::string, const RecordedTrace*> traces;
-  for (const RecordedTrace& trace : run.traces) {
-    if (!trace.process.helper) traces.emplace(trace.process.name, &trace);
-  }
-  for (const auto& entry : traces) {
+  for (const auto& entry : compared_traces(run)) {
     Cursor cursor(entry.second->file, catalog);
     bool any = false;
     while (const trace::Event* event = cursor.next()) {

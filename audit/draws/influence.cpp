@@ -137,14 +137,14 @@ class Tester {
     if (std::ranges::any_of(all.later, [&](std::uint64_t one) { return earlier_side.contains(one); })) return false;
     const Effect& earlier = perturb(all.earlier);
     const Effect& later = perturb(all.later);
-    return earlier.measured() && later.measured() && !earlier.blurred && !later.blurred && log().has_results() &&
-           first_shared(earlier, later) == nullptr && !give_identical_results(earlier, later) &&
+    return earlier.measured() && later.measured() && !earlier.hidden_by_noise && !later.hidden_by_noise &&
+           log().has_results() && first_shared(earlier, later) == nullptr && !give_identical_results(earlier, later) &&
            (log().trains || std::ranges::all_of(questions, in_fits) || shown_apart(earlier, later));
   }
 
   Judgement by_replays(const Question& question) {
     const Run& run = experiments_.run(run_);
-    if (deals_a_copy_by_chance(question.lead())) {
+    if (pool_shares_copied_generator(question.lead())) {
       return {.verdict = Verdict::fault,
               .evidence = "tasks reach the workers by chance and draw from each one's copy, so even reruns differ",
               .spoils_reruns = true};
@@ -172,7 +172,7 @@ class Tester {
 
   // True if a pool's workers hold copies of one generator and a plain rerun already differs. Tasks then reach the
   // copies by chance, and a replay's effect could not be told from that of a rerun.
-  bool deals_a_copy_by_chance(const Overlap& overlap) {
+  bool pool_shares_copied_generator(const Overlap& overlap) {
     const DrawSource& source = *overlap.second.source;
     const std::optional<std::size_t> rerun = experiments_.find(Factor::rerun, run_);
     return overlap.reach == Reach::workers && source.process->pooled && source.generator->copied && rerun &&
@@ -180,7 +180,8 @@ class Tester {
   }
 
   Judgement reaches_nothing(const Effect& effect) {
-    if (effect.blurred) return {Verdict::undecided, "the results differ on a plain rerun, which hides what it changes"};
+    if (effect.hidden_by_noise)
+      return {Verdict::undecided, "the results differ on a plain rerun, which hides what it changes"};
     if (!log().has_results()) return {Verdict::undecided, "the program leaves no result that could show it"};
     return {Verdict::harmless};
   }

@@ -33,7 +33,7 @@ void report_racing_draw(std::string_view rule, std::size_t run, Cursor& cursor, 
   if (loop) {
     ledger.taint(run, trace::kSetupStep);
   } else {
-    ledger.suspect(Cause::racing_draws, cause, finding);
+    ledger.suspect(Suspect::racing_draws, cause, finding);
     finding.severity = Severity::note;
     finding.why += " No two runs were seen to differ by it.";
   }

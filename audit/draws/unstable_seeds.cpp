@@ -30,13 +30,13 @@ class Prover {
   // `alone`: no other generator takes entropy.
   SeedProof prove(bool alone) {
     const UnstableSeed::Site& first = seed_.sites.front();
-    if (varied_ != nullptr && varied_->changed.empty() && !varied_->blurred) return harmless();
+    if (varied_ != nullptr && varied_->changed.empty() && !varied_->hidden_by_noise) return harmless();
     // With a single candidate, the run with other entropy is proof enough. That does not hold for the clock, which
     // changes timings anyway, or for a changed checkpoint, which may hold the state of an unused generator.
     if (alone && seed_.sites.size() == 1 && varied_ != nullptr && !seed_.from_clock && telling(*varied_) != nullptr) {
       return by(first, *varied_);
     }
-    bool blurred = false;
+    bool hidden_by_noise = false;
     for (std::size_t number = 0; number < seed_.sites.size() && number <= kMostSitesTried; ++number) {
       const UnstableSeed::Site& site = seed_.sites[number];
       if (site.reaches_loss) return proved(site, "the recorded ops lead from this draw to the loss");
@@ -47,9 +47,9 @@ class Prover {
       const Effect& effect = perturb(handles, site.step);
       if (!effect.measured()) return without_replay(site, alone);
       if (!effect.changed.empty()) return by(site, effect);
-      blurred |= effect.blurred;
+      hidden_by_noise |= effect.hidden_by_noise;
     }
-    if (blurred) {
+    if (hidden_by_noise) {
       return {SeedVerdict::undecided, &first, "the results differ on a plain rerun too, which hides what it changes"};
     }
     return alone && varied_ != nullptr && !seed_.from_clock && telling(*varied_) != nullptr ? by(first, *varied_)

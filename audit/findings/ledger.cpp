@@ -39,11 +39,11 @@ void Ledger::request_probe(const ProbeRequest& request) {
   if (std::none_of(requests_.begin(), requests_.end(), same)) requests_.push_back(request);
 }
 
-void Ledger::suspect(Cause kind, std::string cause, Finding finding) {
+void Ledger::suspect(Suspect kind, std::string cause, Finding finding) {
   suspects_.emplace(kind, std::make_pair(std::move(cause), std::move(finding)));
 }
 
-bool Ledger::attribute(Cause kind) {
+bool Ledger::attribute(Suspect kind) {
   const auto [first, last] = suspects_.equal_range(kind);
   for (auto entry = first; entry != last; ++entry) add(entry->second.first, entry->second.second);
   return first != last;

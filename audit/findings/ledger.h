@@ -20,7 +20,7 @@ std::string cause_at(std::string_view rule, const Location& location);
 inline constexpr std::string_view kClockCause = "the clock";
 
 // Something seen in one run that is a fault only if it turns out to change the results.
-enum class Cause : std::uint8_t { stale_file, unseeded, shared_generator, racing_draws, shared_state };
+enum class Suspect : std::uint8_t { stale_file, unseeded, shared_generator, racing_draws, shared_state };
 
 class Ledger {
  public:
@@ -37,10 +37,10 @@ class Ledger {
   void not_checked(std::string what, std::string why);
   void request_probe(const ProbeRequest& request);
 
-  void suspect(Cause kind, std::string cause, Finding finding);
-  bool suspects(Cause kind) const { return suspects_.contains(kind); }
+  void suspect(Suspect kind, std::string cause, Finding finding);
+  bool suspects(Suspect kind) const { return suspects_.contains(kind); }
   // Turns the suspects of this kind into findings. Returns false if there are none.
-  bool attribute(Cause kind);
+  bool attribute(Suspect kind);
 
   // Records that a difference which starts at this op is the consequence of a finding.
   void explain(const Place& place);
@@ -64,7 +64,7 @@ class Ledger {
   Experiments& experiments_;
   std::deque<Finding> findings_;
   std::map<std::string, Finding*> causes_;
-  std::multimap<Cause, std::pair<std::string, Finding>> suspects_;
+  std::multimap<Suspect, std::pair<std::string, Finding>> suspects_;
   std::vector<NotChecked> not_checked_;
   std::set<std::pair<std::string, std::string>> known_gaps_;
   std::vector<ProbeRequest> requests_;

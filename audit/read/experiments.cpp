@@ -70,7 +70,7 @@ const Effect& Experiments::measure(std::size_t run, std::optional<std::int64_t> 
   for (const Result* result : changed_results(results(reference), results(run), steps)) {
     if ((unsteady != nullptr && unsteady->changes(*result)) || (junk != nullptr && junk->changes(*result)) ||
         (racing && !result->is_text() && result->kind != Result::Kind::seed)) {
-      effect.blurred |= !result->may_be_noise();
+      effect.hidden_by_noise |= !result->may_be_noise();
     } else if (result->kind == Result::Kind::seed) {
       effect.seeds_first |= effect.changed.empty();
     } else {

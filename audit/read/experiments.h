@@ -19,8 +19,8 @@ struct Effect {
   State state = State::measured;
   std::vector<const Result*> changed;  // in order, without those that change on a plain rerun anyway
   std::unordered_set<std::uint64_t> keys;
-  bool blurred = false;      // some changed results were left out of `changed`, so an effect may be hidden
-  bool seeds_first = false;  // a seed changed before any result did
+  bool hidden_by_noise = false;  // some changed results were left out of `changed`, so an effect may be hidden
+  bool seeds_first = false;      // a seed changed before any result did
 
   bool measured() const { return state == State::measured; }
   bool changes(const Result& result) const { return keys.contains(result.key); }

@@ -24,4 +24,12 @@ RecordedRun describe_run(const Run& run) {
   return recorded;
 }
 
+std::multimap<std::string, const RecordedTrace*> compared_traces(const RecordedRun& run) {
+  std::multimap<std::string, const RecordedTrace*> traces;
+  for (const RecordedTrace& trace : run.traces) {
+    if (!trace.process.helper) traces.emplace(trace.process.name, &trace);
+  }
+  return traces;
+}
+
 }  // namespace samebits::audit

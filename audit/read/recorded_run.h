@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <vector>
 
 #include "audit/read/cursor.h"
@@ -40,5 +41,9 @@ struct RecordedRun {
 
 // What the headers say, with no traces read yet.
 RecordedRun describe_run(const Run& run);
+
+// By process name. Helper processes are left out: the scheduler decides which of them gets a task, and their output
+// shows up in the other processes anyway.
+std::multimap<std::string, const RecordedTrace*> compared_traces(const RecordedRun& run);
 
 }  // namespace samebits::audit

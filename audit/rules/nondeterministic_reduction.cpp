@@ -169,7 +169,7 @@ bool judge_reduction(const Comparison& comparison, const Difference& difference,
   const bool threads = comparison.factor == Factor::threads;
   // Under `threads`, unobserved arithmetic such as NumPy's first shows in the data that it made.
   if (!threads && (difference.kind != Difference::Kind::op || !difference.arithmetic())) return false;
-  if (difference.kind != Difference::Kind::op && ledger.suspects(Cause::racing_draws)) return false;
+  if (difference.kind != Difference::Kind::op && ledger.suspects(Suspect::racing_draws)) return false;
   if (comparison.factor == Factor::hash_seed && difference.op_kind != trace::OpKind::kernel) return false;
   Finding finding = start_finding(kNondeterministicReduction.id, comparison, difference);
   if (threads) {

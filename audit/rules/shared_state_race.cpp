@@ -163,7 +163,7 @@ class SharedWriteCheck : public Check {
       if (best == nullptr || (best->inferred() && !sharing.inferred())) best = &sharing;
     }
     if (best == nullptr) return;
-    ledger_.suspect(Cause::shared_state, std::string(kSharedStateRace.id), describe_race(*best));
+    ledger_.suspect(Suspect::shared_state, std::string(kSharedStateRace.id), describe_race(*best));
   }
 
   Sharings by_memory_;
@@ -173,13 +173,13 @@ class SharedWriteCheck : public Check {
 // Once memory changes while an op reads it, even an op with equal recorded inputs may differ. So the race's finding
 // absorbs the later differences.
 bool judge_race(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
-  const bool other_cause = ledger.suspects(Cause::shared_generator) || difference.kind == Difference::Kind::draw ||
+  const bool other_cause = ledger.suspects(Suspect::shared_generator) || difference.kind == Difference::Kind::draw ||
                            difference.op_kind == trace::OpKind::arrival;
   if (ledger.find(std::string(kSharedStateRace.id)) != nullptr) {
     return comparison.factor == Factor::rerun || difference.arithmetic() ||
            difference.kind == Difference::Kind::input || difference.kind == Difference::Kind::result;
   }
-  return comparison.factor == Factor::rerun && !other_cause && ledger.attribute(Cause::shared_state);
+  return comparison.factor == Factor::rerun && !other_cause && ledger.attribute(Suspect::shared_state);
 }
 
 }  // namespace

@@ -192,7 +192,7 @@ bool judge_read(const Comparison& comparison, const Difference& difference, Ledg
   // When workers race for a model, any op may differ in any run. Then only a differing allocation is evidence of an
   // uninitialised read.
   const bool reruns_differ = ledger.tainted(comparison.runs[kReference]->index, trace::kSetupStep);
-  if (!allocation && reruns_differ && ledger.suspects(Cause::shared_state)) return false;
+  if (!allocation && reruns_differ && ledger.suspects(Suspect::shared_state)) return false;
   Finding finding = start_finding(kUninitializedRead.id, comparison, difference);
   finding.message =
       allocation ? fmt::format("the memory from {} reaches the results without being written", difference.subject)

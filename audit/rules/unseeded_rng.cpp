@@ -219,7 +219,7 @@ class SeedCheck : public Check {
         continue;
       }
       finding.factor = reported_factor(Factor::rerun);
-      ledger_.suspect(Cause::unseeded, cause_of(*source), finding);
+      ledger_.suspect(Suspect::unseeded, cause_of(*source), finding);
       if (!source->generator->unseeded() || librarys_own(*source)) continue;
       finding.severity = Severity::note;
       finding.factor.reset();
@@ -238,8 +238,8 @@ class SeedCheck : public Check {
 bool judge_unseeded(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
   const bool kernel = difference.independent() && difference.op_kind == trace::OpKind::kernel;
   const bool arrival = difference.op_kind == trace::OpKind::arrival;
-  return comparison.factor == Factor::rerun && !kernel && !arrival && !ledger.suspects(Cause::stale_file) &&
-         ledger.attribute(Cause::unseeded);
+  return comparison.factor == Factor::rerun && !kernel && !arrival && !ledger.suspects(Suspect::stale_file) &&
+         ledger.attribute(Suspect::unseeded);
 }
 
 }  // namespace

@@ -73,7 +73,7 @@ class SharingCheck : public Check {
   void end_run(const RunInfo& run, std::span<const Overlap> /*overlaps*/) override {
     for (const auto& [path, place] : stale_) {
       if (run.factor == Factor::resume || !run.shares_files) break;
-      ledger_.suspect(Cause::stale_file, cause_at("stale file", place->location),
+      ledger_.suspect(Suspect::stale_file, cause_at("stale file", place->location),
                       {.rule = std::string(kUnstableInput.id),
                        .message = fmt::format("this run read {}, which an earlier run wrote", path),
                        .why = "The runs were made in place, so each found what the others left behind.",
@@ -161,7 +161,7 @@ class SharingCheck : public Check {
       ledger_.explain(place);
     } else {
       finding.factor = "rerun";
-      ledger_.suspect(Cause::shared_generator, cause, std::move(finding));
+      ledger_.suspect(Suspect::shared_generator, cause, std::move(finding));
     }
   }
 
@@ -214,10 +214,10 @@ std::string sort_listing(const Place& listing) {
 }
 
 bool judge_input(const Comparison& comparison, const Difference& difference, Ledger& ledger) {
-  if (comparison.factor == Factor::rerun && ledger.attribute(Cause::stale_file)) return true;
-  if (comparison.factor == Factor::rerun && ledger.attribute(Cause::shared_generator)) return true;
+  if (comparison.factor == Factor::rerun && ledger.attribute(Suspect::stale_file)) return true;
+  if (comparison.factor == Factor::rerun && ledger.attribute(Suspect::shared_generator)) return true;
   const Difference& source = source_of(comparison, difference);
-  if (!source.reordered && ledger.attribute(Cause::racing_draws)) return true;
+  if (!source.reordered && ledger.attribute(Suspect::racing_draws)) return true;
   Finding finding = start_finding(kUnstableInput.id, comparison, source);
   if (source.reordered) finding.message += ": it has the same items in another order";
   relate_sources(comparison, source, difference, finding);
