@@ -30,7 +30,7 @@ Error failure(const std::filesystem::path& path, std::string_view action, int co
   return Error(fmt::format("{}: cannot {} it: {}", path.string(), action, std::generic_category().message(code)));
 }
 
-// While it lives, Ctrl-C and its kin wait.
+// While this object lives, signals such as Ctrl-C are held back.
 class HeldSignals {
  public:
   HeldSignals() {

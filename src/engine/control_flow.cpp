@@ -16,9 +16,10 @@ void check_predicate(std::string_view what, std::span<const Value> values, SiteI
   }
   const std::string got =
       values.size() == 1 ? ops::to_string(values[0]->type()) : fmt::format("{} values", values.size());
-  throw Error(site, fmt::format("{}: the predicate must be one bool, not {}; compare with sb.less and its kin, and "
-                                "reduce with sb.all or sb.any",
-                                what, got));
+  throw Error(site,
+              fmt::format("{}: the predicate must be one bool, not {}; make one with a comparison such as sb.less, and "
+                          "reduce with sb.all or sb.any",
+                          what, got));
 }
 
 std::vector<ops::Type> types_of(std::span<const Value> values) {

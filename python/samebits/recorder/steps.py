@@ -68,7 +68,8 @@ class Steps:
     def stop_out_of_time(self) -> NoReturn:
         reach = f"{self.current} steps" if self.current > 1 else "what came before"
         seconds = self._journal.settings.time_budget
-        self._journal.gap("mode, to the end", f"the eager run was stopped after {seconds:g} s, and covers only {reach}")
+        why = f"the eager run was stopped after {seconds:g} s, and covers only {reach}"
+        self._journal.gap("eager mode in later steps", why)
         self._stop(out_of_time=True)
 
     def _advance(self) -> None:

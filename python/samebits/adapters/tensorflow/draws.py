@@ -160,7 +160,8 @@ class Draws:
         """Records a dataset's seeds as one draw, and returns its handle."""
         generators = self._recorder.generators
         self._recorder.gap(
-            "the draws of Dataset.shuffle and its kin", "only their seeds and what they yield are recorded"
+            "the draws of Dataset.shuffle and other random datasets",
+            "only their seeds and what they yield are recorded",
         )
         seeded = seed is not None or self._global.source is not SeedSource.ENTROPY
         pinned = self._pinning is not None and self._pinning.pinned_latest_dataset()

@@ -127,7 +127,8 @@ class Ops:
         graph = self._graphs.current()
         self._recorder.gap(
             "some ops inside tf.function",
-            "those between two sums or products are compared as one, and a graph without a gradient at its boundary",
+            "the ops between two sums or products are compared as a group, "
+            "and a graph that takes no gradient only by its inputs and outputs",
         )
         groups = self._groups(graph.ops) if graph.trains else {}
         if not groups:

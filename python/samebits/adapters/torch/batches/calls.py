@@ -277,7 +277,7 @@ class Calls:
             return False
         sharded = any(cls.__module__.startswith("torch.distributed") for layer in layers for cls in type(layer).__mro__)
         if sharded or any(type(weight) not in PLAIN for weight in weights):
-            self._recorder.gap(what, "its weights are sharded, or are no plain tensors")
+            self._recorder.gap(what, "its weights are sharded, or of a tensor subclass")
             return False
         return all(has_memory(tensor) or tensor.is_sparse for tensor in tensors_in((args, kwargs, weights[:1])))
 
