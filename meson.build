@@ -33,7 +33,11 @@ subdir('base')
 subdir('rng')
 subdir('ops')
 subdir('audit')
-subdir('python/native')
+python_modules = []
+if get_option('b_sanitize') == 'none'  # a plain Python cannot load a sanitized module
+  subdir('python/native')
+  python_modules = [native_numerics, native_recorder]
+endif
 subdir('src/data')
 subdir('src/capsule')
 subdir('src/engine')
@@ -49,7 +53,7 @@ subdir('src/cli')
 # Here, so that it is built at the top of the build folder, where it finds the recorder's library.
 samebits = executable('samebits', 'src/cli/main.cpp',
   dependencies: [cli_dep, ops_dep, script_dep, threads_dep],
-  link_depends: [native_numerics, native_recorder, shortcut_lib, python_start_lib],
+  link_depends: [python_modules, shortcut_lib, python_start_lib],
   install: true,
 )
 

@@ -35,12 +35,14 @@ nn_loops = static_library('nn_loops',
   cpp_args: vectorise_args,
   override_options: per_simd_target,
   dependencies: [rng_dep, highway_dep],
+  build_by_default: false,
 )
 nn_lib = static_library('nn',
   'nn/array.cpp', 'nn/attention.cpp', 'nn/convolution.cpp', 'nn/elementwise.cpp', 'nn/pooling.cpp', 'nn/primitives.cpp',
   cpp_args: vectorise_args,
   link_with: [nn_loops, ops_kernels],
   dependencies: [rng_dep, highway_dep],
+  build_by_default: false,
 )
 nn_dep = declare_dependency(link_with: nn_lib, dependencies: [rng_dep, highway_dep])
 
