@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -27,9 +28,10 @@ def check_transcript(page: Path, samebits, env: dict[str, str] | None = None) ->
     script = "".join(f'{command}\nstatus=$?; echo "{END}"; (exit $status)\n' for command, _ in commands)
     identity = {f"GIT_{role}_{field}": "test" for role in ("AUTHOR", "COMMITTER") for field in ("NAME", "EMAIL")}
     environment = {**os.environ, **identity, "GIT_CONFIG_GLOBAL": os.devnull, **(env or {})}
-    environment["PATH"] = f"{samebits.binary.parent}:{environment['PATH']}"
+    # A function, since putting the command's folder on PATH could also change which python3 runs.
+    prelude = f'exec 2>&1; samebits() {{ {shlex.quote(str(samebits.binary))} "$@"; }}'
     printed = subprocess.run(
-        ["bash", "-c", f"exec 2>&1\n{script}"],
+        ["bash", "-c", f"{prelude}\n{script}"],
         cwd=samebits.folder,
         env=environment,
         stdin=subprocess.DEVNULL,
