@@ -8,7 +8,10 @@
 
 namespace samebits::report {
 
-void write_text(std::ostream& out, const Report& report, const Style& style);
+// A brief report gives a clean target one line, and has the table of runs only where they differ.
+enum class Detail : std::uint8_t { brief, verbose };
+
+void write_text(std::ostream& out, const Report& report, const Style& style, Detail detail = Detail::brief);
 void write_text(std::ostream& out, const audit::Finding& finding, const Style& style);
 void write_runs(std::ostream& out, const std::vector<RunRecord>& runs, const Style& style);
 

@@ -38,6 +38,13 @@ Table run_table(const std::vector<RunRecord>& runs) {
   return rows;
 }
 
+bool runs_agree(const std::vector<RunRecord>& runs) {
+  return std::ranges::all_of(runs, [&](const RunRecord& run) {
+    return run.succeeded() &&
+           (!run.reference || run.factor == "resume" || run.digest == runs.at(*run.reference).digest);
+  });
+}
+
 std::string occasion(const audit::Finding& finding) {
   std::string text = finding.step ? fmt::format("step {}", *finding.step) : "outside any step";
   if (!finding.factor) return text;

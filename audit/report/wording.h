@@ -13,6 +13,9 @@ using Table = std::vector<std::vector<std::string>>;
 // The run matrix, under a row of headings. The last column compares each run with its reference.
 Table run_table(const std::vector<RunRecord>& runs);
 
+// Whether every run finished, and has the digest of its reference. A resumed run's digest is not comparable.
+bool runs_agree(const std::vector<RunRecord>& runs);
+
 // "step 3, in the 'mode' run".
 std::string occasion(const audit::Finding& finding);
 

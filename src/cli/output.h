@@ -15,6 +15,7 @@ enum class Format : std::uint8_t { text, json, sarif, junit, markdown, html };
 class Output {
  public:
   Format format = Format::text;
+  bool verbose = false;
 
   // Refuses at once a file that cannot be written, rather than after the audit. Throws runner::InputError.
   void choose_file(const std::filesystem::path& file);

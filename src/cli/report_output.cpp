@@ -28,6 +28,7 @@ void add_report_options(Parser& parser, Output& output, report::Report& report, 
         options.pictures = output.format == Format::html;
       });
   add_file_option(parser, output);
+  parser.flag("verbose,v", "In a text report, show the table of runs for every target.", output.verbose);
   parser.option(
       "fail-on", "SEVERITY", "Exit 1 from this severity up: note, warning or error. Default: error.",
       [&](const std::string& value) {
@@ -39,8 +40,8 @@ int print_report(const Output& output, const report::Report& report) {
   output.write([&](std::ostream& out, const report::Style& style) {
     switch (output.format) {
       case Format::text:
-        if (output.has_file() || !only_bad_input(report)) report::write_text(out, report, style);
-        return;
+        if (!output.has_file() && only_bad_input(report)) return;
+        return report::write_text(out, report, style, output.verbose ? report::Detail::verbose : report::Detail::brief);
       case Format::json:
         return report::write_json(out, report);
       case Format::sarif:

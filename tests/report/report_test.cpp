@@ -98,6 +98,39 @@ train.lua: 1 error
 )");
 }
 
+TEST_F(ReportTest, ACleanTargetTakesOneLineAndSharedGapsAreSaidOnce) {
+  const TargetReport clean{.target = "a.lua",
+                           .runs = {{"baseline", std::nullopt, "graph", "cpu", 2, "aa"},
+                                    {"threads", 0, "graph", "cpu", 1, "aa"},
+                                    {"resume", 0, "graph", "cpu", 2, "bb"}},
+                           .not_checked = {{"device", "there is none"}},
+                           .coverage = Coverage{1, 20, 0, 40, 60}};
+  Report report{{clean, clean, clean}};
+  report.targets[1].target = "b.lua";
+  report.targets[1].not_checked.push_back({"mode", "left out"});
+  report.targets[2].target = "c.lua";
+  report.targets[2].runs[1].digest = "ab";
+  EXPECT_EQ(text_of(report), R"(a.lua: clean (3 runs; covered: 1 process, 20 steps, 0 epochs, 40 draws, 60 results)
+b.lua: clean (3 runs; covered: 1 process, 20 steps, 0 epochs, 40 draws, 60 results)
+  not checked: mode: left out
+
+== c.lua
+  run  factor    mode   device  threads  digest  results
+  0    baseline  graph  cpu     2        aa
+  1    threads   graph  cpu     1        ab      differs from run 0
+  2    resume    graph  cpu     2        bb      covers only the steps after the restore
+  covered: 1 process, 20 steps, 0 epochs, 40 draws, 60 results
+c.lua: clean
+
+not checked in any target: device: there is none
+3 targets: 3 clean
+)");
+  EXPECT_THAT(text_of({{clean}}), testing::EndsWith("60 results)\n  not checked: device: there is none\n"));
+  std::ostringstream verbose;
+  write_text(verbose, {{clean}}, {}, Detail::verbose);
+  EXPECT_THAT(verbose.str(), HasSubstr("same as run 0"));
+}
+
 TEST_F(ReportTest, JsonHasTheDocumentedFields) {
   const Json document = parsed(sample());
   EXPECT_EQ(document["schema"], 1);
