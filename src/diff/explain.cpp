@@ -33,7 +33,8 @@ class Diff {
  public:
   explicit Diff(const Both<Version>& versions)
       : versions_(versions),
-        runners_{{{versions[kA], workspace_}, {versions[kB], workspace_}}},
+        progress_(versions[kA].name, versions[kA].settings),
+        runners_{{{versions[kA], workspace_, progress_}, {versions[kB], workspace_, progress_}}},
         rounds_(catalog_, workspace_) {
     for (const std::size_t side : {kA, kB}) {
       result_.names[side] = versions[side].name;
@@ -83,6 +84,7 @@ class Diff {
   }
 
   bool run_first(bool with_flow) {
+    progress_.expect("first run", 2 - std::ranges::count_if(versions_, is_recorded));
     for (const std::size_t side : {kA, kB}) {
       if (is_recorded(versions_[side])) {
         request_.traces[side] = versions_[side].target.runs.front();
@@ -114,6 +116,7 @@ class Diff {
     const bool records_more = rounds_.has_flow() && !overview_.later_steps.empty();
     steps_.insert(overview_.later_steps.begin(), overview_.later_steps.end());
     rounds_.judge();
+    progress_.expect("second run", 2);
     for (const std::size_t side : {kA, kB}) {
       // Another clock shows which of the printed numbers are timings.
       RunRequest request{.purpose = "second run",
@@ -270,6 +273,7 @@ class Diff {
   const Both<Version>& versions_;
   runner::Workspace workspace_;
   audit::Catalog catalog_;
+  runner::Progress progress_;
   Both<VersionRunner> runners_;
   Rounds rounds_;
   std::set<std::int64_t> steps_;

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "audit/trace/reader.h"
-#include "src/runner/console.h"
 #include "src/runner/left_files.h"
 #include "src/runner/scenario_run.h"
 
@@ -32,7 +31,6 @@ class WorkingIn {
 }  // namespace
 
 FinishedRun VersionRunner::run(const RunRequest& request) {
-  runner::show_progress(fmt::format("{}: {}", version_.name, request.purpose));
   runner::RunSettings settings = version_.settings;
   if (request.only_flow_steps) {
     const std::int64_t enough = *request.flow_steps.rbegin() + 1;
@@ -41,6 +39,13 @@ FinishedRun VersionRunner::run(const RunRequest& request) {
   const WorkingIn folder(version_.revision);
   return version_.target.kind == runner::Target::Kind::scenario ? run_scenario(request, settings)
                                                                 : run_program(request, settings);
+}
+
+runner::Observer VersionRunner::watch(const RunRequest& request, const runner::RunSettings& settings,
+                                      const fs::path& traces) {
+  progress_.set_target(version_.name);
+  return progress_.begin({std::string(request.purpose), traces, version_.target.kind == runner::Target::Kind::scenario,
+                          request.only_flow_steps ? settings.max_steps : std::nullopt});
 }
 
 FinishedRun VersionRunner::run_scenario(const RunRequest& request, const runner::RunSettings& settings) {
@@ -64,6 +69,7 @@ FinishedRun VersionRunner::run_scenario(const RunRequest& request, const runner:
     pass("data-folder",
          revision->checkout / fs::absolute(version_.target.name).parent_path().lexically_relative(revision->copy));
   }
+  command.observer = watch(request, settings, trace);
   FinishedRun finished{{trace}, runner::scenario_result(run, runner::run_command(command)).record};
   if (finished.record.ending == report::Ending::script_error && request.splices.empty()) {
     throw runner::InputError((version_.revision ? fmt::format("at {}: ", version_.revision->commit) : "") +
@@ -101,6 +107,7 @@ FinishedRun VersionRunner::run_program(const RunRequest& request, const runner::
     const char* path = std::getenv("PATH");
     run.changes["PATH"] = fmt::format("{}:{}", folder.string(), path == nullptr ? "" : path);
   }
+  run.observer = watch(request, settings, run.trace_dir);
   runner::ProgramSummary summary = runner::run_program(version_.target, settings, run);
   if (summary.record.succeeded() && !request.only_flow_steps) {
     runner::record_left_files(run, summary.written, runner::survey(trace::trace_files(run.trace_dir)));

@@ -6,6 +6,7 @@
 #include "audit/report/report.h"
 #include "src/runner/git.h"
 #include "src/runner/options.h"
+#include "src/runner/progress.h"
 #include "src/runner/targets.h"
 #include "src/runner/workspace.h"
 
@@ -39,18 +40,21 @@ struct FinishedRun {
 
 class VersionRunner {
  public:
-  VersionRunner(const Version& version, runner::Workspace& workspace)
-      : version_(version), workspace_(workspace), readings_(workspace.new_folder("clock")) {}
+  VersionRunner(const Version& version, runner::Workspace& workspace, runner::Progress& progress)
+      : version_(version), workspace_(workspace), progress_(progress), readings_(workspace.new_folder("clock")) {}
 
   // Throws runner::InputError for a scenario's own errors.
   FinishedRun run(const RunRequest& request);
 
  private:
+  runner::Observer watch(const RunRequest& request, const runner::RunSettings& settings,
+                         const std::filesystem::path& traces);
   FinishedRun run_scenario(const RunRequest& request, const runner::RunSettings& settings);
   FinishedRun run_program(const RunRequest& request, const runner::RunSettings& settings);
 
   const Version& version_;
   runner::Workspace& workspace_;
+  runner::Progress& progress_;
   std::filesystem::path readings_;
 };
 

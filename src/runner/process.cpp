@@ -66,7 +66,8 @@ class Interruptions {
 
 class Process {
  public:
-  Process(std::size_t job, const Command& command) : job_(job), timeout_(command.timeout), echo_(command.echo) {
+  Process(std::size_t job, const Command& command)
+      : job_(job), timeout_(command.timeout), echo_(command.echo), observer_(command.observer) {
     base::Pipe output;
     base::Pipe errors;
     base::Pipe verdict;
@@ -86,6 +87,7 @@ class Process {
   }
 
   ~Process() {
+    if (echo_ != Echo::nothing) end_echo();
     if (verdict_.get() >= 0) stop();
     siginfo_t info{};
     waitid(P_PID, supervisor_, &info, WEXITED | WNOWAIT);
@@ -107,6 +109,7 @@ class Process {
     receive(verdict_, told_);
     const bool ended = verdict_.get() < 0;
     while (relay_output() && ended) continue;
+    if (observer_) observer_(ended);
     if (ended) return exit();
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - started_;
     if (!timed_out_ && timeout_ && elapsed.count() > *timeout_) {
@@ -130,10 +133,7 @@ class Process {
     std::string text;
     receive(source, text);
     if (text.empty()) return false;
-    if (echo_ != Echo::nothing) {
-      clear_progress();
-      destination << text << std::flush;
-    }
+    if (echo_ != Echo::nothing) echo_output(destination, text);
     tail_ += text;
     if (tail_.size() > kLastOutputBytes) tail_.erase(0, tail_.size() - kLastOutputBytes);
     return true;
@@ -158,6 +158,7 @@ class Process {
   std::size_t job_;
   std::optional<double> timeout_;
   Echo echo_;
+  Observer observer_;
   std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
   pid_t supervisor_ = 0;
   std::optional<InputFeed> input_;

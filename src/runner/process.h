@@ -20,6 +20,9 @@ enum class Input : std::uint8_t { none, inherited, replayed };
 
 using Environment = std::map<std::string, std::string>;
 
+// Is called many times a second while a command runs, and once when it has ended.
+using Observer = std::function<void(bool ended)>;
+
 struct Command {
   std::vector<std::string> arguments;  // the first is looked up on PATH
   Environment environment;             // added to this process's own
@@ -27,6 +30,7 @@ struct Command {
   Echo echo = Echo::nothing;
   Input input = Input::none;
   std::optional<isolation::Places> isolation;  // keeps the command from changing the real files
+  Observer observer;
 };
 
 struct Exit {

@@ -34,6 +34,8 @@ namespace fs = std::filesystem;
 constexpr std::size_t kFirstRun = 0;
 constexpr std::size_t kMostProgramReplays = 16;
 constexpr int kMostRerunsForARace = 4;
+constexpr std::string_view kJointRun = "several factors";
+constexpr std::string_view kStoppedRun = "up to the stop";
 // TensorFlow and JAX can be a hundred times slower without graphs. So the eager run is limited to the baseline's time,
 // but gets at least this many seconds.
 constexpr double kLeastEagerSeconds = 20;
@@ -58,6 +60,7 @@ class ProgramAudit {
       : target_(target),
         options_(options),
         log_(target.name, options),
+        progress_(target.name, options.settings),
         pins_{{"SAMEBITS_PIN", "audit"},
               {"SAMEBITS_PIN_SEED", std::to_string(std::random_device()())},
               {"SAMEBITS_CLOCK", "replay"},
@@ -80,6 +83,7 @@ class ProgramAudit {
     log_.note_unvaried(options_, &trace::FactorRow::for_programs);
     log_.allow_replays(options_.settings.in_place);
 
+    expect_runs();
     ProgramRun first = new_run({{"SAMEBITS_CLOCK", "record"}});
     first.echo = Echo::to_stderr;
     // Each device computes digests in its own way. Only digests computed on the host compare across devices.
@@ -94,6 +98,10 @@ class ProgramAudit {
       log_.leave_out("the other runs", "the baseline did not finish");
       return log_.finish();
     }
+    if (options_.varies(Factor::hash_seed))
+      hash_seeds_ = other_hash_seeds(fixed_hash_seed(), baseline_.survey.small_sets);
+    expect_runs();
+    progress_.close_plan();
     vary_harmless_factors();
     vary_clock();
     vary_cell();
@@ -101,7 +109,7 @@ class ProgramAudit {
     rerun_for_a_race();
     vary_instruction_set();
     if (options_.varies(Factor::resume)) audit_resume();
-    answer_replay_requests(log_, workspace_, kMostProgramReplays,
+    answer_replay_requests(log_, workspace_, progress_, kMostProgramReplays,
                            [this](const auto& request, const fs::path& handles) { return replay(request, handles); });
     if (options_.with_extra_runs) {
       options_.with_extra_runs([this](auto purpose, const auto& changes) { return extra_run(purpose, changes); });
@@ -118,6 +126,26 @@ class ProgramAudit {
     }
   }
 
+  // Forecasts the runs that are made even if all agree. Some are known only once the baseline has been surveyed.
+  void expect_runs() {
+    const auto expect_if = [&](bool applies, Factor factor) {
+      if (applies && options_.varies(factor)) progress_.expect(trace::name_of(factor));
+    };
+    const Survey& seen = baseline_.survey;
+    std::vector<Factor> harmless = harmless_factors();
+    expect_if(seen.takes_entropy && std::erase(harmless, Factor::entropy) > 0, Factor::entropy);
+    if (harmless.size() > 1) progress_.expect(kJointRun);
+    if (harmless.size() == 1) expect_if(true, harmless.front());
+    if (!hash_seeds_.empty()) progress_.expect(trace::name_of(Factor::hash_seed), hash_seeds_.size() - 1);
+    expect_if(seen.reads_clock, Factor::clock);
+    expect_if(true, Factor::threads);
+    expect_if(seen.compiled, Factor::mode);
+    if (varies_instruction_set()) progress_.expect(trace::name_of(Factor::instruction_set));
+    if (options_.resume_at && options_.varies(Factor::resume)) {
+      for (const std::string_view part : {kStoppedRun, trace::name_of(Factor::resume)}) progress_.expect(part);
+    }
+  }
+
   ProgramRun new_run(const Environment& changes) {
     return {.trace_dir = workspace_.new_folder("traces"),
             .run_dir = workspace_.new_folder("run"),
@@ -126,7 +154,9 @@ class ProgramAudit {
   }
 
   ProgramSummary start(std::string_view purpose, ProgramRun run) {
-    show_progress(fmt::format("{}: run {} ({})", target_.name, runs_made_++, purpose));
+    RunToWatch watched{std::string(purpose), run.trace_dir};
+    if (run.changes.contains("SAMEBITS_MAX_STEPS")) watched.steps = std::stoll(run.changes["SAMEBITS_MAX_STEPS"]);
+    run.observer = progress_.begin(std::move(watched));
     run.changes = merged(pins_, run.changes);
     run.changes["SAMEBITS_SCRATCH"] = workspace_.new_folder("scratch");
     return run_program(target_, options_.settings, run);
@@ -196,8 +226,6 @@ class ProgramAudit {
 
   void vary_harmless_factors() {
     std::vector<Factor> factors = harmless_factors();
-    if (options_.varies(Factor::hash_seed))
-      hash_seeds_ = other_hash_seeds(fixed_hash_seed(), baseline_.survey.small_sets);
     // A program that draws from entropy will probably differ when that is varied, which would waste the joint run.
     const bool entropy_apart = baseline_.survey.takes_entropy && std::erase(factors, Factor::entropy) > 0;
     const bool all_agree = factors.size() > 1 ? vary_together(factors) : factors.empty() || vary_alone(factors.front());
@@ -206,6 +234,8 @@ class ProgramAudit {
       if (changes_in(run).beyond_noise) break;
     }
     if (entropy_apart) vary_alone(Factor::entropy);
+    progress_.cancel(kJointRun);
+    for (const Factor factor : factors) progress_.cancel(trace::name_of(factor));
     if (options_.names(Factor::batch) && !evaluates_) {
       log_.leave_out("batch", "no PyTorch model was seen to evaluate a batch");
     }
@@ -240,13 +270,17 @@ class ProgramAudit {
   bool vary_together(const std::vector<Factor>& factors) {
     Environment changes;
     for (const Factor factor : factors) changes = merged(changes, changes_for(factor));
-    Finished joint = execute("several factors", new_run(changes));
+    Finished joint = execute(kJointRun, new_run(changes));
     for (const Factor factor : factors) joint.summary.record.varied.emplace_back(trace::name_of(factor));
     const audit::ResultChanges changed = changes_in(joint);
     evaluates_ = joint.survey.probed_batches;
     if (joint.succeeded() && changed.keys.empty()) {
       enter(factors.front(), joint);
       return true;
+    }
+    progress_.cancel(trace::name_of(Factor::hash_seed));
+    for (const Factor factor : factors) {
+      if (factor != Factor::batch) progress_.expect(trace::name_of(factor));
     }
     bool repeated = false;
     const bool probed = std::ranges::count(factors, Factor::batch) > 0 && (evaluates_ || !joint.succeeded());
@@ -312,9 +346,13 @@ class ProgramAudit {
   }
 
   // A lock that is to hold on every machine needs this run, whatever --vary says.
-  void vary_instruction_set() {
+  bool varies_instruction_set() const {
     const bool for_lock = options_.for_lock && (!options_.vary || options_.settings.reproducible());
-    if (!for_lock && !options_.varies(Factor::instruction_set)) return;
+    return for_lock || options_.varies(Factor::instruction_set);
+  }
+
+  void vary_instruction_set() {
+    if (!varies_instruction_set()) return;
     const std::string_view name = trace::name_of(Factor::instruction_set);
     const Finished run = execute(name, new_run(changes_for(Factor::instruction_set)));
     if (run.succeeded() || options_.settings.reproducible()) return enter(Factor::instruction_set, run);
@@ -336,7 +374,7 @@ class ProgramAudit {
     }
     const std::int64_t steps = *options_.resume_at;
     const ProgramRun first_part = new_run({{"SAMEBITS_MAX_STEPS", std::to_string(steps)}});
-    const report::RunRecord stopped = start(fmt::format("stopping before step {}", steps), first_part).record;
+    const report::RunRecord stopped = start(kStoppedRun, first_part).record;
     if (!stopped.succeeded()) {
       log_.add(Factor::resume, kFirstRun, stopped, {});
     } else if (stopped.ending == report::Ending::completed) {
@@ -369,11 +407,11 @@ class ProgramAudit {
   const AuditOptions& options_;
   Workspace workspace_;
   RunLog log_;
+  Progress progress_;
   Environment pins_;
   Finished baseline_;
   std::chrono::duration<double> baseline_time_{};
   std::optional<std::vector<fs::path>> delayed_;  // the traces of the run whose clock gave long delays
-  std::size_t runs_made_ = 0;
   std::map<std::size_t, Environment> changes_of_row_;
   std::vector<std::uint32_t> hash_seeds_;
   audit::ResultChanges rerun_changes_;

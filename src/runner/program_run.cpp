@@ -125,6 +125,7 @@ ProgramSummary run_program(const Target& target, const RunSettings& settings, co
   if (!run.shell_line && target.command.empty() && base::has_extension(target.name, ".ipynb")) {
     run_as_notebook(command, target.name, settings, recorder_sources());
   }
+  command.observer = run.observer;
   if (!run.layer.empty() && !settings.in_place) isolate(command, run);
   const Exit exit = run_command(command);
   if (exit.kind == Exit::Kind::not_started) {

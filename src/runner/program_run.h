@@ -23,6 +23,7 @@ struct ProgramRun {
   // A folder from Workspace::new_folder that receives the run's writes in place of the real files. Runs with the same
   // layer see each other's files. Without one, or with RunSettings::in_place, the run changes the real files.
   std::filesystem::path layer;
+  Observer observer;
 };
 
 // A run in place has no `written` and no `remarks`.

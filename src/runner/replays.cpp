@@ -4,10 +4,12 @@
 
 namespace samebits::runner {
 
-void answer_replay_requests(RunLog& log, Workspace& workspace, std::size_t budget, const Replay& replay) {
+void answer_replay_requests(RunLog& log, Workspace& workspace, Progress& progress, std::size_t budget,
+                            const Replay& replay) {
   while (budget > 0) {
     const std::vector<audit::ReplayRequest> requests = log.analysis().replay_requests;
     if (requests.empty()) return;
+    progress.expect(trace::name_of(Factor::replay), std::min(requests.size(), budget));
     for (const audit::ReplayRequest& request : requests) {
       if (budget == 0) return;
       --budget;

@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 
+#include "src/runner/progress.h"
 #include "src/runner/run_log.h"
 #include "src/runner/workspace.h"
 
@@ -14,6 +15,7 @@ namespace samebits::runner {
 using Replay = std::function<std::optional<std::vector<std::filesystem::path>>(const audit::ReplayRequest& request,
                                                                                const std::filesystem::path& handles)>;
 
-void answer_replay_requests(RunLog& log, Workspace& workspace, std::size_t budget, const Replay& replay);
+void answer_replay_requests(RunLog& log, Workspace& workspace, Progress& progress, std::size_t budget,
+                            const Replay& replay);
 
 }  // namespace samebits::runner

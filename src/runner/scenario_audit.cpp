@@ -5,7 +5,6 @@
 #include <set>
 
 #include "src/runner/audit.h"
-#include "src/runner/console.h"
 #include "src/runner/devices.h"
 #include "src/runner/interruption.h"
 #include "src/runner/replays.h"
@@ -27,6 +26,10 @@ bool can_build_on(const report::RunRecord& record) {
   return record.succeeded() || record.ending == Ending::script_error;
 }
 
+std::string purpose_on(const std::string& device, std::string_view purpose) {
+  return device == "cpu" ? std::string(purpose) : fmt::format("{} on {}", purpose, device);
+}
+
 struct Planned {
   Factor factor = Factor::baseline;
   std::optional<std::size_t> reference;  // in the plan
@@ -40,7 +43,7 @@ struct Planned {
 class ScenarioAudit {
  public:
   ScenarioAudit(const Target& target, const AuditOptions& options)
-      : file_(target.name), options_(options), log_(target.name, options) {}
+      : file_(target.name), options_(options), log_(target.name, options), progress_(target.name, options.settings) {}
 
   report::TargetReport perform() {
     return keeping_finished_runs(log_, [this] { return follow_plan(); });
@@ -52,15 +55,17 @@ class ScenarioAudit {
     plan_.push_back({Factor::baseline, std::nullopt, {.echo = Echo::to_stderr}});
     if (options_.varies(Factor::threads)) vary(kBaseline, Factor::threads).threads = 1;
     plan_reruns_and_eager(kBaseline);
+    if (!tries_devices()) progress_.close_plan();
     execute_pending();
     if (reject_script_errors()) return log_.finish();
 
     log_.note_unvaried(options_, &trace::FactorRow::for_scenarios);
     if (can_build_on(*plan_[kBaseline].record)) {
       audit_devices();
+      progress_.close_plan();
       if (options_.varies(Factor::resume)) audit_resume();
       answer_probe_requests();
-      answer_replay_requests(log_, workspace_, kMostScenarioReplays,
+      answer_replay_requests(log_, workspace_, progress_, kMostScenarioReplays,
                              [this](const auto& request, const fs::path& handles) { return replay(request, handles); });
       reject_script_errors();
     } else {
@@ -85,7 +90,6 @@ class ScenarioAudit {
 
   // Gives the run files of its own.
   Command prepare(ScenarioRun& run, const std::optional<fs::path>& restore_from, std::string_view purpose) {
-    show_progress(fmt::format("{}: {} ({}, {})", file_, purpose, run.mode, run.device));
     const fs::path folder = workspace_.new_folder(purpose);
     run.result_file = folder / "result";
     run.trace_file = folder / kScenarioTraceName;
@@ -94,7 +98,15 @@ class ScenarioAudit {
       run.checkpoint_dir = folder / "checkpoints";
       fs::copy(*restore_from, *run.checkpoint_dir, fs::copy_options::recursive);
     }
-    return scenario_command(file_, options_.settings, run);
+    return watched_command(run, purpose);
+  }
+
+  Command watched_command(const ScenarioRun& run, std::string_view purpose) {
+    Command command = scenario_command(file_, options_.settings, run);
+    RunToWatch watched{purpose_on(run.device, purpose), run.trace_file.value_or(""), true};
+    if (run.stop_after_step) watched.steps = *run.stop_after_step + 1;
+    command.observer = progress_.begin(std::move(watched));
+    return command;
   }
 
   std::optional<Command> start(Planned& planned) {
@@ -119,6 +131,11 @@ class ScenarioAudit {
 
   void execute_pending() {
     const std::size_t first = std::exchange(executed_, plan_.size());
+    std::map<std::string, std::size_t> counts;
+    for (std::size_t i = first; i < plan_.size(); ++i) {
+      const std::string purpose = purpose_on(plan_[i].run.device, trace::name_of(plan_[i].factor));
+      progress_.expect(purpose, ++counts[purpose]);
+    }
     run_commands(
         plan_.size() - first, available_processors(), [&](std::size_t job) { return start(plan_[first + job]); },
         [&](std::size_t job, const Exit& exit) {
@@ -154,8 +171,10 @@ class ScenarioAudit {
                        [&](const std::string& wanted) { return is_device(id, wanted); });
   }
 
+  bool tries_devices() const { return options_.varies(Factor::device) || !options_.required_devices.empty(); }
+
   void audit_devices() {
-    if (!options_.varies(Factor::device) && options_.required_devices.empty()) return;
+    if (!tries_devices()) return;
     const OpenClDevices& devices = opencl_devices(options_.settings.timeout);
     if (!devices.failure.empty()) {
       log_.add(Factor::device, kBaseline,
@@ -170,6 +189,7 @@ class ScenarioAudit {
       const std::size_t graph = plan_.size() - 1;
       execute_pending();
       plan_reruns_and_eager(graph);
+      if (id == devices.ids.back()) progress_.close_plan();
       execute_pending();
     }
   }
@@ -191,12 +211,12 @@ class ScenarioAudit {
     if (!plan_[kBaseline].record->succeeded()) return;
     const std::optional<std::int64_t> stop = step_to_stop_after();
     if (!stop) return;
-    show_progress(fmt::format("{}: stopping after step {}", file_, *stop));
+    progress_.expect(trace::name_of(Factor::resume));
     const ScenarioRun first_part{.result_file = workspace_.new_folder("stop") / "result",
                                  .checkpoint_dir = workspace_.new_folder("checkpoints"),
                                  .stop_after_step = stop};
     const report::RunRecord stopped =
-        scenario_result(first_part, run_command(scenario_command(file_, options_.settings, first_part))).record;
+        scenario_result(first_part, run_command(watched_command(first_part, "up to the stop"))).record;
     if (!stopped.succeeded()) {
       log_.add(Factor::resume, kBaseline, stopped, {});
       return;
@@ -260,6 +280,7 @@ class ScenarioAudit {
   const AuditOptions& options_;
   Workspace workspace_;
   RunLog log_;
+  Progress progress_;
   std::vector<Planned> plan_;
   std::size_t executed_ = 0;
 };
