@@ -2,11 +2,15 @@
 
 from shlex import quote
 
-from command_help import FILES, FOLDERS, Command, Option, Program
+from description import FILES, FOLDERS, Command, Option, Program
 
 BASH_WORDS = """\
 _samebits_words() {
   mapfile -t COMPREPLY < <(compgen -W "$1" -- "$word")
+}
+
+_samebits_list() {
+  mapfile -t COMPREPLY < <(compgen -P "${word%"${word##*,}"}" -W "$1" -- "${word##*,}")
 }
 
 _samebits() {
@@ -32,11 +36,17 @@ def _bash_values(choices: list[str], files: bool, folders: bool = False) -> str:
     return "compopt -o default" if files else "compopt -o dirnames" if folders else ":"
 
 
+def _bash_option_values(option: Option) -> str:
+    if option.takes_list:
+        return f"_samebits_list {quote(' '.join(option.choices))}"
+    return _bash_values(option.choices, option.value in FILES, option.value in FOLDERS)
+
+
 def _bash_cases(command: Command) -> list[str]:
     cases = [
         (
             "|".join(f"{command.name},{name},*" for name in option.names),
-            _bash_values(option.choices, option.value in FILES, option.value in FOLDERS),
+            _bash_option_values(option),
         )
         for option in command.options
         if option.value
@@ -65,7 +75,11 @@ def bash(program: Program) -> list[str]:
 
 def _fish_option(option: Option) -> str:
     words = [f"-l {name[2:]}" if name.startswith("--") else f"-s {name[1:]}" for name in option.names]
-    if option.choices:
+    if option.takes_list:
+        # Each choice is offered behind the items that have been typed.
+        typed = "(string replace -r -- '^-[^=]*=|[^,]*$' '' (commandline -ct) | string replace -r '[^,]*$' '')"
+        words.append(f"-x -a {quote(typed + '{' + ','.join(option.choices) + '}')}")
+    elif option.choices:
         words.append(f"-x -a {quote(' '.join(option.choices))}")
     elif option.value in FOLDERS:
         words.append("-x -a '(__fish_complete_directories)'")
@@ -97,8 +111,11 @@ def _zsh_case(command: Command) -> str:
     specifications = []
     for option in command.options:
         values = _zsh_values(option.choices, option.value in FILES, option.value in FOLDERS)
+        if option.takes_list:
+            values = f"_sequence compadd - {' '.join(option.choices)}"
         equals, value = ("=", f":{_zsh_text(option.value)}:{values}") if option.value else ("", "")
         specifications.append(f"*{option.names[-1]}{equals}[{_zsh_text(option.help)}]{value}")
+        specifications += [f"*{short}[{_zsh_text(option.help)}]{value}" for short in option.names[:-1]]
     if command.operands:
         specifications.append(f"*:{_zsh_text(command.operands)}:{_zsh_values(command.choices, True)}")
     return " \\\n    ".join([f"  {command.name}) _arguments -S", *map(quote, specifications)]) + " ;;"

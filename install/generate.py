@@ -1,4 +1,4 @@
-"""Writes the man page and the completion scripts from the command's own help, so that they cannot drift from it.
+"""Writes the man page and the completion scripts from the options' own descriptions.
 
 Usage: generate.py SAMEBITS MAN_PAGE BASH FISH ZSH
 """
@@ -8,11 +8,11 @@ from pathlib import Path
 
 import completions
 import man_page
-from command_help import read_program
+from description import describe
 
 
 def main() -> None:
-    program = read_program(str(Path(sys.argv[1]).resolve()))
+    program = describe(str(Path(sys.argv[1]).resolve()))
     renderers = (man_page.render, completions.bash, completions.fish, completions.zsh)
     for file, render in zip(sys.argv[2:], renderers, strict=True):
         Path(file).write_text("\n".join(render(program)) + "\n", encoding="utf-8")

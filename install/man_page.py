@@ -1,10 +1,17 @@
 """Renders the man page."""
 
-from command_help import Command, Option, Program
+from description import Command, Option, Program
 
 FILES = """\
 .SH FILES
-These lie under the prefix of the installation.
+.TP
+.I pyproject.toml
+The table [tool.samebits] holds targets, commands and options for audit and gate.
+.TP
+.I samebits.lock
+The findings and results that gate accepts.
+.PP
+The others lie under the prefix of the installation.
 .TP
 .I share/samebits/scenarios
 Example scenarios, most of them a fault and its repair.
@@ -31,8 +38,12 @@ def _option(option: Option) -> list[str]:
     return [".TP", names + (rf" \fI{_escaped(option.value)}\fR" if option.value else ""), _escaped(option.help)]
 
 
+def _usages(command: Command) -> list[str]:
+    return [f"samebits {command.name} {usage}" for usage in command.usages]
+
+
 def _command(command: Command) -> list[str]:
-    lines = [f".SS {_escaped(command.name)}", *_verbatim(command.usages), ".PP", _escaped(command.description)]
+    lines = [f".SS {_escaped(command.name)}", *_verbatim(_usages(command)), ".PP", _escaped(command.description)]
     return lines + [line for option in command.options for line in _option(option)]
 
 
@@ -44,7 +55,7 @@ def render(program: Program) -> list[str]:
         ".SH NAME",
         r"samebits \- " + _escaped(program.summary.removeprefix("samebits ").removesuffix(".")),
         ".SH SYNOPSIS",
-        *_verbatim([usage for command in program.commands for usage in command.usages]),
+        *_verbatim([usage for command in program.commands for usage in _usages(command)]),
         ".SH COMMANDS",
         *(line for command in program.commands for line in _command(command)),
         ".SH EXIT STATUS",

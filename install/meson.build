@@ -15,8 +15,8 @@ install_data('sb.lua', install_dir: share_dir / 'samebits/lua')
 install_subdir(source_root / 'docs', install_dir: share_dir / 'doc/samebits', strip_directory: true)
 
 if meson.can_run_host_binaries()
-  custom_target('command_help',
-    input: ['generate.py', 'command_help.py', 'completions.py', 'man_page.py'],
+  custom_target('man_page_and_completions',
+    input: ['generate.py', 'completions.py', 'description.py', 'man_page.py'],
     output: ['samebits.1', 'samebits', 'samebits.fish', '_samebits'],
     command: [find_program('python3'), '-B', '@INPUT0@', samebits, '@OUTPUT@'],
     install: true,

@@ -51,7 +51,7 @@ def _audit(config: pytest.Config, arguments: list[Argument], folder: Path | None
     python = [] if any(str(word).split("=")[0] == "--python" for word in arguments) else ["--python", sys.executable]
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "report.json")
-        audit = run("audit", "--format", "json", "--output", file, *python, *arguments)
+        audit = run("audit", "--no-config", "--format", "json", "--output", file, *python, *arguments)
         if audit.returncode != 0:
             text = run("merge", file).stdout if file.exists() else ""
             pytest.fail(f"samebits audit exited with {audit.returncode}\n{text or audit.stderr}", pytrace=False)

@@ -11,12 +11,11 @@
 namespace samebits::cli {
 namespace {
 
-constexpr const char* kBenchIntroduction = R"(Usage: samebits bench [OPTIONS] FILE
-       samebits bench [OPTIONS] OLD... NEW
-
-Makes a report from the JSON of Google Benchmark, as `scripts/bench` writes it: medians and their
-spread, speed-ups over baselines, the price of determinism, and the machine. Given several files,
-it reports on the last and compares it with the others, pooled.)";
+const Usage kBenchUsage{
+    {"[OPTIONS] FILE", "[OPTIONS] OLD... NEW"},
+    "Makes a report from Google Benchmark's JSON, as `scripts/bench` writes it: the medians and their spread, the "
+    "speed-ups over baselines, the cost of reproducible numerics, and the machine. Given several files, it reports on "
+    "the last and compares it with all the others taken together."};
 
 double parse_percentage(std::string_view text) {
   const std::string_view digits = text.substr(0, text.size() - (text.ends_with('%') ? 1 : 0));
@@ -50,16 +49,12 @@ int bench_command(const Arguments& arguments) {
   Output output;
   double threshold = 0.05;
   bool fail_on_regression = false;
-  Parser parser("bench", kBenchIntroduction);
-  parser.option("format", "FORMAT", "text (the default), json, markdown or html.", [&](const std::string& value) {
-    output.format = std::array{Format::text, Format::json, Format::markdown, Format::html}.at(
-        parse_choice(value, {"text", "json", "markdown", "html"}, "format"));
-  });
-  add_file_option(parser, output);
+  Parser parser("bench", kBenchUsage);
+  add_output_options(parser, output, {Format::text, Format::json, Format::markdown, Format::html});
   parser.flag("fail-on-regression",
               "Exit 1 if a benchmark is slower than before; exit 3 if one now fails, or none can be compared.",
               fail_on_regression);
-  parser.option("threshold", "PERCENT", "The least change that counts, however small the noise. Default: 5.",
+  parser.option("threshold", "PERCENT", "Ignore changes smaller than this, even if they exceed the noise. Default: 5.",
                 [&](const std::string& value) { threshold = parse_percentage(value); });
   const Arguments files = parser.parse_operands(arguments, 1, SIZE_MAX, "one or more JSON files");
   if (fail_on_regression && files.size() == 1) parser.refuse("--fail-on-regression needs two files: OLD NEW");

@@ -22,10 +22,10 @@ namespace fs = std::filesystem;
 using capsule::Capsule;
 using report::Json;
 
-constexpr const char* kCapsuleHelp = R"(Usage: samebits capsule [OPTIONS] FILE
-
-Replays a one-op reproducer from `samebits audit --capsules DIR`: a .sbcapsule file, or the .npz of a PyTorch op.
-Exits 1 if the fault shows, 0 if it does not, and 3 if the op was not run.)";
+const Usage kCapsuleUsage{
+    {"[OPTIONS] FILE"},
+    "Replays a one-op reproducer from `samebits audit --capsules DIR`: a .sbcapsule file, or the .npz of a PyTorch op. "
+    "Exits 1 if the fault shows, 0 if it does not, and 3 if the op was not run."};
 
 constexpr std::int64_t kTimeout = 300;
 constexpr std::size_t kFieldIndent = 12;
@@ -186,10 +186,13 @@ void write_text(std::ostream& out, const Json& outcome, const report::Style& sty
 int capsule_command(const Arguments& arguments) {
   CapsuleRequest request;
   Output output;
-  Parser parser("capsule", kCapsuleHelp);
+  Parser parser("capsule", kCapsuleUsage);
   add_output_options(parser, output);
-  parser.option("device", "DEVICE", "cpu or opencl[:N]; for a PyTorch op, its name there. Default: the recorded one.",
-                store(request.device));
+  parser
+      .option("device", "DEVICE",
+              "cpu or opencl[:N], or for a PyTorch op a PyTorch device such as cuda. Default: the recorded one.",
+              store(request.device))
+      .offering({"cpu", "opencl"});
   parser.flag("run-kernel", "Build and run the OpenCL source inside the capsule.", request.run_kernel);
   parser.option("python", "PATH", "The interpreter for a PyTorch op. Default: python3.", store(request.python));
   parser.option("timeout", "SECONDS", "Kill a replay that takes longer. Default: 300.",

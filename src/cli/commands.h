@@ -28,7 +28,8 @@ int replay_command(const Arguments& arguments);
 int list_devices_command(const Arguments& arguments);
 constexpr const char* kExamineDevicesCommand = "__examine-devices";
 int examine_devices_command(const Arguments& arguments);
-// One target of `gate --jobs`: its name, the file for its report, and then the gate's own arguments.
+// One target of `gate --jobs`: its name, the file for its report, the folder in which the gate was started, and then
+// the gate's own arguments.
 constexpr const char* kGateJobCommand = "__gate-job";
 int gate_job_command(const Arguments& arguments);
 

@@ -15,9 +15,8 @@ namespace {
 
 using report::Json;
 
-constexpr const char* kDevicesHelp = R"(Usage: samebits devices [OPTIONS]
-
-Lists the devices that scenarios can run on, with the ops and types that each has kernels for.)";
+const Usage kDevicesUsage{
+    {"[OPTIONS]"}, "Lists the devices that scenarios can run on, with the ops and types that each has kernels for."};
 
 constexpr std::size_t kIndent = 4;
 constexpr std::size_t kPlainWidth = 100;
@@ -115,7 +114,7 @@ std::vector<Capabilities> examine_in_child(std::int64_t timeout) {
 int devices_command(const Arguments& arguments) {
   Output output;
   std::int64_t timeout = kExaminationSeconds;
-  Parser parser("devices", kDevicesHelp);
+  Parser parser("devices", kDevicesUsage);
   add_output_options(parser, output);
   parser.option("timeout", "SECONDS", "Give up on drivers that take longer. Default: 120.",
                 [&](const std::string& value) { timeout = parse_integer(value, 1); });

@@ -14,14 +14,13 @@ namespace {
 
 using Versions = changes::Both<diff::Version>;
 
-constexpr const char* kDiffHelp = R"(Usage: samebits diff [OPTIONS] A B
-       samebits diff [OPTIONS] --rev REV TARGET
-       samebits diff [OPTIONS] --python OLD --python NEW TARGET
-       samebits diff [OPTIONS] --command LINE --command LINE
-
-Runs two versions of a program or a scenario, and names each cause of a difference in their results. A and B are .py
-scripts, .lua scenarios, or traces from `samebits run --trace`. `-- COMMAND...` may stand for TARGET.
-Exits 1 if the results differ, and 3 if they could not be compared in full.)";
+const Usage kDiffUsage{{"[OPTIONS] A B", "[OPTIONS] --rev REV TARGET", "[OPTIONS] --python OLD --python NEW TARGET",
+                        "[OPTIONS] --command LINE --command LINE"},
+                       "Runs two versions of a program or a scenario, and names each cause of a difference in their "
+                       "results. A and B are .py scripts, .ipynb notebooks, .lua scenarios, or traces from `samebits "
+                       "run --trace`. `-- COMMAND...` may stand for TARGET.\n"
+                       "\n"
+                       "Exits 1 if the results differ, and 3 if they could not be compared in full."};
 
 struct DiffRequest {
   runner::RunSettings settings;
@@ -111,19 +110,17 @@ void move_to_revision(diff::Version& version, const runner::Revision& revision) 
 
 int diff_command(const Arguments& arguments) {
   DiffRequest request;
-  Parser parser("diff", kDiffHelp);
-  parser.option("format", "FORMAT", "text (the default), json, markdown or html.", [&](const std::string& value) {
-    constexpr std::array kFormats{Format::text, Format::json, Format::markdown, Format::html};
-    request.output.format = kFormats.at(parse_choice(value, {"text", "json", "markdown", "html"}, "format"));
-  });
-  add_file_option(parser, request.output);
-  parser.option("rev", "REV", "A is the target as this commit has it, and B as it is now.", store(request.revision));
-  parser.repeatable("python", "PATH", "The interpreter. Give it twice for A's and B's. Default: python3.",
+  Parser parser("diff", kDiffUsage);
+  add_output_options(parser, request.output, {Format::text, Format::json, Format::markdown, Format::html});
+  parser.option("rev", "REV", "Compare the target at this git commit (A) with the working tree (B).",
+                store(request.revision));
+  parser.repeatable("python", "PATH",
+                    "The interpreter. Give it twice to run A with the first and B with the second. Default: python3.",
                     [&](const std::string& value) { store(request.pythons.emplace_back())(value); });
-  parser.repeatable("command", "LINE", "A shell line in place of a target. Give it twice for A and B.",
+  parser.repeatable("command", "LINE", "A shell line to run in place of a target. Give it twice, for A and for B.",
                     [&](const std::string& value) { store(request.lines.emplace_back())(value); });
   parser.flag("allow-rounding", "Exit 0 if every cause is rounding.", request.allow_rounding);
-  parser.flag("in-place", "Let a program's runs change the real files.", request.settings.in_place);
+  parser.flag("in-place", "Let a program change your real files.", request.settings.in_place);
   add_experiment_settings(parser, request.settings);
   request.operands = parser.parse(arguments);
   // Before there were commands, `--` only ended the options.

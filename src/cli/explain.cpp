@@ -11,9 +11,9 @@ namespace {
 using report::Colour;
 using report::Json;
 
-constexpr const char* kExplainHelp = R"(Usage: samebits explain [OPTIONS] [RULE]
-
-Lists the rules, or prints the manual of one: when it fires, a faulty example and its repair.)";
+const Usage kExplainUsage{
+    {"[OPTIONS] [RULE]"},
+    "Lists the rules, or prints the manual of one: when it fires, a faulty example and its repair."};
 
 void write_list(std::ostream& out, const std::vector<audit::RuleManual>& manuals, const report::Style& style) {
   std::vector<std::vector<std::string>> rows{{"rule", "fires when"}};
@@ -52,17 +52,15 @@ void write_json(std::ostream& out, const std::vector<audit::RuleManual>& manuals
 }  // namespace
 
 int explain_command(const Arguments& arguments) {
+  std::vector<audit::RuleManual> manuals = gate::all_manuals();
+  Usage usage = kExplainUsage;
+  for (const audit::RuleManual& manual : manuals) usage.operand_choices.emplace_back(manual.id);
   Output output;
-  Parser parser("explain", kExplainHelp);
+  Parser parser("explain", usage);
   add_output_options(parser, output);
   const Arguments chosen = parser.parse_operands(arguments, 0, 1, "at most one rule");
 
-  std::vector<audit::RuleManual> manuals = gate::all_manuals();
-  if (!chosen.empty()) {
-    Names ids;
-    for (const audit::RuleManual& manual : manuals) ids.emplace_back(manual.id);
-    manuals = {manuals[parse_choice(chosen.front(), ids, "rule")]};
-  }
+  if (!chosen.empty()) manuals = {manuals[parse_choice(chosen.front(), usage.operand_choices, "rule")]};
   output.write([&](std::ostream& out, const report::Style& style) {
     if (output.format == Format::json) {
       write_json(out, manuals);

@@ -5,6 +5,8 @@
 
 #include <fstream>
 
+#include "src/cli/configuration.h"
+#include "src/cli/gate.h"
 #include "src/cli/options.h"
 #include "src/cli/report_output.h"
 #include "src/gate/parts.h"
@@ -18,11 +20,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kGateHelp = R"(Usage: samebits gate [OPTIONS] TARGET...
-       samebits gate [OPTIONS] -- COMMAND...
-
-Audits each target, then compares its findings and its bits with the lock. A new finding or changed bits exit 1.
---update writes the lock, and keeps the entries of other targets.)";
+const Usage kGateUsage{{"[OPTIONS] [TARGET...]", "[OPTIONS] -- COMMAND..."},
+                       "Audits each target, then compares its findings and the digests of its results with the lock, a "
+                       "file that you commit. Exits 1 for a new finding or a changed result. --update writes the lock, "
+                       "and keeps the entries of other targets.\n"
+                       "\n"
+                       "It takes the same targets and commands as `samebits audit`, and also reads them and its "
+                       "options from [tool.samebits] in pyproject.toml."};
 
 constexpr std::int64_t kMostJobs = 1024;
 
@@ -35,6 +39,8 @@ struct Request {
   std::optional<gate::Shard> shard;
   std::vector<runner::Target> targets;  // this shard's
   std::vector<std::string> folders;
+  std::optional<fs::path> named_lock;
+  std::string notice;
 
   bool writes_part() const { return shard && output.format == Format::json; }
 };
@@ -56,31 +62,49 @@ std::vector<runner::Target> deal(std::vector<runner::Target> all, gate::Shard sh
   return own;
 }
 
+void add_gate_options(Parser& parser, Request& request) {
+  gate::Options& options = request.options;
+  parser.flag("update", "Accept the present findings and results, and write them to the lock.", request.update)
+      .in_file(InFile::never);
+  parser.option("lock", "FILE",
+                "The lock. Default: samebits.lock, beside the pyproject.toml if that has [tool.samebits].",
+                store(request.named_lock));
+  parser
+      .choice("digests", "WHICH",
+              "Which results to lock and compare: all (the default), portable (only those that are the same on every "
+              "machine) or none.",
+              {"all", "portable", "none"}, "choice",
+              [&](std::size_t chosen) { options.digests = static_cast<gate::Coverage>(chosen); })
+      .in_file(InFile::always);
+  parser
+      .option("jobs,j", "N", "Audit up to N targets at once. Default: 1.",
+              [&](const std::string& value) { request.jobs = parse_integer(value, 1, kMostJobs); })
+      .limit([&] { return request.jobs; });
+  parser
+      .option("shard", "I/N",
+              "Split the targets into N shares and audit share I, counting from 1. See `samebits merge`.",
+              [&](const std::string& value) { request.shard = parse_shard(value); })
+      .in_file(InFile::never);
+  add_report_options(parser, request.output, request.report);
+  add_audit_options(parser, options.audit);
+  add_configuration_options(parser);
+}
+
 Request parse_request(const Arguments& arguments) {
   Request request;
   gate::Options& options = request.options;
-  Parser parser("gate", kGateHelp);
-  parser.flag("update", "Accept the present findings and bits, and write them to the lock.", request.update);
-  parser.option("lock", "FILE", "Default: samebits.lock.", store(options.lock_file));
-  parser.option(
-      "digests", "WHICH",
-      "Whose bits to lock and compare: all (the default), portable (only those that hold on every machine) or none.",
-      [&](const std::string& value) {
-        options.digests = static_cast<gate::Coverage>(parse_choice(value, {"all", "portable", "none"}, "choice"));
-      });
-  parser.option("jobs,j", "N", "Audit up to N targets at once. Default: 1.",
-                [&](const std::string& value) { request.jobs = parse_integer(value, 1, kMostJobs); });
-  parser.option("shard", "I/N", "Take the I-th of N shares of the targets, counting from 1. See `samebits merge`.",
-                [&](const std::string& value) { request.shard = parse_shard(value); });
-  add_report_options(parser, request.output, request.report, options.audit);
-  add_audit_options(parser, options.audit);
-  const Operands operands = parser.parse(arguments);
+  Parser parser("gate", kGateUsage);
+  add_gate_options(parser, request);
+  const Selection selection = parse_configured(parser, arguments, parser.options());
   if (options.audit.resume_command && !options.audit.resume_at)
     parser.refuse("--resume-command needs --resume-at STEP");
-  if (request.writes_part()) options.audit.pictures = true;  // the merge may want them
+  // Whoever merges the parts may want the pictures.
+  options.audit.pictures = request.output.format == Format::html || request.writes_part();
   options.fail_on = request.report.fail_on;
-  request.targets = deal(targets_of(parser, operands), request.shard.value_or(gate::Shard()));
-  std::copy_if(operands.paths.begin(), operands.paths.end(), std::back_inserter(request.folders),
+  options.lock_file = request.named_lock.value_or(selection.project / options.lock_file);
+  request.notice = selection.notice;
+  request.targets = deal(selection.targets, request.shard.value_or(gate::Shard()));
+  std::copy_if(selection.paths.begin(), selection.paths.end(), std::back_inserter(request.folders),
                [](const std::string& path) {
                  std::error_code error;
                  return fs::is_directory(path, error);
@@ -103,13 +127,14 @@ void gate_here(Request& request, const gate::Lock& lock) {
 }
 
 // An audit forks and waits for signals, so each needs a process of its own and not a thread.
-void gate_in_jobs(Request& request, const Arguments& arguments) {
+void gate_in_jobs(Request& request, const fs::path& started_in, const Arguments& arguments) {
   runner::Workspace workspace;
   const fs::path folder = workspace.new_folder("jobs");
   const auto part_of = [&](std::size_t job) { return (folder / std::to_string(job)).string(); };
   std::vector<std::string> parts;
   const auto start = [&](std::size_t job) {
-    Arguments line{runner::own_executable(), std::string(kGateJobCommand), request.targets[job].name, part_of(job)};
+    Arguments line{runner::own_executable(), std::string(kGateJobCommand), request.targets[job].name, part_of(job),
+                   started_in};
     line.insert(line.end(), arguments.begin(), arguments.end());
     return runner::Command{.arguments = line,
                            .environment = {{runner::kWorkspacesVariable, folder}},
@@ -143,15 +168,25 @@ gate::Lock lock_of(const Request& request) {
 
 }  // namespace
 
+std::vector<Option> gate_options() {
+  Request unused;
+  Parser parser("gate", kGateUsage);
+  add_gate_options(parser, unused);
+  return parser.options();
+}
+
 int gate_command(const Arguments& arguments) {
+  std::error_code error;
+  const fs::path started_in = fs::current_path(error);  // parsing may move to the project's folder
   Request request = parse_request(arguments);
+  if (!request.notice.empty()) runner::notice(request.notice);
   if (request.output.replaces(request.options.lock_file)) {
     throw runner::InputError(request.options.lock_file.string() + ": a report will not replace the lock");
   }
   const gate::Lock lock = lock_of(request);
   fill_report(request.output, request.report, request.targets, [&] {
     if (request.jobs > 1 && request.targets.size() > 1) {
-      gate_in_jobs(request, arguments);
+      gate_in_jobs(request, started_in, arguments);
     } else {
       gate_here(request, lock);
     }
@@ -163,8 +198,9 @@ int gate_command(const Arguments& arguments) {
 }
 
 int gate_job_command(const Arguments& arguments) {
-  if (arguments.size() < 2) throw runner::InputError("this command is internal to `samebits gate --jobs`");
-  Request request = parse_request({arguments.begin() + 2, arguments.end()});
+  if (arguments.size() < 3) throw runner::InputError("this command is internal to `samebits gate --jobs`");
+  fs::current_path(arguments[2]);
+  Request request = parse_request({arguments.begin() + 3, arguments.end()});
   std::erase_if(request.targets, [&](const runner::Target& target) { return target.name != arguments[0]; });
   if (request.targets.empty()) throw runner::InputError(arguments[0] + ": it has gone");
   gate_here(request, lock_of(request));

@@ -31,21 +31,35 @@ std::size_t parse_size(const std::string& text) {
 }
 
 void add_limit_options(Parser& parser, script::Limits& limits) {
-  parser.flag("untrusted", "For a stranger's files: refuse custom OpenCL source, programs, links and hidden files.",
-              limits.untrusted);
-  parser.option("max-memory", "SIZE", "The memory of one run of a scenario. Default: 8G, or half the machine's.",
-                [&](const std::string& value) { limits.memory = parse_size(value); });
-  parser.option("max-script-memory", "SIZE", "The memory of a scenario's Lua values. Default: 1G.",
-                [&](const std::string& value) {
-                  limits.script_memory = parse_size(value);
-                  if (limits.script_memory < kLeastScriptMemory) throw runner::InputError("the least is 1M");
-                });
-  parser.option("max-tensor-size", "SIZE", "The memory of one tensor of a scenario. Default: 4G.",
-                [&](const std::string& value) { limits.tensor_size = parse_size(value); });
-  parser.option("max-nesting", "N", "How deep a scenario's graphs, gradients, branches and loops nest. Default: 50.",
-                [&](const std::string& value) { limits.nesting = parse_integer(value, 1); });
-  parser.option("max-graph-size", "N", "The ops in one graph or gradient of a scenario. Default: 1000000.",
-                [&](const std::string& value) { limits.graph_size = parse_integer(value, 1); });
+  parser
+      .flag("untrusted",
+            "For a stranger's files: run only scenarios, and refuse custom OpenCL source, links and hidden files.",
+            limits.untrusted)
+      .in_file(InFile::always);
+  parser
+      .option("max-memory", "SIZE",
+              "The most memory for one run of a scenario. Default: 8G, or half the machine's if that is less.",
+              [&](const std::string& value) { limits.memory = parse_size(value); })
+      .limit([&] { return script::memory_limit(limits); });
+  parser
+      .option("max-script-memory", "SIZE", "The most memory for a scenario's Lua values. Default: 1G.",
+              [&](const std::string& value) {
+                limits.script_memory = parse_size(value);
+                if (limits.script_memory < kLeastScriptMemory) throw runner::InputError("the least is 1M");
+              })
+      .limit([&] { return limits.script_memory; });
+  parser
+      .option("max-tensor-size", "SIZE", "The most memory for one tensor of a scenario. Default: 4G.",
+              [&](const std::string& value) { limits.tensor_size = parse_size(value); })
+      .limit([&] { return limits.tensor_size; });
+  parser
+      .option("max-nesting", "N", "How deep a scenario's graphs, gradients, branches and loops may nest. Default: 50.",
+              [&](const std::string& value) { limits.nesting = parse_integer(value, 1); })
+      .limit([&] { return limits.nesting; });
+  parser
+      .option("max-graph-size", "N", "The most ops in one graph or gradient of a scenario. Default: 1000000.",
+              [&](const std::string& value) { limits.graph_size = parse_integer(value, 1); })
+      .limit([&] { return limits.graph_size; });
 }
 
 }  // namespace samebits::cli

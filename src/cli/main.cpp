@@ -8,6 +8,7 @@
 #include "audit/trace/writer.h"
 #include "src/cli/capsule.h"
 #include "src/cli/commands.h"
+#include "src/cli/describe.h"
 #include "src/cli/parser.h"
 #include "src/runner/capsules.h"
 #include "src/runner/console.h"
@@ -19,21 +20,30 @@ namespace {
 
 struct Command {
   std::string_view name;
-  std::string_view usage;  // empty for internal commands
-  std::string_view summary;
+  std::string_view operands;
+  std::string_view summary;  // empty for internal commands
   int (*function)(const Arguments&);
 };
 
+constexpr std::string_view kSummary = "samebits audits machine-learning training for reproducibility and determinism.";
+constexpr std::array kExamples{
+    "samebits audit train.py", "samebits audit analysis.ipynb", "samebits audit scenarios/examples",
+    "samebits audit --max-steps 20 -- torchrun --nproc-per-node 2 train.py", "samebits diff --rev HEAD train.py"};
+constexpr std::string_view kExitStatus = "0 passed, 1 findings or a difference, 2 bad usage or input, 3 incomplete.";
+
+int describe_command(const Arguments& arguments);
+
 constexpr std::array kCommands{
-    Command{"audit", "TARGET...", "Find what makes scenarios, Python programs or traces irreproducible", audit_command},
-    Command{"gate", "TARGET...", "Audit, then compare the findings and the bits with samebits.lock", gate_command},
+    Command{"audit", "TARGET...", "Find what makes scripts, notebooks, commands or scenarios irreproducible",
+            audit_command},
+    Command{"gate", "TARGET...", "Audit, then compare the findings and the results with samebits.lock", gate_command},
     Command{"merge", "REPORT...", "Join the reports of a gate's shards", merge_command},
     Command{"run", "TARGET", "Run once; print the metrics and the digest", run_command},
     Command{"diff", "A B", "Run two versions, and name each cause of a difference", diff_command},
     Command{"show", "TRACE", "Print the events of a trace", show_command},
     Command{"capsule", "FILE", "Replay a one-op reproducer from `audit --capsules DIR`", capsule_command},
     Command{"explain", "[RULE]", "List the rules, or print the manual of one", explain_command},
-    Command{"devices", " ", "List the devices, with their ops and types", devices_command},
+    Command{"devices", "", "List the devices, with their ops and types", devices_command},
     Command{"bench", "FILE...", "Report on Google Benchmark's JSON, or compare two runs", bench_command},
     Command{runner::kReplayCommand, "", "", replay_command},
     Command{kGateJobCommand, "", "", gate_job_command},
@@ -41,21 +51,34 @@ constexpr std::array kCommands{
     Command{kTryCapsuleCommand, "", "", try_capsule_command},
     Command{runner::kListDevicesCommand, "", "", list_devices_command},
     Command{kExamineDevicesCommand, "", "", examine_devices_command},
+    Command{"__describe", "", "", describe_command},
 };
 
-void write_help(std::ostream& out) {
-  out << "samebits audits machine-learning training for reproducibility and determinism.\n\n"
-         "Usage: samebits COMMAND [OPTIONS]\n\nCommands:\n";
+// A command declares its options as it starts, and hands them over when it meets --help.
+int describe_command(const Arguments& /*arguments*/) {
+  ProgramDescription program{kSummary, {kExamples.begin(), kExamples.end()}, kExitStatus};
   for (const Command& command : kCommands) {
-    if (command.usage.empty()) continue;
-    out << fmt::format("  {:18}{}\n", fmt::format("{} {}", command.name, command.usage), command.summary);
+    if (command.summary.empty()) continue;
+    try {
+      command.function({"--help"});
+    } catch (const HelpRequested& request) {
+      program.commands.push_back({command.name, command.operands, command.summary, *request.help});
+    }
   }
-  out << "\nExamples:\n"
-         "  samebits audit train.py\n"
-         "  samebits audit scenarios/examples\n"
-         "  samebits audit --max-steps 20 -- torchrun --nproc-per-node 2 train.py\n\n"
-         "Exit status: 0 passed, 1 findings or a difference, 2 bad usage or input, 3 incomplete.\n"
-         "`samebits COMMAND --help` lists a command's options; `samebits --version` prints the version.\n";
+  write_description(std::cout, program);
+  return kExitSuccess;
+}
+
+void write_help(std::ostream& out) {
+  out << kSummary << "\n\nUsage: samebits COMMAND [OPTIONS]\n\nCommands:\n";
+  for (const Command& command : kCommands) {
+    if (command.summary.empty()) continue;
+    out << fmt::format("  {:18}{}\n", fmt::format("{} {}", command.name, command.operands), command.summary);
+  }
+  out << "\nExamples:\n";
+  for (const char* example : kExamples) out << "  " << example << '\n';
+  out << "\nExit status: " << kExitStatus
+      << "\n`samebits COMMAND --help` lists a command's options; `samebits --version` prints the version.\n";
 }
 
 int dispatch(const Arguments& arguments) {
@@ -76,7 +99,7 @@ int dispatch(const Arguments& arguments) {
   Names known;
   for (const Command& command : kCommands) {
     if (command.name == name) return command.function({arguments.begin() + 1, arguments.end()});
-    if (!command.usage.empty()) known.emplace_back(command.name);
+    if (!command.summary.empty()) known.emplace_back(command.name);
   }
   known.insert(known.end(), {"--help", "--version"});
   parse_choice(name, known, name.starts_with('-') ? "option" : "command");
@@ -93,7 +116,8 @@ int guarded_main(const Arguments& arguments) {
   std::signal(SIGXFSZ, [](int) {});
   try {
     return dispatch(arguments);
-  } catch (const HelpShown&) {
+  } catch (const HelpRequested& request) {
+    std::cout << request.help->text;
     return kExitSuccess;
   } catch (const runner::Interrupted& interruption) {
     runner::notice("interrupted; the result is incomplete");

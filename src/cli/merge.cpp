@@ -6,21 +6,20 @@
 namespace samebits::cli {
 namespace {
 
-constexpr const char* kMergeIntroduction = R"(Usage: samebits merge [OPTIONS] REPORT...
-
-Joins the JSON reports of `samebits gate --shard I/N` into one report in any format, with the exit status of the whole.
-A missing shard makes it incomplete.)";
+const Usage kMergeUsage{
+    {"[OPTIONS] REPORT..."},
+    "Joins the JSON reports of `samebits gate --shard I/N` into one report in any format, and exits as one gate over "
+    "all the targets would. If a shard is missing, the report is incomplete."};
 
 }  // namespace
 
 int merge_command(const Arguments& arguments) {
   Output output;
   report::Report report;
-  runner::AuditOptions unused;
-  Parser parser("merge", kMergeIntroduction);
+  Parser parser("merge", kMergeUsage);
   bool partial = false;
-  parser.flag("partial", "Do not ask for every shard.", partial);
-  add_report_options(parser, output, report, unused);
+  parser.flag("partial", "Accept a set of reports that lacks some shards.", partial);
+  add_report_options(parser, output, report);
   const Arguments files = parser.parse_operands(arguments, 1, arguments.size(), "one JSON report or more");
   gate::merge_parts(files, report, partial);
   return print_report(output, report);

@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "src/cli/limit_options.h"
+#include "src/runner/scenario_run.h"
 
 namespace samebits::cli {
 namespace {
@@ -13,11 +14,14 @@ using runner::InputError;
 
 constexpr int kMostThreads = 1024;
 
+const Names kDeviceChoices{"cpu", "opencl"};
+
+// An option whose value is one of `choices`, and is stored as text.
 template <class Destination>
-Parser::Handler store_choice(Destination& destination, const Names& choices, std::string_view what) {
-  return [&destination, choices, what](const std::string& value) {
-    destination = choices[parse_choice(value, choices, what)];
-  };
+Parser::Declaration& add_choice(Parser& parser, const char* name, const char* value_name, const char* help,
+                                const Names& choices, std::string_view what, Destination& destination) {
+  return parser.choice(name, value_name, help, choices, what,
+                       [&destination, choices](std::size_t chosen) { destination = choices[chosen]; });
 }
 
 double parse_seconds(const std::string& text) {
@@ -35,17 +39,19 @@ void add_param(const std::string& text, runner::RunSettings& settings) {
   settings.params.emplace_back(name, text.substr(equals + 1));
 }
 
-void add_factors(const std::string& list, runner::AuditOptions& options) {
-  Names known{"none"};
-  std::vector<trace::Factor> factors;
+Names factor_choices() {
+  Names names{"none"};
   for (const trace::FactorRow& row : trace::kFactors) {
-    if (!trace::can_be_chosen(row)) continue;
-    known.emplace_back(row.name);
-    factors.push_back(row.factor);
+    if (trace::can_be_chosen(row)) names.emplace_back(row.name);
   }
+  return names;
+}
+
+void add_factors(const std::string& list, runner::AuditOptions& options) {
   if (!options.vary) options.vary.emplace();
   for (const std::string& name : split_list(list)) {
-    if (const std::size_t choice = parse_choice(name, known, "factor")) options.vary->push_back(factors[choice - 1]);
+    if (parse_choice(name, factor_choices(), "factor") == 0) continue;
+    options.vary->push_back(std::ranges::find(trace::kFactors, name, &trace::FactorRow::name)->factor);
   }
 }
 
@@ -61,81 +67,113 @@ std::string parse_device(const std::string& text) {
   return text;
 }
 
-void add_output_options(Parser& parser, Output& output) {
-  parser.option("format", "text|json", "The report's format. Default: text.", [&](const std::string& value) {
-    output.format = static_cast<Format>(parse_choice(value, {"text", "json"}, "format"));
-  });
-  add_file_option(parser, output);
-}
-
-void add_file_option(Parser& parser, Output& output) {
-  parser.option("output,o", "FILE", "Write the report there, whole or not at all.",
+void add_output_options(Parser& parser, Output& output, const std::vector<Format>& formats) {
+  constexpr std::array kNames{"text", "json", "sarif", "junit", "markdown", "html"};  // in the order of Format
+  Names names;
+  for (const Format format : formats) names.emplace_back(kNames.at(static_cast<std::size_t>(format)));
+  const std::string help = fmt::format("The report's format: {}. Default: text.", report::joined(names));
+  parser
+      .choice("format", "FORMAT", help.c_str(), names, "format",
+              [&output, formats](std::size_t chosen) { output.format = formats[chosen]; })
+      .in_file(InFile::always);
+  parser.option("output,o", "FILE", "Write the report to this file, which is never left half written.",
                 [&](const std::string& value) { output.choose_file(value); });
 }
 
 void add_experiment_settings(Parser& parser, runner::RunSettings& settings) {
-  parser.option("numerics", "NAME", "native or reproducible: for PyTorch, or in place of a scenario's own choice.",
-                store_choice(settings.numerics, {"native", "reproducible"}, "numerics"));
-  parser.option("seed", "N", "In place of a scenario's own seed. A program finds it in $SAMEBITS_SEED.",
-                [&](const std::string& value) { settings.seed = parse_integer(value); });
-  parser.repeatable("param", "NAME=VALUE", "Set a scenario's parameter. A program finds it in $SAMEBITS_PARAM_NAME.",
-                    [&](const std::string& value) { add_param(value, settings); });
-  parser.option("max-steps", "N", "End each run after N steps.",
-                [&](const std::string& value) { settings.max_steps = parse_integer(value, 0); });
-  parser.option("max-batches", "N", "End each pass over a program's DataLoader after N batches, to reach more epochs.",
-                [&](const std::string& value) { settings.max_batches = parse_integer(value, 1); });
-  parser.option("max-trace-size", "SIZE", "The size of one process's trace, to write or to audit. Default: 16G.",
-                [&](const std::string& value) { settings.max_trace_size = parse_size(value); });
-  parser.option("timeout", "SECONDS", "Kill a run that takes longer. Default: 600 for a scenario, inf for a program.",
-                [&](const std::string& value) { settings.timeout = parse_seconds(value); });
+  add_choice(parser, "numerics", "NAME",
+             "native, or reproducible for the same bits on every machine. Applies to PyTorch, and replaces a "
+             "scenario's own choice.",
+             {"native", "reproducible"}, "numerics", settings.numerics)
+      .in_file(InFile::always);
+  parser
+      .option("seed", "N", "Replace a scenario's seed. A program can read it from $SAMEBITS_SEED.",
+              [&](const std::string& value) { settings.seed = parse_integer(value); })
+      .in_file(InFile::always);
+  parser
+      .repeatable("param", "NAME=VALUE", "Set a scenario's parameter. A program can read it from $SAMEBITS_PARAM_NAME.",
+                  [&](const std::string& value) { add_param(value, settings); })
+      .in_file(InFile::always);
+  parser
+      .option("max-steps", "N", "End each run after N steps.",
+              [&](const std::string& value) { settings.max_steps = parse_integer(value, 0); })
+      .in_file(InFile::always);
+  parser
+      .option("max-batches", "N", "End each pass over a program's DataLoader after N batches, to reach more epochs.",
+              [&](const std::string& value) { settings.max_batches = parse_integer(value, 1); })
+      .in_file(InFile::always);
+  parser
+      .option("max-trace-size", "SIZE",
+              "The largest trace that one process may write, or an audit may read. Default: 16G.",
+              [&](const std::string& value) { settings.max_trace_size = parse_size(value); })
+      .limit([&] { return settings.max_trace_size; });
+  parser
+      .option("timeout", "SECONDS", "Kill a run that takes longer. Default: 600 for a scenario, inf for a program.",
+              [&](const std::string& value) { settings.timeout = parse_seconds(value); })
+      .limit([&] { return settings.timeout.value_or(runner::kDefaultTimeout); });
   add_limit_options(parser, settings.limits);
 }
 
 void add_run_settings(Parser& parser, runner::RunSettings& settings) {
-  parser.option("python", "PATH", "The interpreter for .py targets. Default: python3.", store(settings.python));
-  parser.option("record", "LEVEL",
-                "What to record of a program: ops (the default), draws (randomness, batches and results) or results.",
-                store_choice(settings.record, {"ops", "draws", "results"}, "level"));
+  parser.option("python", "PATH", "The interpreter for Python targets. Default: python3.", store(settings.python));
+  add_choice(parser, "record", "LEVEL",
+             "What to record of a program: ops (the default), draws (only randomness, batches and results) or results.",
+             {"ops", "draws", "results"}, "level", settings.record)
+      .in_file(InFile::always);
   add_experiment_settings(parser, settings);
 }
 
 void add_cell_options(Parser& parser, runner::Cell& cell) {
-  parser.option("mode", "eager|graph", "Default: graph.", store_choice(cell.mode, {"eager", "graph"}, "mode"));
-  parser.option("device", "cpu|opencl[:N]", "Default for a scenario: cpu.",
-                [&](const std::string& value) { cell.device = parse_device(value); });
-  parser.option("threads", "N", "Threads on the CPU. Default for a scenario: 2.",
+  add_choice(parser, "mode", "eager|graph", "Run op by op, or let graphs be compiled. Default: graph.",
+             {"eager", "graph"}, "mode", cell.mode);
+  parser
+      .option("device", "cpu|opencl[:N]", "The device to run on. Default for a scenario: cpu.",
+              [&](const std::string& value) { cell.device = parse_device(value); })
+      .offering(kDeviceChoices);
+  parser.option("threads", "N", "The number of CPU threads. Default for a scenario: 2.",
                 [&](const std::string& value) { cell.threads = parse_integer(value, 1, kMostThreads); });
 }
 
 void add_audit_options(Parser& parser, runner::AuditOptions& options) {
-  parser.repeatable("vary", "FACTOR,...",
-                    "rerun, threads, mode, device and resume; for programs also hash-seed, listing-order, memory-fill, "
-                    "recording, batch and instruction-set; or none. Default: all that apply but instruction-set.",
-                    [&](const std::string& value) { add_factors(value, options); });
-  parser.repeatable("require", "DEVICE", "The audit is incomplete without this device: opencl or opencl:N.",
-                    [&](const std::string& value) {
-                      for (const std::string& name : split_list(value))
-                        options.required_devices.push_back(parse_device(name));
-                    });
-  parser.option("resume-at,resume-after", "STEP", "Stop a program after this many steps, and start it again.",
-                [&](const std::string& value) { options.resume_at = parse_integer(value, 1); });
-  parser.option("resume-command", "LINE", "The shell line that starts it again. Default: the same command.",
+  const std::string factors =
+      fmt::format("Vary only these factors between runs: {}. Default: all that apply, except instruction-set.",
+                  report::joined(factor_choices()));
+  parser
+      .repeatable("vary", "FACTOR,...", factors.c_str(), [&](const std::string& value) { add_factors(value, options); })
+      .offering(factor_choices())
+      .in_file(InFile::always);
+  parser
+      .repeatable("require", "DEVICE", "Count the audit as incomplete if this device is missing: opencl or opencl:N.",
+                  [&](const std::string& value) {
+                    for (const std::string& name : split_list(value))
+                      options.required_devices.push_back(parse_device(name));
+                  })
+      .offering(kDeviceChoices)
+      .in_file(InFile::always);
+  parser
+      .option("resume-at,resume-after", "STEP",
+              "Test a program's checkpoints: stop it after this many steps, and start it again.",
+              [&](const std::string& value) { options.resume_at = parse_integer(value, 1); })
+      .in_file(InFile::always);
+  parser.option("resume-command", "LINE",
+                "The shell line that restarts the program after --resume-at. Default: the same command.",
                 store(options.resume_command));
-  parser.option("capsules", "DIR", "Write a one-op reproducer there for each error or warning at an op.",
+  parser.option("capsules", "DIR", "Write a one-op reproducer to this folder for each error or warning at an op.",
                 [&](const std::string& value) {
                   if (value.empty() || (std::filesystem::exists(value) && !std::filesystem::is_directory(value))) {
                     throw InputError(fmt::format("'{}' is not a folder", value));
                   }
                   options.capsule_dir = value;
                 });
-  parser.flag("in-place", "Let a program's runs change the real files, and see what the earlier runs wrote.",
+  parser.flag("in-place", "Let a program change your real files, so that each run sees what the earlier runs wrote.",
               options.settings.in_place);
   add_run_settings(parser, options.settings);
 }
 
 std::vector<runner::Target> targets_of(const Parser& parser, const Operands& operands) {
   if (!operands.command) {
-    if (operands.paths.empty()) parser.refuse("no target: name a scenario or a Python script, or a command after `--`");
+    if (operands.paths.empty())
+      parser.refuse("no target: name a scenario, a Python script or a notebook, or give a command after `--`");
     return runner::find_targets(operands.paths);
   }
   if (operands.command->empty()) parser.refuse("no command follows `--`");

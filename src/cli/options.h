@@ -8,8 +8,9 @@
 
 namespace samebits::cli {
 
-void add_output_options(Parser& parser, Output& output);
-void add_file_option(Parser& parser, Output& output);  // --output alone
+// --format, with text as the default, and --output.
+void add_output_options(Parser& parser, Output& output,
+                        const std::vector<Format>& formats = {Format::text, Format::json});
 void add_run_settings(Parser& parser, runner::RunSettings& settings);
 void add_experiment_settings(Parser& parser, runner::RunSettings& settings);  // without --python and --record
 void add_cell_options(Parser& parser, runner::Cell& cell);

@@ -43,7 +43,7 @@ int replay_command(const Arguments& arguments) {
   std::filesystem::path result_file;
   bool with_metrics = false;
   Parser parser(std::string(runner::kReplayCommand),
-                "Internal: runs a scenario for `samebits run` and `samebits audit`.");
+                {{"[OPTIONS]"}, "Internal: runs a scenario for `samebits run` and `samebits audit`."});
   add_run_settings(parser, settings);
   add_cell_options(parser, cell);
   parser.option("scenario", "FILE", "", store(options.file));

@@ -20,20 +20,17 @@ bool only_bad_input(const report::Report& report) {
 
 }  // namespace
 
-void add_report_options(Parser& parser, Output& output, report::Report& report, runner::AuditOptions& options) {
-  parser.option(
-      "format", "FORMAT", "text (the default), json, sarif, junit, markdown or html.", [&](const std::string& value) {
-        output.format =
-            static_cast<Format>(parse_choice(value, {"text", "json", "sarif", "junit", "markdown", "html"}, "format"));
-        options.pictures = output.format == Format::html;
-      });
-  add_file_option(parser, output);
-  parser.flag("verbose,v", "In a text report, show the table of runs for every target.", output.verbose);
-  parser.option(
-      "fail-on", "SEVERITY", "Exit 1 from this severity up: note, warning or error. Default: error.",
-      [&](const std::string& value) {
-        report.fail_on = static_cast<audit::Severity>(parse_choice(value, {"note", "warning", "error"}, "severity"));
-      });
+void add_report_options(Parser& parser, Output& output, report::Report& report) {
+  add_output_options(parser, output,
+                     {Format::text, Format::json, Format::sarif, Format::junit, Format::markdown, Format::html});
+  parser.flag("verbose,v", "In a text report, show the table of runs for every target.", output.verbose)
+      .in_file(InFile::always);
+  parser
+      .choice("fail-on", "SEVERITY",
+              "Exit 1 for a finding of this severity or higher: note, warning or error. Default: error.",
+              {"note", "warning", "error"}, "severity",
+              [&](std::size_t chosen) { report.fail_on = static_cast<audit::Severity>(chosen); })
+      .in_file(InFile::always);
 }
 
 int print_report(const Output& output, const report::Report& report) {

@@ -4,13 +4,12 @@
 #include "audit/report/report.h"
 #include "src/cli/output.h"
 #include "src/cli/parser.h"
-#include "src/runner/options.h"
 #include "src/runner/targets.h"
 
 namespace samebits::cli {
 
-// --format with every format of a report, --output and --fail-on. A format with pictures asks for them in `options`.
-void add_report_options(Parser& parser, Output& output, report::Report& report, runner::AuditOptions& options);
+// --format with every format of a report, --output, --verbose and --fail-on.
+void add_report_options(Parser& parser, Output& output, report::Report& report);
 
 int exit_status(const report::Report& report);
 

@@ -13,10 +13,9 @@ namespace {
 
 using report::Json;
 
-constexpr const char* kRunHelp = R"(Usage: samebits run [OPTIONS] TARGET
-       samebits run [OPTIONS] -- COMMAND...
-
-Runs a .lua scenario, a .py script or a command once, and prints its metrics and the digest of its results.)";
+const Usage kRunUsage{{"[OPTIONS] TARGET", "[OPTIONS] -- COMMAND..."},
+                      "Runs a .py script, an .ipynb notebook, a .lua scenario or a command once, and prints its "
+                      "metrics and the digest of its results."};
 
 constexpr std::size_t kValuesInText = 8;
 
@@ -85,16 +84,18 @@ void write_json(std::ostream& out, const runner::RunSummary& run) {
 int run_command(const Arguments& arguments) {
   runner::SingleRun request;
   Output output;
-  Parser parser("run", kRunHelp);
+  Parser parser("run", kRunUsage);
   add_output_options(parser, output);
   add_cell_options(parser, request.cell);
-  parser.option("trace", "DIR", "Keep the trace there, in place of an earlier run's.", store(request.trace_dir));
-  parser.option("checkpoints", "DIR", "Where a scenario saves and restores checkpoints; a program's {run_dir}.",
+  parser.option("trace", "DIR", "Keep the trace in this folder, replacing that of an earlier run.",
+                store(request.trace_dir));
+  parser.option("checkpoints", "DIR", "The folder for a scenario's checkpoints. For a program, it becomes {run_dir}.",
                 store(request.checkpoint_dir));
   parser.flag(
       "pin",
-      "Make a program reproducible with no edit: generators that would take entropy or the time get seeds derived "
-      "from --seed, and the hash seed, listings and the thread count (--threads, or 1) are fixed.",
+      "Make a program reproducible without editing it: generators that would take entropy or the time get seeds "
+      "derived "
+      "from --seed, and the hash seed, the order of folder listings and the thread count (--threads, or 1) are fixed.",
       request.settings.pin);
   add_run_settings(parser, request.settings);
   const std::vector<runner::Target> targets = targets_of(parser, parser.parse(arguments));

@@ -16,10 +16,9 @@ namespace {
 using report::Colour;
 using report::Json;
 
-constexpr const char* kShowHelp = R"(Usage: samebits show [OPTIONS] TRACE
-
-Prints the events of a trace file, or of each one in a folder. With --format json, one object a line.
-Of a trace that is cut short it prints the intact part, and exits 3.)";
+const Usage kShowUsage{{"[OPTIONS] TRACE"},
+                       "Prints the events of a trace file, or of each trace in a folder. With --format json it prints "
+                       "one object per line. If a trace is cut short, it prints the intact part and exits 3."};
 
 constexpr std::size_t kItemsInText = 8;
 
@@ -120,16 +119,18 @@ bool show_trace(const std::filesystem::path& file, const Filter& filter, Format 
 int show_command(const Arguments& arguments) {
   Filter filter;
   Output output;
-  Parser parser("show", kShowHelp);
+  Parser parser("show", kShowUsage);
   add_output_options(parser, output);
-  parser.repeatable("event", "KIND,...", "Only these kinds of event: draw, op, metric and so on.",
-                    [&](const std::string& list) {
-                      for (const std::string& name : split_list(list)) {
-                        parse_choice(name, event_names(), "event");
-                        filter.events.push_back(name);
-                      }
-                    });
-  parser.option("step", "N", "Only this step; -1 is the set-up.",
+  parser
+      .repeatable("event", "KIND,...", "Show only these kinds of event: draw, op, metric and so on.",
+                  [&](const std::string& list) {
+                    for (const std::string& name : split_list(list)) {
+                      parse_choice(name, event_names(), "event");
+                      filter.events.push_back(name);
+                    }
+                  })
+      .offering(event_names());
+  parser.option("step", "N", "Show only this step; -1 is the set-up.",
                 [&](const std::string& value) { filter.step = parse_integer(value, trace::kSetupStep); });
   const runner::Traces traces = runner::traces_at(parser.parse_operands(arguments, 1, 1, "one trace").front());
 

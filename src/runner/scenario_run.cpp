@@ -10,7 +10,6 @@
 namespace samebits::runner {
 namespace {
 
-constexpr double kDefaultTimeout = 600;
 // A run enforces its own timeout, so that it can name the line. It is killed only if it has not ended this much later.
 constexpr double kSecondsToEnd = 5;
 

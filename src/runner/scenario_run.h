@@ -15,6 +15,7 @@ namespace samebits::runner {
 constexpr std::string_view kReplayCommand = "__replay";
 constexpr std::string_view kScenarioTraceName = "main.sbtrace";
 constexpr int kDefaultThreads = 2;
+constexpr double kDefaultTimeout = 600;  // seconds
 
 struct ScenarioRun {
   std::string mode = "graph";

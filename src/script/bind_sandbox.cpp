@@ -1,4 +1,5 @@
 // What the Lua half of the sandbox needs from outside: output, files, errors and an order for objects.
+#include "base/spelling.h"
 #include "src/script/binding.h"
 #include "src/script/readable_path.h"
 
@@ -61,6 +62,11 @@ int serial(lua_State* lua) {
   return 1;
 }
 
+int edit_distance(lua_State* lua, Host& /*host*/) {
+  lua_pushinteger(lua, static_cast<lua_Integer>(base::edit_distance(to_string(lua, 1), to_string(lua, 2))));
+  return 1;
+}
+
 }  // namespace
 
 void bind_sandbox(lua_State* lua) {
@@ -71,6 +77,7 @@ void bind_sandbox(lua_State* lua) {
                                             {"load_module", guarded<load_module>},
                                             {"export", export_function},
                                             {"serial", serial},
+                                            {"edit_distance", guarded<edit_distance>},
                                             {nullptr, nullptr}};
   luaL_setfuncs(lua, kFunctions, 0);
 }

@@ -86,9 +86,11 @@ engine::TrainingLoop& Host::loop() {
   return *loop_;
 }
 
-std::size_t Host::most_memory() const {
-  return options.limits.memory.value_or(std::min(kDefaultMemory, ops::usable_memory() / 2));
+std::size_t memory_limit(const Limits& limits) {
+  return limits.memory.value_or(std::min(kDefaultMemory, ops::usable_memory() / 2));
 }
+
+std::size_t Host::most_memory() const { return memory_limit(options.limits); }
 
 void Host::refuse(Failure failure) {
   if (!halt) halt = {trace::Outcome::script_error, "", std::move(failure.cause), std::move(failure.file), failure.line};

@@ -15,6 +15,9 @@ struct Limits {
   bool untrusted = false;                             // no kernel source, hidden file or link in a named path
 };
 
+// `limits.memory`, or its default on this machine.
+std::size_t memory_limit(const Limits& limits);
+
 // The exit statuses of a process that the watchdog ended. Its note then reads "LINE\nCAUSE\nFILE".
 constexpr int kExitOutOfTime = 124;
 constexpr int kExitOutOfMemory = 125;

@@ -80,6 +80,7 @@ def test_bash_completion(prefix, options):
     assert {name: offered(name, "--") for name in options} == options
     assert offered("audit", "--format", "j") == offered("audit", "--format", "=", "j") == ["json", "junit"]
     assert offered("gate", "--fail-on", "") == ["note", "warning", "error"]
+    assert offered("audit", "--vary", "rerun,th") == ["rerun,threads"]
     assert offered("run", "--device", "") == ["cpu", "opencl"]
     assert offered("explain", "seed") == ["seed-reuse"]
     assert offered("audit", "--seed", "") == []

@@ -9,26 +9,6 @@ end
 
 core.kind = core.native_kind
 
--- Counts swapping two neighbours as one edit, since that is the commonest slip.
-local function edit_distance(a, b)
-  local rows = {}
-  for i = 0, #a do
-    local row = { [0] = i }
-    rows[i] = row
-    for j = 1, #b do
-      if i == 0 then
-        row[j] = j
-      else
-        row[j] = math.min(rows[i - 1][j] + 1, row[j - 1] + 1, rows[i - 1][j - 1] + (a:byte(i) == b:byte(j) and 0 or 1))
-        if i > 1 and j > 1 and a:byte(i) == b:byte(j - 1) and a:byte(i - 1) == b:byte(j) then
-          row[j] = math.min(row[j], rows[i - 2][j - 2] + 1)
-        end
-      end
-    end
-  end
-  return rows[#a][#b]
-end
-
 local LONGEST_LIST = 16
 
 -- The end of a message about an unknown name: the nearest key of `known`, or else all of them if they are few.
@@ -38,7 +18,7 @@ function core.suggestion(name, known)
   for candidate in pairs(known) do
     candidate = tostring(candidate)
     names[#names + 1] = candidate
-    local distance = edit_distance(name, candidate:lower())
+    local distance = core.edit_distance(name, candidate:lower())
     if distance < least then
       nearest, least = candidate, distance
     end
