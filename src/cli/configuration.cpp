@@ -95,9 +95,10 @@ class Configured {
   bool names_targets() const { return !line_.operands.paths.empty() || line_.operands.command; }
 
   std::optional<Pyproject> find_file(const std::vector<Option>& keys) const {
-    if (given("no-config")) return std::nullopt;
     const auto named = std::ranges::find(line_.options, "config", &Given::name);
-    if (named == line_.options.end()) return find_pyproject(keys, !names_targets());
+    if (named == line_.options.end()) {
+      return given("no-config") ? std::nullopt : find_pyproject(keys, !names_targets());
+    }
     if (named->value.empty()) parser_.refuse("--config: the value is empty");
     return read_pyproject(named->value, keys);
   }

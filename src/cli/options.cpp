@@ -115,7 +115,8 @@ void add_experiment_settings(Parser& parser, runner::RunSettings& settings) {
 }
 
 void add_run_settings(Parser& parser, runner::RunSettings& settings) {
-  parser.option("python", "PATH", "The interpreter for Python targets. Default: python3.", store(settings.python));
+  parser.option("python", "PATH", "The interpreter for Python targets. Default: python3, or a notebook's own kernel.",
+                store(settings.python));
   add_choice(parser, "record", "LEVEL",
              "What to record of a program: ops (the default), draws (only randomness, batches and results) or results.",
              {"ops", "draws", "results"}, "level", settings.record)
