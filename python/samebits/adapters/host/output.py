@@ -44,9 +44,9 @@ def _exact_numbers(text: str, frame: FrameType) -> list[float]:
     """Text is rounded. A local or global of the printing code that rounds to a printed number gives all its digits."""
     rounded = [match for match in _FRACTION.finditer(text) if 3 <= len(match[0].lstrip("-0.").replace(".", "")) < 15]
     variables = frame.f_locals if rounded else {}
-    if len(variables) > _MOST_VARIABLES:
+    if len(variables) > _MOST_VARIABLES + len(reach.shell_variables):  # IPython adds some for each cell
         return []
-    named_globals = [frame.f_globals.get(name) for name in frame.f_code.co_names] if rounded else []
+    named_globals = [frame.f_globals.get(name, 0) for name in frame.f_code.co_names] if rounded else []
     held = [float(value) for value in (*variables.values(), *named_globals) if issubclass(type(value), float)]
     exact = []
     for match in rounded:
