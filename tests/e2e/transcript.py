@@ -7,8 +7,8 @@ import subprocess
 from pathlib import Path
 
 END = "--- end of a command ---"
-# Digests, commit ids and long fractions depend on the processor or on chance.
-VARIABLE = re.compile(r"\b[0-9a-f]{16}\b|(?<=--rev )[0-9a-f]{7,}|\d+\.\d{4,}|\d\.?\d*e-\d\d(?= |$)")
+# Digests, commit ids, long fractions and the sizes of differences depend on the processor or on chance.
+VARIABLE = re.compile(r"\b[0-9a-f]{16}\b|(?<=--rev )[0-9a-f]{7,}|\d+\.\d{4,}|(?<=about )[\d.e-]+")
 
 
 def commands_of(page: Path) -> list[tuple[str, list[str]]]:
