@@ -5,7 +5,8 @@ if not clblast_dep.found()
   cmake = import('cmake')
   clblast_options = cmake.subproject_options()
   clblast_options.add_cmake_defines({'BUILD_SHARED_LIBS': false, 'TUNERS': false, 'CMAKE_POSITION_INDEPENDENT_CODE': true})
-  clblast_options.append_compile_args('cpp', '-w')
+  # Its work is done on the device, and GCC 16 would spend many minutes optimising its tuning tables.
+  clblast_options.append_compile_args('cpp', '-w', '-O0')
   clblast_dep = cmake.subproject('clblast', options: clblast_options).dependency('clblast', include_type: 'system')
 endif
 opencl_dep = declare_dependency(
