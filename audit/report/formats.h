@@ -9,6 +9,9 @@
 namespace samebits::report {
 
 void write_sarif(std::ostream& out, const Report& report, std::span<const audit::RuleManual> manuals);
+// SARIF for GitHub, which ignores suppressions and shows alerts on lines. Suppressed findings are left out, and one
+// about a whole file is on its first line.
+void write_code_scanning(std::ostream& out, const Report& report, std::span<const audit::RuleManual> manuals);
 void write_junit(std::ostream& out, const Report& report);
 // GitHub's flavour, and within its limit for a job summary.
 void write_markdown(std::ostream& out, const Report& report);

@@ -1,6 +1,7 @@
 // JUnit XML: a suite for each target, with a case for its runs, for each finding and for each thing not checked.
 #include <fmt/format.h>
 
+#include <map>
 #include <pugixml.hpp>
 #include <sstream>
 
@@ -57,6 +58,18 @@ void add_finding(pugi::xml_node suite, const audit::Finding& finding, audit::Sev
   body.text() = text.str().c_str();
 }
 
+// GitLab keeps only the first of the cases that share a class and a name.
+void number_equal_names(pugi::xml_node suites) {
+  std::map<std::pair<std::string, std::string>, int> seen;
+  for (const pugi::xml_node suite : suites) {
+    for (const pugi::xml_node test : suite) {
+      pugi::xml_attribute title = test.attribute("name");
+      const int count = ++seen[{test.attribute("classname").value(), title.value()}];
+      if (count > 1) title = fmt::format("{} ({})", title.value(), count).c_str();
+    }
+  }
+}
+
 void add_counts(pugi::xml_node node) {
   node.append_attribute("tests") = node.select_nodes(".//testcase").size();
   node.append_attribute("failures") = node.select_nodes(".//failure").size();
@@ -83,6 +96,7 @@ void write_junit(std::ostream& out, const Report& report) {
     add_counts(suite);
     suite.append_attribute("skipped") = target.not_checked.size();
   }
+  number_equal_names(suites);
   add_counts(suites);
   document.save(out, "  ");
 }

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "audit/report/fingerprint.h"
 #include "audit/report/formats.h"
@@ -50,8 +51,22 @@ Json artifact(const std::string& file) {
   return {{"uri", "file://" + percent_encoded(std::filesystem::absolute(path).lexically_normal().string())}};
 }
 
+// GitHub rejects a whole upload for one location without a file. So a finding that has none is placed in the target:
+// for a command, in the first file that it names.
+audit::Location place_of(const audit::Finding& finding, const std::string& target) {
+  if (!finding.location.file.empty()) return finding.location;
+  std::error_code unreadable;
+  if (std::filesystem::exists(target, unreadable)) return {.file = target};
+  std::istringstream words(target);
+  std::string word;
+  words >> word;  // the program, such as an interpreter
+  while (words >> word) {
+    if (std::filesystem::is_regular_file(word, unreadable)) return {.file = word};
+  }
+  return {.file = target.empty() ? "." : target};
+}
+
 Json location_of(const audit::Location& location) {
-  if (location.file.empty()) return Json::object();
   Json physical{{"artifactLocation", artifact(location.file)}};
   if (const std::uint32_t line = line_in_file(location)) physical["region"] = {{"startLine", line}};
   if (location.cell == 0) return {{"physicalLocation", physical}};
@@ -96,18 +111,20 @@ Json result_of(const audit::Finding& finding, const std::string& target, const s
   if (!finding.why.empty()) text += "\nWhy: " + printable(finding.why);
   if (!finding.fix.empty()) text += "\nFix: " + printable(finding.fix);
   const Json record = report::json_of(finding);
+  const audit::Location primary = place_of(finding, target);
   Json result{
       {"ruleId", finding.rule},
       {"ruleIndex", rule_index(rules, finding)},
       {"level", name(finding.severity)},
       {"message", message(text)},
-      {"locations", finding.location.file.empty() ? Json::array() : Json::array({location_of(finding.location)})},
+      {"locations", Json::array({location_of(primary)})},
       {"relatedLocations", Json::array()},
-      {"partialFingerprints", {{"samebits/v1", fingerprint}}},
+      // GitHub matches alerts by the second alone.
+      {"partialFingerprints", {{"samebits/v1", fingerprint}, {"primaryLocationLineHash", fingerprint}}},
       {"properties",
        {{"target", target}, {"factor", record["factor"]}, {"step", record["step"]}, {"evidence", record["evidence"]}}}};
   for (const audit::Related& related : finding.related) {
-    Json location = location_of(related.location);
+    Json location = location_of(related.location.file.empty() ? primary : related.location);
     location["id"] = result["relatedLocations"].size();
     location["message"] = message(printable(related.note));
     result["relatedLocations"].push_back(location);
@@ -128,9 +145,7 @@ void add_notifications(const TargetReport& target, Json& notifications) {
   }
 }
 
-}  // namespace
-
-void write_sarif(std::ostream& out, const Report& report, std::span<const audit::RuleManual> manuals) {
+Json log_of(const Report& report, std::span<const audit::RuleManual> manuals) {
   Json rules = Json::array();
   for (const audit::RuleManual& manual : manuals) rules.push_back(descriptor(manual));
   Json results = Json::array();
@@ -150,8 +165,28 @@ void write_sarif(std::ostream& out, const Report& report, std::span<const audit:
                   Json::array({{{"executionSuccessful", finished}, {"toolExecutionNotifications", notifications}}})},
                  {"originalUriBaseIds", {{kRoot, {{"uri", root}}}}},
                  {"results", results}};
-  const Json log{{"$schema", kSchema}, {"version", "2.1.0"}, {"runs", Json::array({run})}};
+  return {{"$schema", kSchema}, {"version", "2.1.0"}, {"runs", Json::array({run})}};
+}
+
+void write_log(std::ostream& out, const Json& log) {
   out << log.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
+}
+
+}  // namespace
+
+void write_sarif(std::ostream& out, const Report& report, std::span<const audit::RuleManual> manuals) {
+  write_log(out, log_of(report, manuals));
+}
+
+void write_code_scanning(std::ostream& out, const Report& report, std::span<const audit::RuleManual> manuals) {
+  Json log = log_of(report, manuals);
+  auto& results = log["runs"][0]["results"].get_ref<Json::array_t&>();
+  std::erase_if(results, [](const Json& result) { return result.contains("suppressions"); });
+  for (Json& result : results) {
+    Json& physical = result["locations"][0]["physicalLocation"];
+    if (!physical.contains("region")) physical["region"] = {{"startLine", 1}};
+  }
+  write_log(out, log);
 }
 
 }  // namespace samebits::report

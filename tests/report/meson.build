@@ -1,1 +1,2 @@
-test('report', executable('report_test', 'report_test.cpp', dependencies: [report_dep, gtest_dep, gmock_dep]))
+test('report', executable('report_test', 'ci_formats_test.cpp', 'report_test.cpp',
+  dependencies: [report_dep, gtest_dep, gmock_dep]))
