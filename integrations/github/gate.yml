@@ -1,5 +1,5 @@
 # Copy to .github/workflows/. It expects samebits as a submodule at third_party/samebits; `uses: OWNER/samebits@REF`
-# needs none.
+# needs none. At a release the action uses its wheel. At another commit it compiles, unless you give it a `wheel`.
 name: samebits
 on: [push, pull_request]
 permissions:

@@ -1,4 +1,4 @@
-"""Runs the recipes that docs/gate.md offers, each on a project that passes and then on one that has changed."""
+"""Runs the recipes that docs/ci.md offers, each on a project that passes and then on one that has changed."""
 
 import json
 import os
@@ -63,7 +63,9 @@ def test_github_action(shell, project, root, tmp_path):
     inputs = {name: declared.get("default") for name, declared in action["inputs"].items()}
     inputs |= {**given, "shard": given["shard"].replace("${{ matrix.shard }}", "1"), "command": "samebits"}
     (step,) = action["runs"]["steps"]
-    env = {name: inputs[value.removeprefix("${{ inputs.").removesuffix(" }}")] for name, value in step["env"].items()}
+    context = {f"inputs.{name}": value for name, value in inputs.items()}
+    context |= {"github.action_repository": "", "github.action_ref": ""}  # as for an action in the job's own checkout
+    env = {name: context[value.strip("${ }")] for name, value in step["env"].items()}
     env |= {"GITHUB_ACTION_PATH": str(root), "GITHUB_OUTPUT": "output", "GITHUB_STEP_SUMMARY": "summary"}
 
     project(0)
@@ -75,8 +77,9 @@ def test_github_action(shell, project, root, tmp_path):
     assert (tmp_path / "output").read_text().split() == ["status=2", "status=0", "status=1"]
     assert "changed-bits" in (tmp_path / "summary").read_text()
     assert "<svg" in (tmp_path / "samebits-reports/samebits.html").read_text()
-    (run,) = json.loads((tmp_path / "samebits-reports/samebits.sarif").read_text())["runs"]
-    assert [result["ruleId"] for result in run["results"]] == ["changed-bits"]
+    for name in ("samebits.sarif", "samebits.code-scanning.sarif"):
+        (run,) = json.loads((tmp_path / "samebits-reports" / name).read_text())["runs"]
+        assert [result["ruleId"] for result in run["results"]] == ["changed-bits"]
 
 
 def test_gitlab_job(shell, project, root, tmp_path):
