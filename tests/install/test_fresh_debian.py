@@ -8,30 +8,20 @@ import re
 import shutil
 from pathlib import Path
 
-import pytest
+from systems import bootstrap_debian, call_inside, needs_root
 from tests.installation import call
 
-pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="debootstrap and chroot need root")
+pytestmark = needs_root
 
 README = (Path(__file__).resolve().parents[2] / "README.md").read_text()
 AUDIT, TEST = (line.split("#")[0] for line in re.search(r"```sh\n(.*?)```", README, re.DOTALL)[1].splitlines())
-
-# In namespaces of its own, so that no mount and no process outlives the line.
-ENTER = """
-    mount -t proc proc proc && mount --rbind /dev dev && mount --rbind /sys sys
-    [ -z "$0" ] || mount --bind "$0" var/cache/ccache
-    exec chroot . "$@"
-"""
 
 
 class System:
     def __init__(self, folder):
         self.folder = folder
         self.cache = call("ccache", "--get-config", "cache_dir").strip() if shutil.which("ccache") else ""
-        query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Codename: bookworm"]
-        mirror = call(*query).split()[:1]  # this machine's, or else debootstrap's own
-        extra = ["--include=ccache"] if self.cache else []
-        call("debootstrap", "--variant=minbase", *extra, "bookworm", folder, *mirror)
+        bootstrap_debian(folder, *(["ccache"] if self.cache else []))
         settings = call("apt-config", "dump", "Acquire::http", "Acquire::Check-Date", "Acquire::Check-Valid-Until")
         (folder / "etc/apt/apt.conf.d/50host").write_text(settings)
         (folder / "var/cache/ccache").mkdir()
@@ -54,8 +44,7 @@ class System:
         inside = ["setpriv", f"--reuid={user}", f"--regid={user}", "--init-groups", "env", "-i"]
         inside += [f"{name}={value}" for name, value in variables.items()]
         inside += ["bash", "-c", f"exec 2>&1; cd ~; [[ ! -d samebits ]] || cd samebits; {line}"]
-        namespaces = ["unshare", "--mount", "--pid", "--fork", "--kill-child"]
-        output = call(*namespaces, "sh", "-ec", ENTER, self.cache, *inside, cwd=self.folder, status=status, input="")
+        output = call_inside(self.folder, *inside, status=status, ccache=self.cache)
         print(f"{user}$ {line}\n{output}")
         return output
 
