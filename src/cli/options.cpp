@@ -68,7 +68,8 @@ std::string parse_device(const std::string& text) {
 }
 
 void add_output_options(Parser& parser, Output& output, const std::vector<Format>& formats) {
-  constexpr std::array kNames{"text", "json", "sarif", "junit", "markdown", "html"};  // in the order of Format
+  // In the order of Format.
+  constexpr std::array kNames{"text", "json", "sarif", "junit", "markdown", "html", "code-scanning"};
   Names names;
   for (const Format format : formats) names.emplace_back(kNames.at(static_cast<std::size_t>(format)));
   const std::string help = fmt::format("The report's format: {}. Default: text.", report::joined(names));

@@ -10,7 +10,7 @@
 
 namespace samebits::cli {
 
-enum class Format : std::uint8_t { text, json, sarif, junit, markdown, html };
+enum class Format : std::uint8_t { text, json, sarif, junit, markdown, html, code_scanning };
 
 class Output {
  public:

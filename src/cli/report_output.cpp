@@ -22,7 +22,8 @@ bool only_bad_input(const report::Report& report) {
 
 void add_report_options(Parser& parser, Output& output, report::Report& report) {
   add_output_options(parser, output,
-                     {Format::text, Format::json, Format::sarif, Format::junit, Format::markdown, Format::html});
+                     {Format::text, Format::json, Format::sarif, Format::junit, Format::markdown, Format::html,
+                      Format::code_scanning});
   parser.flag("verbose,v", "In a text report, show the table of runs for every target.", output.verbose)
       .in_file(InFile::always);
   parser
@@ -43,6 +44,8 @@ int print_report(const Output& output, const report::Report& report) {
         return report::write_json(out, report);
       case Format::sarif:
         return report::write_sarif(out, report, gate::all_manuals());
+      case Format::code_scanning:
+        return report::write_code_scanning(out, report, gate::all_manuals());
       case Format::junit:
         return report::write_junit(out, report);
       case Format::markdown:
