@@ -123,6 +123,19 @@ def test_a_child_whose_recorder_cannot_start_is_incomplete(audit):
     assert causes(audit(FAIL.format(start), status=3))[0].startswith("the recorder failed to start")
 
 
+def test_an_event_that_the_trace_refuses_is_incomplete(audit):
+    # Planted: the recorder's Python asks for an event that its native module does not know.
+    source = """
+        import gc, sys
+        journal = sys.modules["samebits.recorder.journal"]
+        recorder = next(found for found in gc.get_objects() if issubclass(type(found), journal.Journal))
+        with recorder.guard("new draws"):
+            recorder.trace.emit("newer_event")
+        print(0.5)
+    """
+    assert audit(source, status=3)["not_checked"][0]["what"] == "new draws"
+
+
 def test_a_library_that_the_recorder_cannot_follow_is_incomplete(audit, scenario):
     scenario("", "pandas.py")
     report = audit("import pandas\nprint(0.5)", status=3)

@@ -89,9 +89,11 @@ class Journal:
 
     def failed(self, what: str, error: Exception) -> None:
         """Records a failure as a gap. Hot paths call this from `except`, which is cheaper than entering a guard."""
-        if isinstance(error, TraceError):
+        kind = GapKind.GENERAL
+        if isinstance(error, TraceError):  # an event was lost, as when the native module is of another build
             _complain(str(error))
-        self.gap(what, f"the recorder failed there: {type(error).__name__}: {error}")
+            kind = GapKind.SERIOUS
+        self.gap(what, f"the recorder failed there: {type(error).__name__}: {error}", kind)
 
     def guard(self, what: str) -> _Guard:
         """Turns a failure of the recorder's own code into a gap. Never call the program's code inside it."""
