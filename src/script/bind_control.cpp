@@ -12,18 +12,30 @@ namespace samebits::script {
 namespace {
 
 using engine::Values;
-using Trace = std::unique_ptr<engine::GraphFunction>;
+
+struct Trace {
+  std::unique_ptr<engine::GraphFunction> function;
+  std::vector<trace::SiteId> predicate_sites;  // of each result
+};
 
 constexpr const char* kTraceType = "trace";
 
+void call_body(lua_State* lua, int index, std::span<const engine::Value> arguments) {
+  lua_pushvalue(lua, index);
+  push_tensor_list(lua, arguments);
+  lua_call(lua, 1, 1);
+}
+
+Values pop_results(lua_State* lua, std::string_view what) {
+  Values results = check_tensor_list(lua, lua_gettop(lua), what);
+  lua_pop(lua, 1);
+  return results;
+}
+
 engine::Body body_at(lua_State* lua, int index, std::string_view what) {
   return [=](std::span<const engine::Value> arguments) {
-    lua_pushvalue(lua, index);
-    push_tensor_list(lua, arguments);
-    lua_call(lua, 1, 1);
-    Values results = check_tensor_list(lua, lua_gettop(lua), what);
-    lua_pop(lua, 1);
-    return results;
+    call_body(lua, index, arguments);
+    return pop_results(lua, what);
   };
 }
 
@@ -60,13 +72,26 @@ int call_graph(lua_State* lua, Host& host) {
   const Values arguments = check_tensor_list(lua, 4, "graph");
   const engine::GraphCall call(session, site);
   if (lua_isnil(lua, 2)) {
-    push_box(lua, std::make_unique<engine::GraphFunction>(session, body_at(lua, 3, "graph"), arguments, site),
-             kTraceType);
+    Trace made;
+    const auto body = [&](std::span<const engine::Value> symbols) {
+      call_body(lua, 3, symbols);
+      const engine::Override<bool> returning(host.predicates.returning, true);
+      Values results = pop_results(lua, "graph");
+      made.predicate_sites.clear();
+      for (const engine::Value& result : results) made.predicate_sites.push_back(result->predicate_site);
+      return results;
+    };
+    made.function = std::make_unique<engine::GraphFunction>(session, body, arguments, site);
+    push_box(lua, std::move(made), kTraceType);
     lua_replace(lua, 2);
   }
-  engine::GraphFunction& function = **test_box<Trace>(lua, 2, kTraceType);
-  push_tensor_list(lua, function.call(session, arguments, site));
-  if (!function.reusable()) return 1;
+  const Trace& traced = *test_box<Trace>(lua, 2, kTraceType);
+  const Values results = traced.function->call(session, arguments, site);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (results[i]) results[i]->predicate_site = traced.predicate_sites.at(i);
+  }
+  push_tensor_list(lua, results);
+  if (!traced.function->reusable()) return 1;
   lua_pushvalue(lua, 2);
   return 2;
 }

@@ -110,9 +110,10 @@ int arange(lua_State* lua, Host& host) {
   return 1;
 }
 
-// Without reading a variable, which would be an effect.
+// Without reading the value: that would be an effect on a variable, and a use of a predicate.
 ops::Type type_of(lua_State* lua, std::string_view what) {
   if (const engine::Variable* variable = test_variable(lua, 1)) return variable->type();
+  if (const auto* value = test_box<engine::Value>(lua, 1, kTensorType)) return (*value)->type();
   return check_tensor(lua, 1, what)->type();
 }
 

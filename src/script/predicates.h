@@ -20,7 +20,7 @@ class Predicates {
   }
 
   void note_read(const engine::ValueData& value) {
-    if (value.predicate_site != 0) sites_.at(value.predicate_site).read = true;
+    if (value.predicate_site != 0 && !returning) sites_.at(value.predicate_site).read = true;
   }
 
   // Only for a script that has run to its end: until then, any result may still be read.
@@ -29,6 +29,8 @@ class Predicates {
       if (!tally.read) journal.write(tally.unread);
     }
   }
+
+  bool returning = false;  // a graph hands its results to its caller, who may or may not read them
 
  private:
   struct Tally {

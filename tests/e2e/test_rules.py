@@ -290,6 +290,18 @@ CASES = {
           rate = rate + 1
         end
     """,
+    "a graph's result as a Lua condition": """
+        local w = sb.variable("w", sb.tensor(1))
+        local step = sb.graph(function(x)
+          local done = sb.less(x, 0.3) -- warning unread-predicate
+          return x / 2, done, sb.greater(x, 0)
+        end)
+        for _ in sb.steps(3) do
+          local half, done, positive = step(w:value())
+          if positive:item() then w:assign(half) end
+          if done then break end
+        end
+    """,
     "tensors as Lua conditions": """
         local w = sb.variable("w", sb.tensor(1))
         local step = sb.graph(function(x)

@@ -281,7 +281,11 @@ function Loader:next()
   return table.unpack(values)
 end
 
-function Loader:__call()
+function Loader:__call(...)
+  -- A for loop passes two arguments, and expects the end of the epoch.
+  if select("#", ...) == 0 then
+    return self:next()
+  end
   return table.unpack(read_next(self))
 end
 
