@@ -318,3 +318,14 @@ def test_diff_names_the_cell_on_either_side(samebits, notebook, tmp_path):
     assert (cause["location"], cause["reference_location"]) == (at(4, 3), at(3, 3))
     text = samebits("diff", "--rev", "HEAD", "a.ipynb", status=1).stdout
     assert "update(x.relu())" in text and "update(x.tanh())" in text
+
+
+def test_what_a_notebook_leaves_unseen_is_listed(samebits, notebook):
+    cells = ["print(0.5)", "%%bash\necho $RANDOM", "!exit 7", "%%capture\nprint(1)", "exit()", "print(2)"]
+    report = samebits.audit(notebook(*cells), "--vary=none", status=0)
+    assert [gap["what"] for gap in report["not_checked"] if gap["why"] != "left out by --vary"] == [
+        "what shell commands print",
+        "the rest of `exit 7`",
+        "what is printed under %%capture",
+        "any cells after cell 6",
+    ]

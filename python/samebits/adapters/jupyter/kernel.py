@@ -5,6 +5,7 @@ request that the client sends for this purpose.
 """
 
 import atexit
+import functools
 from types import ModuleType
 from typing import Any
 
@@ -61,6 +62,9 @@ class _Kernel:
 
     def _after_cell(self, result: Any) -> None:
         error = result and (result.error_before_exec or result.error_in_exec)
+        exits = self._shell.exit_now or (isinstance(error, SystemExit) and not error.code)
+        if exits and (site := self.end_of_cell("exit")):
+            self._recorder.gap(f"any cells after cell {site.frames[0].cell}", "the notebook exits there")
         if not error or calling_cell():
             return
         if isinstance(error, SyntaxError) and not sites.raised_at(error) and self._compiling.requested:
@@ -88,6 +92,28 @@ def _follow_timeit(recorder: Recorder, execution: ModuleType) -> None:
     wrap(execution.Timer, "timeit", timeit)
 
 
+def _follow_capture(recorder: Recorder, execution: ModuleType) -> None:
+    def captured(*args: Any, **kwargs: Any) -> None:
+        recorder.gap("what is printed under %%capture", "captured text is not compared")
+
+    recorder.observe(execution.ExecutionMagics, "capture", _WHAT, captured)
+
+
+def _follow_shell_commands(recorder: Recorder) -> None:
+    def ran(*args: Any, **kwargs: Any) -> None:
+        recorder.gap("what shell commands print", "only the output of the kernel and of Python programs is compared")
+
+    def ran_line(_: None, shell: Any, cmd: str) -> None:
+        ran()
+        if status := shell.user_ns.get("_exit_code"):
+            recorder.gap(f"the rest of `{cmd.strip()}`", f"it exited with status {status}, and the notebook went on")
+
+    recorder.observe(ZMQInteractiveShell, "system", _WHAT, ran_line)
+    recorder.after_import(
+        "IPython.core.magics.script", _WHAT, lambda script: recorder.observe(script.ScriptMagics, "shebang", _WHAT, ran)
+    )
+
+
 def install(recorder: Recorder) -> None:
     set_machinery_apart()
     compiling = Compiling()
@@ -95,7 +121,9 @@ def install(recorder: Recorder) -> None:
     wrap(ZMQInteractiveShell, "safe_execfile_ipy", compiling.include)
     wrap(XCachingCompiler, "get_code_name", compiling.name)
     wrap(XCachingCompiler, "__call__", compiling.compile)
-    recorder.after_import("IPython.core.magics.execution", _WHAT, lambda module: _follow_timeit(recorder, module))
+    for follow in (_follow_timeit, _follow_capture):
+        recorder.after_import("IPython.core.magics.execution", _WHAT, functools.partial(follow, recorder))
+    _follow_shell_commands(recorder)
 
     kernel = _Kernel(recorder, compiling)
     recorder.observe(ZMQInteractiveShell, "init_events", _WHAT, kernel.follow)
