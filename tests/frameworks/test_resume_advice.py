@@ -83,6 +83,7 @@ def edited(program, tmp_path):
 def only_finding(samebits, arguments):
     (finding,) = alarms(samebits.audit(*arguments))
     assert finding["rule"] == "resume-divergence"
+    assert '[""]' not in finding["fix"]
     return finding
 
 

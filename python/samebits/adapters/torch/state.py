@@ -7,6 +7,7 @@ import inspect
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -200,7 +201,8 @@ class Survey:
             if generator.announced_in is recorder.trace and generator.step >= 0:
                 part = Part(generator.owner, StateKind.GENERATOR, digest(), key=digest_text(generator.owner))
                 if access := _global_access(generator.family):
-                    part.contents, part.getter, part.setter = frozenset({values.digest(access[0])}), *access[1:]
+                    state, getter, setter = access
+                    part = replace(part, contents=frozenset({values.digest(state)}), getter=getter, setter=setter)
                 yield part
 
 
