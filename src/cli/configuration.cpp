@@ -123,6 +123,7 @@ class Configured {
       return;
     }
     way_back_ = way_between(project, here);
+    selection_.moved_to = way_between(here, project);
     fs::current_path(project);
     setenv("PWD", project.c_str(), 1);
     if (!settings_.empty())
@@ -147,7 +148,11 @@ class Configured {
     // A scenario may read the file or folder that a parameter names.
     if (untrusted_ && setting.key == "param") {
       const std::string value = setting.value.substr(setting.value.find('=') + 1);
-      if (std::error_code error; fs::exists(value, error)) require_inside_project(value);
+      if (std::error_code error; fs::exists(value, error)) {
+        require_inside_project(value);
+        // The value is relative to the working folder, which may lie above the file's.
+        require_inside_project(fs::relative(value, selection_.project / "."));
+      }
     }
     const std::optional<double> before = parser_.limit(setting.key);
     parser_.set(setting.key, seen_from(selection_.project, option, setting.value));

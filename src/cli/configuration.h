@@ -16,6 +16,7 @@ struct Selection {
   std::vector<runner::Target> targets;  // never empty
   Names paths;                          // that named them
   std::filesystem::path project;        // the way to the file's folder; empty without a file, or when already there
+  std::filesystem::path moved_to;       // the way from where samebits started to the working folder, if it moved
   std::string notice;                   // says which file is in use, if any
 };
 

@@ -40,6 +40,7 @@ struct Request {
   std::vector<runner::Target> targets;  // this shard's
   std::vector<std::string> folders;
   std::optional<fs::path> named_lock;
+  fs::path moved_to;
   std::string notice;
 
   bool writes_part() const { return shard && output.format == Format::json; }
@@ -102,6 +103,8 @@ Request parse_request(const Arguments& arguments) {
   options.audit.pictures = request.output.format == Format::html || request.writes_part();
   options.fail_on = request.report.fail_on;
   options.lock_file = request.named_lock.value_or(selection.project / options.lock_file);
+  options.lock_is_elsewhere = !request.named_lock && !selection.project.empty();
+  request.moved_to = selection.moved_to;
   request.notice = selection.notice;
   request.targets = deal(selection.targets, request.shard.value_or(gate::Shard()));
   std::copy_if(selection.paths.begin(), selection.paths.end(), std::back_inserter(request.folders),
@@ -192,8 +195,9 @@ int gate_command(const Arguments& arguments) {
     }
   });
   if (!request.writes_part()) return print_report(request.output, request.report);
-  request.output.write(
-      [&](std::ostream& out, const report::Style&) { gate::write_part(out, request.report, request.shard); });
+  request.output.write([&](std::ostream& out, const report::Style&) {
+    gate::write_part(out, request.report, request.shard, request.moved_to);
+  });
   return exit_status(request.report);
 }
 

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 #include <fstream>
 #include <iostream>
@@ -52,9 +54,10 @@ void Output::choose_file(const fs::path& file) {
   if (fs::is_directory(file, error)) fail(file, EISDIR);
   if (!is_stream(file) && access((fs::absolute(file).parent_path() / ".").c_str(), W_OK) != 0) fail(file, errno);
   // `--output train.lua`, where the report's name was forgotten, must not cost the script.
-  if (fs::exists(file, error) && (base::has_extension(file, ".lua") || base::has_extension(file, ".py") ||
-                                  base::has_extension(file, ".sbtrace"))) {
-    throw runner::InputError(file.string() + ": a report will not replace a script or a trace");
+  constexpr std::array kInputs{".lua", ".py", ".ipynb", ".toml", ".sbtrace"};
+  if (fs::exists(file, error) &&
+      std::ranges::any_of(kInputs, [&](const char* extension) { return base::has_extension(file, extension); })) {
+    throw runner::InputError(file.string() + ": a report will not replace a script, a notebook, settings or a trace");
   }
   file_ = file;
 }

@@ -101,6 +101,9 @@ void excuse_explained_failures(TargetReport& report) {
 Key key_of(const Target& target, const Options& options) {
   const runner::RunSettings& settings = options.audit.settings;
   Key key{target.command.empty() ? path_in_lock(options.lock_file, target.name) : report::printable(target.name)};
+  if (!target.command.empty() && options.lock_is_elsewhere) {
+    key.target += fmt::format(" (in {})", path_in_lock(options.lock_file, "."));
+  }
   if (settings.seed) key.options["seed"] = std::to_string(*settings.seed);
   if (settings.numerics) key.options["numerics"] = *settings.numerics;
   if (settings.max_steps) key.options["max-steps"] = std::to_string(*settings.max_steps);

@@ -14,6 +14,8 @@ enum class Coverage : std::uint8_t { all, portable, none };
 struct Options {
   runner::AuditOptions audit;
   std::filesystem::path lock_file = "samebits.lock";
+  // Whether the lock is that of a project in another folder. The same command may mean another program there.
+  bool lock_is_elsewhere = false;
   audit::Severity fail_on = audit::Severity::error;
   Coverage digests = Coverage::all;
 };

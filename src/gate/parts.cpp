@@ -138,6 +138,19 @@ report::TargetReport target_from(const Json& json) {
   return target;
 }
 
+void move_paths(report::TargetReport& target, const std::filesystem::path& folder) {
+  const auto move = [&](std::string& file) {
+    if (!file.empty()) file = (folder / file).lexically_normal().string();
+  };
+  if (std::error_code ignored; std::filesystem::exists(folder / target.target, ignored)) move(target.target);
+  for (audit::Finding& finding : target.findings) {
+    move(finding.location.file);
+    for (auto& related : finding.related) move(related.location.file);
+  }
+  for (report::RunRecord& run : target.runs) move(run.failure.location.file);
+  if (target.bad_input) move(target.bad_input->location.file);
+}
+
 class ShardTally {
  public:
   void add(const std::string& file, Shard shard) {
@@ -170,7 +183,8 @@ class ShardTally {
 
 }  // namespace
 
-void write_part(std::ostream& out, const report::Report& report, std::optional<Shard> shard) {
+void write_part(std::ostream& out, const report::Report& report, std::optional<Shard> shard,
+                const std::filesystem::path& folder) {
   std::ostringstream usual;
   report::write_json(usual, report);
   Json document = Json::parse(usual.str());
@@ -180,6 +194,7 @@ void write_part(std::ostream& out, const report::Report& report, std::optional<S
     }
   }
   if (shard) document["shard"] = {{"index", shard->index}, {"count", shard->count}};
+  if (!folder.empty()) document["folder"] = folder.string();
   report::write_document(out, document);
 }
 
@@ -190,7 +205,10 @@ void merge_parts(const std::vector<std::string>& files, report::Report& report, 
     read_document(
         file, {"report", "schema", report::kJsonSchema}, "write it again with `samebits gate --format json`",
         [&](const Json& json) {
-          for (const Json& target : list_at(json, "targets")) report.targets.push_back(target_from(target));
+          for (const Json& target : list_at(json, "targets")) {
+            report.targets.push_back(target_from(target));
+            if (json.contains("folder")) move_paths(report.targets.back(), json["folder"].get<std::string>());
+          }
           report.fail_on = std::min(report.fail_on, severity_from(json.value("fail_on", "error")));
           if (!json.contains("shard")) return;
           shard = {json["shard"].at("index").get<std::int64_t>(), json["shard"].at("count").get<std::int64_t>()};

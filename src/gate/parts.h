@@ -13,8 +13,10 @@ struct Shard {
   std::int64_t count = 1;
 };
 
-// The usual JSON report, plus the shard and the curves for the HTML report.
-void write_part(std::ostream& out, const report::Report& report, std::optional<Shard> shard);
+// The usual JSON report, plus the shard and the curves for the HTML report. If its paths are relative to another
+// `folder` than the one in which the gate started, it says so, and merge_parts makes them relative to the latter.
+void write_part(std::ostream& out, const report::Report& report, std::optional<Shard> shard,
+                const std::filesystem::path& folder = {});
 
 // Adds the targets in these JSON reports to `report`, sorted, and takes on a stricter `fail_on` from them. Shards that
 // are missing make it incomplete, unless it is meant to be `partial`. Throws runner::InputError.

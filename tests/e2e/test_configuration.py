@@ -139,3 +139,41 @@ def test_the_tables_in_the_manual_are_valid(samebits, tmp_path):
     for table in tables:
         (tmp_path / "pyproject.toml").write_text(table)
         assert "no target" in samebits("gate", "--no-targets", "--no-commands", status=2).stderr
+
+
+def test_a_command_in_a_subfolder_has_its_own_entry_in_the_lock(samebits, configure, scenario, tmp_path):
+    scenario("print(0.5)", "train.py")
+    scenario("print(0.25)", "sub/train.py")
+    command = f"{sys.executable} train.py"
+    configure(f'commands = ["{command}"]', "vary = []")
+    samebits("gate", "--update", status=0)
+    samebits.folder = tmp_path / "sub"
+    samebits("gate", "--update", "--", sys.executable, "train.py", status=0)
+    entries = json.loads((tmp_path / "samebits.lock").read_text())["targets"]
+    assert [entry["target"] for entry in entries] == [command, f"{command} (in sub)"]
+    samebits("gate", status=0)
+
+
+def test_merged_paths_are_relative_to_where_the_gate_started(samebits, configure, scenario, tmp_path):
+    configure('targets = ["a.lua"]', "vary = []")
+    samebits.folder = tmp_path / "sub"
+    samebits("gate", "--update", status=0)
+    scenario("for _ in sb.steps(3) do sb.metric('x', sb.random.normal({ 9 }, { key = sb.key(1) })) end", "a.lua")
+    samebits("gate", "--shard=1/1", "--format=json", "--output=part.json", status=1)
+    (merged,) = json.loads(samebits("merge", "--format=json", "part.json", status=1).stdout)["targets"]
+    assert {merged["target"], *(finding["location"]["file"] for finding in merged["findings"])} == {"../a.lua"}
+
+
+def test_an_untrusted_parameter_stays_in_the_files_folder(samebits, scenario, tmp_path):
+    scenario("1", "private.csv")
+    scenario("local params = sb.scenario { params = { p = '' } }\nprint(sb.data.csv(params.p))", "pr/s.lua")
+    scenario('[tool.samebits]\nparam = { p = "private.csv" }', "pr/pyproject.toml")
+    result = samebits("audit", "--untrusted", "--config=pr/pyproject.toml", "pr/s.lua", status=2)
+    assert "pyproject.toml:2: param: under --untrusted the file cannot name" in result.stderr
+
+
+@pytest.mark.parametrize("name", ["pyproject.toml", "analysis.ipynb"])
+def test_a_report_replaces_no_settings_or_notebook(samebits, configure, scenario, name):
+    kept = scenario("[tool.samebits]\n", name)
+    assert "a report will not replace" in samebits("audit", "--output", name, "a.lua", status=2).stderr
+    assert kept.read_text() == "[tool.samebits]\n"
