@@ -17,7 +17,7 @@ def test_correct_models_pass_and_the_probes_change_no_result(samebits, program):
     # Had a printed line or a buffer changed, each factor would have got a run of its own.
     assert [run.get("varied") for run in report["runs"][:2]] == [None, ["rerun", "entropy", "batch"]]
     reasons = json.dumps(report["not_checked"])
-    for doubt in ("cannot be told", "along another axis", "parts of one sample", "all pairs", "carries a state"):
+    for doubt in ("batch axis is unknown", "along another axis", "parts of one sample", "all pairs", "carries a state"):
         assert doubt in reasons
     assert "raises" not in reasons
 
