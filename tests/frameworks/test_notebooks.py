@@ -329,3 +329,17 @@ def test_what_a_notebook_leaves_unseen_is_listed(samebits, notebook):
         "what is printed under %%capture",
         "any cells after cell 6",
     ]
+
+
+@slow
+def test_draws_while_the_kernel_starts_do_not_move_a_pinned_generator(samebits, notebook, scenario, tmp_path):
+    # Planted: how often the kernel draws before its first cell depends on the run.
+    start = "import os, random\nfor _ in range(int(os.environ['DRAWS'])): random.random()"
+    scenario(start, "ipython/profile_default/startup/draw.py")
+    path = notebook("import random\nprint(random.random())")
+
+    def digest(draws):
+        environment = {"IPYTHONDIR": str(tmp_path / "ipython"), "DRAWS": draws}
+        return json.loads(samebits("run", "--pin", "--format=json", path, env=environment, status=0).stdout)["digest"]
+
+    assert digest("1") == digest("2")

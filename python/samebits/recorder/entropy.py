@@ -23,6 +23,8 @@ class Entropy:
     def __init__(self, journal: Journal, ancestry: Ancestry, clock: Clock) -> None:
         self._journal, self._ancestry, self._clock = journal, ancestry, clock
         self.pins = journal.settings.pin is not Pin.NONE
+        self._global_pins: list[Callable[[], None]] = []
+        ancestry.on_task.append(self.pin_globals_again)
 
     def seed(self, family: str, bits: int = 64) -> int:
         """The next pinned seed for a generator of this library. Call it only if `pins` is true."""
@@ -52,13 +54,18 @@ class Entropy:
             wrap(owner, method, around)
 
     def pin_global(self, reseed: Callable[[], object], is_unseeded: Callable[[], bool]) -> None:
-        """Pins a global generator that was seeded at import, and pins it again at each task in a pool's worker."""
+        """Pins a global generator that was seeded at import."""
         process = os.getpid()
 
-        def for_task() -> None:
+        def again() -> None:
             if os.getpid() == process and is_unseeded():  # a forked worker keeps its copy, as it would without pinning
                 reseed()
 
         if self.pins:
             reseed()
-            self._ancestry.on_task.append(for_task)
+            self._global_pins.append(again)
+
+    def pin_globals_again(self) -> None:
+        """For the start of a pool's task or of a notebook, where the draws made so far vary from run to run."""
+        for pin in self._global_pins:
+            pin()

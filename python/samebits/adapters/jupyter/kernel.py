@@ -53,6 +53,8 @@ class _Kernel:
             self._recorder.finish(Outcome.COMPLETED)
             return
         if self._compiling.requested is None:
+            # IPython draws a tip for its banner each time that a waiting client asks whether the kernel is ready.
+            self._recorder.entropy.pin_globals_again()
             reach.shell_variables = self._shell.user_ns_hidden
             output_of(self._recorder).end_of_program = self.end_of_cell
             # For clients that send no last request. This runs before IPython's handler, which empties the namespace.
