@@ -17,7 +17,6 @@ QUICK = {
     "clean-ranks-take-alternate-rows": "none",
     "clean-sweep-with-update-in-module": "none",
     "clean-validation-logged": "none",
-    "compile-changes-noise": "mode",
     "completion-order": None,
     "empty-parameter": "memory-fill",
     "forest-predict-threads": "rerun",

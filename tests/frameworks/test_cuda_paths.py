@@ -65,7 +65,7 @@ def test_digests_on_the_device_tell_apart_what_the_hosts_do(samebits, scenario):
     ("name", "options"),
     [
         ("generators", ["--vary=none"]),
-        ("resume", ["--vary=resume", "--resume-at=3"]),
+        pytest.param("resume", ["--vary=resume", "--resume-at=3"], marks=pytest.mark.slow),
         pytest.param("unseeded", ["--vary=rerun"], marks=pytest.mark.slow),
     ],
 )

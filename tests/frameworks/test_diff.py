@@ -161,7 +161,7 @@ PAIRS = {
         ("momentum=0.9", "momentum=0.8", "computation", "SGD(", "momentum=0.8"),
     ),
 }
-QUICK = ("three changes behind rounding", "a draw, data, and a late setting")
+QUICK = ("three changes behind rounding",)
 
 
 def write_versions(folder, program, edits):
@@ -206,9 +206,8 @@ def test_rounding_does_not_cover_a_score_that_the_host_computes(samebits, tmp_pa
     assert "far more than the weights" in gap["why"]
 
 
-@pytest.mark.parametrize(
-    ("weights", "lines"), [pytest.param("by-tokens", [], marks=pytest.mark.slow), ("by-ranks", [24])]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("weights", "lines"), [("by-tokens", []), ("by-ranks", [24])])
 def test_one_rank_against_two(samebits, tmp_path, weights, lines):
     shutil.copy(PROGRAMS / "versions/sharded.py", tmp_path)
     commands = ["--command", "python sharded.py by-ranks", "--command", f"{' '.join(TORCHRUN)} sharded.py {weights}"]

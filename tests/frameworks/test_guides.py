@@ -6,8 +6,6 @@ import shutil
 import pytest
 from transcript import check_transcript
 
-pytestmark = pytest.mark.slow
-
 TWO_THREADS = {"OMP_NUM_THREADS": "2"}  # as on the machine whose output the guides quote
 
 
@@ -16,6 +14,7 @@ def test_the_lines_in_the_readme_are_real(samebits, tmp_path, root):
     check_transcript(root / "README.md", samebits)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("page", "example"), [("why-runs-differ.md", "reviews.py"), ("what-a-change-did.md", "attention.py")]
 )
@@ -24,6 +23,7 @@ def test_a_guide_quotes_real_output(samebits, tmp_path, root, page, example):
     check_transcript(root / "docs" / page, samebits, TWO_THREADS)
 
 
+@pytest.mark.slow
 def test_the_reproducible_digest_is_the_one_that_the_guide_promises(samebits, tmp_path, root):
     shutil.copy(root / "examples/attention.py", tmp_path)
     page = root / "docs/same-bits.md"

@@ -8,7 +8,6 @@ from tests.frameworks.verdicts import assert_clean, assert_located
 QUICK = {
     "hf_trainer": "none",
     "lightning_module": "none",
-    "resnet": "none",
     "sklearn_folds_in_workers": "none",
     "sklearn_no_random_state": "rerun",
     "torch_classes_from_set": "hash-seed",
