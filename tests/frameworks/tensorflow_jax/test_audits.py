@@ -24,7 +24,6 @@ QUICK = {
     "tf-xla-stateless-draws-bug": "mode",
     "jax_keys": "none",
     "jax_python_rate": "mode",
-    "jax_splits": "none",
     "jax_tensor_parallel": "none",
     "tf_custom_loop": "none",
     "tf_keras_2": "none",

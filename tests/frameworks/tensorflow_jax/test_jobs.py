@@ -16,9 +16,12 @@ REPAIRS = {
     "keras_file": "without compiling again",
     "tf_checkpoint": "`optimizer`",
 }
+QUICK = ("jax_orbax", "tf_checkpoint")
 
 
-@pytest.mark.parametrize("name", REPAIRS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in REPAIRS]
+)
 def test_a_resume_that_loses_state(samebits, program, name):
     rules, lines = program(JOBS / f"{name}.py", planted=True)
     report = samebits.audit(*RESUME)
