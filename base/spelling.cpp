@@ -1,8 +1,9 @@
 #include "base/spelling.h"
 
 #include <algorithm>
-#include <cctype>
 #include <numeric>
+
+#include "base/text.h"
 
 namespace samebits::base {
 
@@ -27,7 +28,7 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 }
 
 std::optional<std::string> closest(std::string given, const std::vector<std::string>& names) {
-  for (char& c : given) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  given = ascii_lowercase(given);
   const std::size_t letters = std::count_if(given.begin(), given.end(), [](char c) { return c != '-'; });
   if (letters == 0) return std::nullopt;
 
